@@ -1,0 +1,1 @@
+"""What every layer above the kernels shares: input checks, seeds, JAX settings and progress."""

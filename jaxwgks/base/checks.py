@@ -1,0 +1,137 @@
+"""Turns users' arguments into clean NumPy values, or raises a ValueError that names the cause."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jaxwgks.kernels.domain import MAX_CLASSES, chance_margins
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+MAX_CELLS = 3 * 10**7
+MAX_PRIORS = 10**6
+MAX_SAMPLES = 2**53
+_BYTES_A_CELL = 150
+_SMALLEST_ERROR = float(np.finfo(float).tiny)
+
+
+def show(value: Any) -> str:
+    return f"{value:.15g}"
+
+
+def numbers(name: str, value: Any) -> Floats:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind not in "iufO" or value is None:
+            raise TypeError
+        return array.astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
+        if "Tracer" in type(error).__name__:
+            raise ValueError(f"{name} is traced; under jit, vmap or grad use jaxwgks.kernels") from None
+        raise ValueError(f"{name} must be a real number or an array of them, not {value!r:.60}") from None
+
+
+def require(name: str, values: Floats, valid: NDArray[np.bool_], rule: str) -> None:
+    if not valid.all():
+        raise ValueError(f"{name} must be {rule}; got {show(values[~valid][0])}")
+
+
+def scalar(name: str, value: Any) -> float:
+    array = numbers(name, value)
+    if array.ndim:
+        raise ValueError(f"{name} must be one number; got shape {array.shape}")
+    return float(array)
+
+
+def positive(name: str, value: Any) -> float:
+    number = scalar(name, value)
+    if not 0 < number < math.inf:
+        raise ValueError(f"{name} must be positive and finite; got {show(number)}")
+    return number
+
+
+def count(name: str, value: Any, least: int = 1, most: int = MAX_SAMPLES) -> int:
+    """A whole number, which may be written as a float such as 1e6."""
+    number = scalar(name, value)
+    if not (least <= number <= most and number.is_integer()):
+        raise ValueError(f"{name} must be a whole number from {least:,} to {most:.3g}; got {show(number)}")
+    return int(number)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(options)}; got {value!r}")
+    return value
+
+
+def classes(k: ArrayLike) -> Floats:
+    k = numbers("k", k)
+    valid = (k >= 2) & (k <= MAX_CLASSES) & (k == np.floor(k))
+    require("k", k, valid, f"a whole number of classes from 2 to {MAX_CLASSES:.0e}")
+    return k
+
+
+def edge_lengths(lam: ArrayLike) -> Floats:
+    lam = numbers("lam", lam)
+    require("lam", lam, (lam >= 0) & (lam < np.inf), "finite and at least 0")
+    return lam
+
+
+def priors(values: ArrayLike | None, k: Floats | int, name: str = "priors") -> Floats | None:
+    if values is None:
+        return None
+    if np.ndim(k):
+        raise ValueError(f"{name} need a scalar k; got k of shape {np.shape(k)}")
+    if k > MAX_PRIORS:
+        raise ValueError(f"{name} work for k up to {MAX_PRIORS:,}; got k = {show(k)}")
+    values = numbers(name, values)
+    if values.shape != (k,):
+        raise ValueError(f"{name} must be {show(k)} numbers, one for each class; got shape {values.shape}")
+    require(name, values, values >= _SMALLEST_ERROR, "positive (leave out a class that never occurs)")
+    total = math.fsum(values)
+    if abs(total - 1) > 1e-6:
+        raise ValueError(f"{name} must sum to 1; they sum to {total:.9g}, so divide them by that")
+    return values / total
+
+
+def chance(k: Any, weights: Floats | None) -> Any:
+    """The error of always guessing the likeliest class."""
+    return (k - 1) / k if weights is None else math.fsum(np.delete(weights, weights.argmax()))
+
+
+def cells(name: str, values: Floats, k: Floats) -> tuple[Floats, Floats]:
+    """The two arrays broadcast against each other."""
+    try:
+        shape = np.broadcast_shapes(values.shape, k.shape)
+    except ValueError:
+        raise ValueError(
+            f"{name} of shape {values.shape} does not broadcast against k of shape {k.shape}; "
+            "for a grid pass k[:, None]"
+        ) from None
+    grid_size(math.prod(shape))
+    return np.broadcast_to(values, shape), np.broadcast_to(k, shape)
+
+
+def grid_size(size: int) -> None:
+    if size > MAX_CELLS:
+        raise ValueError(
+            f"a grid of {size:,} cells needs about {size * _BYTES_A_CELL / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_CELLS:,} cells; run it in slices, which give the same numbers"
+        )
+
+
+def error_cells(error: ArrayLike, k: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """Target errors broadcast against k, each in (0, chance]."""
+    error, k = cells("error", numbers("error", error), k)
+    limit = np.broadcast_to(chance(k, weights), k.shape)
+    valid = (error >= _SMALLEST_ERROR) & (error <= chance_margins(limit, float(np.finfo(float).eps))[1])
+    if not valid.all():
+        got, most, classes = (show(v[~valid][0]) for v in (error, limit, k))
+        floor = f", and at least {_SMALLEST_ERROR:.1e}" if 0 < float(got) < _SMALLEST_ERROR else ""
+        given = f"k = {classes}" if weights is None else "these priors"
+        raise ValueError(f"error must lie in (0, {most}], which is chance for {given}{floor}; got {got}")
+    return error, k

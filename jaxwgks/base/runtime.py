@@ -1,0 +1,93 @@
+"""The JAX settings and the device that the upper level runs under."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MAX_THREADS = 16
+
+
+@contextmanager
+def pinned() -> Iterator[None]:
+    """Float64 and fixed generator settings, for this thread and this block only."""
+    with (
+        jax.core.eval_context(),  # leaves a caller's 32-bit trace, inside which x64 breaks
+        jax.enable_x64(True),
+        jax.threefry_partitionable(True),
+        jax.default_prng_impl("threefry2x32"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.default_matmul_precision("highest"),
+    ):
+        yield
+
+
+def device() -> Any:
+    """JAX's default device, which `jax.default_device` sets."""
+    chosen = getattr(jax.config, "jax_default_device", None)
+    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
+
+
+def device_name() -> str:
+    chosen = device()
+    return "cpu" if chosen.platform == "cpu" else f"{chosen.platform} ({chosen.device_kind})"
+
+
+def on_cpu() -> bool:
+    return bool(device().platform == "cpu")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def power_of_two(n: float) -> int:
+    """The smallest power of two that is at least n. Padding to one keeps compiled shapes few."""
+    return 1 << max(0, int(np.ceil(n)) - 1).bit_length()
+
+
+def pipeline(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`work` on each item under `pinned`, in order, with a few items in flight.
+
+    XLA runs loops and scatters on one CPU core, so threads are what fills the others. On an accelerator
+    the second thread hides the transfers.
+    """
+    chosen = device()
+    threads = min(cores(), _MAX_THREADS) if on_cpu() else 2
+
+    def run(item: T) -> R:
+        with pinned(), jax.default_device(chosen):
+            return work(item)
+
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            pending.append(pool.submit(run, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_slices(kernel: Callable[..., Any], size: int, *arrays: Any) -> Any:
+    """`kernel` over the arrays' first axis, `size` entries a call, as a pytree of NumPy arrays."""
+    n = len(arrays[0])
+
+    def work(start: int) -> Any:
+        index = np.minimum(np.arange(start, start + size), n - 1)
+        results = kernel(*(array[index] for array in arrays))
+        return jax.tree.map(lambda result: np.asarray(result)[: n - start], results)
+
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *pipeline(work, range(0, n, size)))

@@ -1,0 +1,21 @@
+"""Pure JAX functions that follow the caller's dtype and compose with `jit`, `vmap` and `grad`.
+
+`lam` (or `error`) broadcasts against `k`. Only what fixes a shape is static. An invalid value gives NaN.
+"""
+
+from jaxwgks.kernels.exact import bayes_error, edge_length, log_bayes_error
+from jaxwgks.kernels.extreme import extreme_error
+from jaxwgks.kernels.orthant import orthant_error, sample_orthant
+from jaxwgks.kernels.reduce import ErrorEstimate
+from jaxwgks.kernels.tilted import tilted_error
+
+__all__ = [
+    "ErrorEstimate",
+    "bayes_error",
+    "edge_length",
+    "extreme_error",
+    "log_bayes_error",
+    "orthant_error",
+    "sample_orthant",
+    "tilted_error",
+]

@@ -1,0 +1,88 @@
+"""Counter-based random bits, and their maps to uniform and normal values.
+
+A draw is a pure function of (stream, row, slot), so it does not depend on the batch that holds the row,
+the device, or JAX's own generator and its settings. The cipher is Threefry-2x32-20 (Salmon et al. 2011).
+Written out in array operations it fuses with whatever consumes the bits.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import ndtri
+from jax.typing import ArrayLike, DTypeLike
+
+Words = tuple[Array, Array]
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = np.uint32(0x1BD11BDA)
+# JAX's split and fold_in keep the first counter word at 0, so they never reach a block's key.
+_BLOCK_TAG = np.uint32(0x57474B53)
+
+
+def threefry(key: Array | Words, first: ArrayLike, second: ArrayLike) -> Words:
+    """Encrypts the counter (first, second), which broadcast, under the two-word key."""
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
+    x, y = jnp.broadcast_arrays(jnp.asarray(first, jnp.uint32), jnp.asarray(second, jnp.uint32))
+    x, y = lax.add(x, schedule[0]), lax.add(y, schedule[1])
+    for group in range(5):
+        for shift in _ROTATIONS[group % 2]:
+            x = lax.add(x, y)
+            left, right = lax.shift_left(y, np.uint32(shift)), lax.shift_right_logical(y, np.uint32(32 - shift))
+            y = lax.bitwise_xor(lax.bitwise_or(left, right), x)
+        x = lax.add(x, schedule[(group + 1) % 3])
+        y = lax.add(y, schedule[(group + 2) % 3] + np.uint32(group + 1))
+    return x, y
+
+
+def stream_of(key: Array) -> Array:
+    """The two words that name the stream of a JAX key, whichever generator made it."""
+    words = jax.random.key_data(key)
+    if words.ndim != 1:
+        raise ValueError(f"expected one key, got an array of shape {words.shape[:-1]}; use jax.vmap")
+    if words.size == 2:
+        return words
+    words = jnp.pad(words, (0, 4 - words.size))
+    return jnp.stack(threefry(words[:2], words[2], words[3]))
+
+
+class Rows(NamedTuple):
+    """Consecutive samples of one block of 2**32."""
+
+    key: Array  # (2,)
+    index: Array  # (n,), within the block
+
+    def words(self, slot: ArrayLike) -> Words:
+        """Two random words a row; each slot is independent of the others."""
+        return threefry(self.key, self.index, slot)
+
+
+def block_key(stream: Array, block: ArrayLike) -> Array:
+    # A loop's operand is computed once. Left in line, XLA may repeat the cipher inside every consumer.
+    return lax.optimization_barrier(jnp.stack(threefry(stream, _BLOCK_TAG, block)))
+
+
+def rows_from(key: Array, first: ArrayLike, size: int) -> Rows:
+    return Rows(key, jnp.asarray(first, jnp.uint32) + lax.iota(jnp.uint32, size))
+
+
+def uniform(words: Words, dtype: DTypeLike) -> Array:
+    """The 64 bits as a fraction in (0, 1], at full relative precision near 0."""
+    high, low = (w.astype(dtype) for w in words)
+    return (high + (low + 0.5) * 2.0**-32) * 2.0**-32
+
+
+def folded(words: Words, dtype: DTypeLike) -> tuple[Array, Array]:
+    """min(u, 1 - u) for the uniform u, at full precision in both tails, and whether u is above 1/2."""
+    upper = words[0] >= np.uint32(2**31)
+    high, low = (jnp.where(upper, ~w, w) for w in words)
+    return uniform((high, low), dtype), upper
+
+
+def normal(words: Words, dtype: DTypeLike) -> Array:
+    """A standard normal value out to ±9.1, even in float32. It falls as the words rise."""
+    tail, upper = folded(words, dtype)
+    z = ndtri(tail)
+    return jnp.where(upper, z, -z)

@@ -1,0 +1,43 @@
+"""The dtype and the valid range of the kernels' arguments."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+MAX_CLASSES = 1e15  # exact in float64, and within reach of the quadrature's step
+
+
+def as_floats(*values: Any) -> tuple[Array, ...]:
+    """The values in their widest explicit float dtype (float32 at least), or else in JAX's default one."""
+    # Python numbers go through float, since an int past 2**31 overflows JAX's default integer.
+    arrays = [jnp.asarray(float(v) if isinstance(v, int) else _widened(v)) for v in values]
+    explicit = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating) and not a.weak_type]
+    dtype = max([np.dtype("float32"), *explicit], key=lambda d: d.itemsize) if explicit else float
+    return tuple(a.astype(jax.dtypes.canonicalize_dtype(dtype)) for a in arrays)
+
+
+def _widened(value: Any) -> Any:
+    """NumPy's int64 would wrap on its way to a 32-bit JAX."""
+    is_int64 = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu"
+    return value.astype(float) if is_int64 and not jax.config.read("jax_enable_x64") else value
+
+
+def valid_classes(k: Array) -> Array:
+    return (k >= 2) & (k <= MAX_CLASSES) & (k == jnp.floor(k))
+
+
+def valid_cell(lam: Array, k: Array) -> Array:
+    return (lam >= 0) & valid_classes(k)
+
+
+def nan_unless(valid: Array, value: Array) -> Array:
+    """NaN where not valid, as a product so that the gradient is NaN there too."""
+    return value * jnp.where(valid, 1.0, jnp.nan).astype(value.dtype)
+
+
+def chance_margins(chance: Any, eps: float) -> tuple[Any, Any]:
+    """The range of errors that mean `chance`: in floating point, 0.1 is not 1 - 0.9."""
+    return chance - 2 * eps * chance / (chance + 1e-4), chance + 2 * eps
