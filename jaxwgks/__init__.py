@@ -1,0 +1,47 @@
+"""Classification data of known difficulty, on a JAX Monte Carlo engine for Bayes errors.
+
+Names load on first use, so importing the package does not import JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from jaxwgks import kernels as kernels
+    from jaxwgks import plots as plots
+    from jaxwgks.base.results import AccuracyWarning as AccuracyWarning
+    from jaxwgks.estimation.estimate import Estimate as Estimate
+    from jaxwgks.estimation.estimate import estimate_error as estimate_error
+    from jaxwgks.estimation.exact import bayes_error as bayes_error
+    from jaxwgks.estimation.exact import edge_length as edge_length
+    from jaxwgks.estimation.precompute import build_table as build_table
+    from jaxwgks.estimation.table import Table as Table
+    from jaxwgks.estimation.table import load_table as load_table
+
+_MODULES = ("kernels", "plots")
+_HOMES = {
+    "AccuracyWarning": "base.results",
+    "Estimate": "estimation.estimate",
+    "Table": "estimation.table",
+    "bayes_error": "estimation.exact",
+    "build_table": "estimation.precompute",
+    "edge_length": "estimation.exact",
+    "estimate_error": "estimation.estimate",
+    "load_table": "estimation.table",
+}
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

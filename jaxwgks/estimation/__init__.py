@@ -1,0 +1,1 @@
+"""Bayes errors and edge lengths for scripts: checked, in float64 and in bounded memory."""

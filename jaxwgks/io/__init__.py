@@ -1,0 +1,1 @@
+"""Files, in terms of arrays and dicts. The objects that they hold own their schemas."""
