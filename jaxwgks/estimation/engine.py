@@ -98,4 +98,6 @@ def chunk(step: Step, shape: jax.ShapeDtypeStruct, tile: int, stream: Array, spa
         low, high = (jnp.clip(end - first, 0, tile).astype(jnp.int32) for end in (start, stop))
         return step(totals, rows, (offset >= low) & (offset < high), grid)
 
-    return lax.fori_loop(start // tile, (stop + tile - 1) // tile, add_tile, jnp.zeros(shape.shape, shape.dtype))
+    return lax.fori_loop(
+        start // tile, (stop + tile - 1) // tile, add_tile, jnp.zeros(shape.shape, shape.dtype)
+    )

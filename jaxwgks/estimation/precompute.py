@@ -123,4 +123,6 @@ def _crossing(error: Floats, stderr: Floats) -> tuple[Floats, Floats]:
 def _table(k: Floats, shift: Floats, stderr: Floats, method: str, n: int | None, seed: int | None) -> Table:
     slope = slope_for(k, shift)
     slope_stderr = np.abs(slope) * stderr / np.where(k == 2, 1, shift)
-    return Table(k.astype(np.int64), slope, shift, slope_stderr, stderr, method, n, seed, runtime.device_name())
+    return Table(
+        k.astype(np.int64), slope, shift, slope_stderr, stderr, method, n, seed, runtime.device_name()
+    )

@@ -121,7 +121,9 @@ def _tilted(lam: Floats, k: Floats) -> Sampler:
     near_chance, scale = tilts.near_chance[place], np.exp(tilts.log_scale[place])
 
     def summarize(totals: Totals, n: int) -> Summary:
-        return BoundedMean(*batching.moments(totals), n, np.where(near_chance, -scale, scale), 1.0 * near_chance)
+        return BoundedMean(
+            *batching.moments(totals), n, np.where(near_chance, -scale, scale), 1.0 * near_chance
+        )
 
     cost = DRAW_COST + WEIGHT_COST * batching.used * batching.width
     return Sampler(batching.job(sweep.tilted_step, tilts, cost, DRAW_COST), summarize)

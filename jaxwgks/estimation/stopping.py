@@ -15,6 +15,7 @@ from jaxwgks.estimation.samplers import Sampler
 
 DEFAULT_RTOL = 0.01
 FIRST_LOOK = 2**12
+ALPHA_A_LOOK = 0.025
 _DEFAULT_WORK = 6e10  # in the units of Job.cost: about a minute on one core
 _LEAST_DEFAULT_CAP = 2**20
 
@@ -69,7 +70,7 @@ def run_to_goal(
             summary = sampler.summarize(run.totals, run.n)
             if goal.rtol is None:
                 return Outcome(summary, *summary.interval(0.05), np.ones(summary.mean.shape, bool))
-            low, high = summary.interval(0.025)
+            low, high = summary.interval(ALPHA_A_LOOK)
             radius = np.maximum(high - summary.mean, summary.mean - low)
             wanted = np.maximum(goal.rtol * summary.mean, np.finfo(float).tiny)
             converged = radius <= wanted

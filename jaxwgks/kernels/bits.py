@@ -30,7 +30,10 @@ def threefry(key: Array | Words, first: ArrayLike, second: ArrayLike) -> Words:
     for group in range(5):
         for shift in _ROTATIONS[group % 2]:
             x = lax.add(x, y)
-            left, right = lax.shift_left(y, np.uint32(shift)), lax.shift_right_logical(y, np.uint32(32 - shift))
+            left, right = (
+                lax.shift_left(y, np.uint32(shift)),
+                lax.shift_right_logical(y, np.uint32(32 - shift)),
+            )
             y = lax.bitwise_xor(lax.bitwise_or(left, right), x)
         x = lax.add(x, schedule[(group + 1) % 3])
         y = lax.add(y, schedule[(group + 2) % 3] + np.uint32(group + 1))

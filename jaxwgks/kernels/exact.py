@@ -54,7 +54,9 @@ def _log_bayes_error(lam: Array, k: Array, priors: Array | None) -> Array:
     def cell(lam: Array, k: Array) -> Array:
         valid, _, weights = _classes(k, priors)
         a = jnp.minimum(lam, largest) / SQRT2
-        value = quadrature.log_error(a, k) if weights is None else quadrature.log_error_with_priors(a, weights)
+        value = (
+            quadrature.log_error(a, k) if weights is None else quadrature.log_error_with_priors(a, weights)
+        )
         return nan_unless(valid & (lam >= 0), jnp.where(lam > largest, -jnp.inf, value))
 
     with jax.numpy_rank_promotion("allow"):
@@ -73,7 +75,11 @@ def _edge_length(error: Array, k: Array, priors: Array | None) -> Array:
         # Moves the value into the solver's range and leaves the gradient alone.
         inside = jnp.where(valid, jnp.minimum(error, jnp.minimum(chance, 1 - eps)), 0.25)
         target = lax.stop_gradient(inside) + (error - lax.stop_gradient(error))
-        a = quadrature.offset(target, k) if weights is None else quadrature.offset_with_priors(target, weights)
+        a = (
+            quadrature.offset(target, k)
+            if weights is None
+            else quadrature.offset_with_priors(target, weights)
+        )
         return nan_unless(valid, SQRT2 * (a - lax.stop_gradient(jnp.where(at_chance, a, 0))))
 
     with jax.numpy_rank_promotion("allow"):

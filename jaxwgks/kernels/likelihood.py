@@ -18,17 +18,21 @@ def _scores(rows: Rows, lam: Array, k: Array) -> tuple[Array, Array, Array]:
     a, k = jnp.minimum(lam, _SEPARATED)[:, None] / SQRT2, k[:, None]
     label = jnp.minimum(jnp.floor(uniform(rows.words(0), a.dtype)[None, :] * k), k - 1)
 
-    def add_class(j: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        best, winner, odds = state
-        z = normal(rows.words(j + 1), a.dtype)[None, :]
+    def noise(j: Array) -> Array:
+        return normal(rows.words(j + 1), a.dtype)[None, :]
+
+    # The next class's noise rides in the loop's state. Drawn in line, XLA would draw it again for each cell.
+    def add_class(j: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        z, best, winner, odds = state
         index = j.astype(a.dtype)
         score = jnp.where(index < k, a * (z + jnp.where(label == index, a, 0)), -jnp.inf)
         wins, ratio = score > best, jnp.exp(-jnp.abs(score - best))
         odds = jnp.where(wins, (odds + 1) * ratio, odds + ratio)
-        return jnp.maximum(score, best), jnp.where(wins, index, winner), odds
+        return noise(j + 1), jnp.maximum(score, best), jnp.where(wins, index, winner), odds
 
-    start = (jnp.full_like(label, -jnp.inf), jnp.zeros_like(label), jnp.zeros_like(label))
-    _, winner, odds = lax.fori_loop(jnp.uint32(0), k.max().astype(jnp.uint32), add_class, start)
+    first = jnp.uint32(0)
+    start = (noise(first), jnp.full_like(label, -jnp.inf), jnp.zeros_like(label), jnp.zeros_like(label))
+    *_, winner, odds = lax.fori_loop(first, k.max().astype(jnp.uint32), add_class, start)
     return label, winner, odds
 
 

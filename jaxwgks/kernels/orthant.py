@@ -85,7 +85,9 @@ def _static_classes(k: ArrayLike, k_max: int | None) -> int:
             raise ValueError("k is traced, so pass k_max: the largest k, as a Python integer")
         k_max = int(np.nanmax(np.append(np.asarray(k, float), 2)))
     if not 2 <= k_max <= MAX_COORDINATES:
-        raise ValueError(f"k_max must lie in [2, {MAX_COORDINATES:.0e}], not {k_max}; extreme_error takes any k")
+        raise ValueError(
+            f"k_max must lie in [2, {MAX_COORDINATES:.0e}], not {k_max}; extreme_error takes any k"
+        )
     return int(k_max)
 
 

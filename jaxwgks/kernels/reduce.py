@@ -52,7 +52,9 @@ def standard_error(variance: Any, n: Any, xp: Any = jnp) -> Any:
     return xp.sqrt(xp.maximum(variance, 1 / n) / n)
 
 
-def count_errors(is_error: Callable[[Rows], Array], key: Array, n: int, valid: Array, dtype: Any) -> ErrorEstimate:
+def count_errors(
+    is_error: Callable[[Rows], Array], key: Array, n: int, valid: Array, dtype: Any
+) -> ErrorEstimate:
     count = sum_over_rows(lambda rows, live: (is_error(rows) & live).sum(dtype=jnp.int32), key, n)
     error = count.astype(dtype) / n
     stderr = standard_error(error * (n - count).astype(dtype) / n, n)
@@ -62,4 +64,6 @@ def count_errors(is_error: Callable[[Rows], Array], key: Array, n: int, valid: A
 def over_cells(cell: Callable[[Array, Array], ErrorEstimate], lam: Array, k: Array) -> ErrorEstimate:
     """Broadcasts a kernel for one cell. Whatever depends on k alone is computed once for all λ."""
     with jax.numpy_rank_promotion("allow"):
-        return ErrorEstimate(*jnp.vectorize(lambda lam, k: tuple(cell(lam, k)), signature="(),()->(),()")(lam, k))
+        return ErrorEstimate(
+            *jnp.vectorize(lambda lam, k: tuple(cell(lam, k)), signature="(),()->(),()")(lam, k)
+        )

@@ -47,7 +47,9 @@ def add_to_bins(bins: Array, statistic: Array, live: Array, grid: Thresholds, g:
 
     state = (jnp.full(statistic.shape, start), stop - start + 1)
     position, _ = lax.while_loop(lambda state: state[1] > 1, descend, state)
-    return bins.at[position + g].add(live.astype(bins.dtype), mode="promise_in_bounds", wrap_negative_indices=False)
+    return bins.at[position + g].add(
+        live.astype(bins.dtype), mode="promise_in_bounds", wrap_negative_indices=False
+    )
 
 
 def orthant_step(bins: Array, rows: Rows, live: Array, grid: Thresholds) -> Array:

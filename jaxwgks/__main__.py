@@ -1,0 +1,3 @@
+from jaxwgks.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,31 @@
+"""`jaxwgks info`."""
+
+import platform
+from typing import Any
+
+import jaxwgks as jw
+from jaxwgks.cli import options
+from jaxwgks.cli.options import Args
+from jaxwgks.cli.output import report
+
+
+def register(commands: Any) -> None:
+    options.command(commands, "info", _info, "versions, devices and the shipped table", "info --json")
+
+
+def _info(args: Args) -> None:
+    from importlib.metadata import version
+
+    import jax
+
+    from jaxwgks.estimation.table import shipped_path
+
+    fields = {
+        "jaxwgks": jw.__version__,
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("jax", "jaxlib", "numpy", "scipy")},
+        "devices": [f"{device} ({device.device_kind})" for device in jax.devices()],
+        "table": repr(jw.load_table()),
+        "table_path": str(shipped_path()),
+    }
+    report(args, {}, fields)

@@ -1,0 +1,127 @@
+"""The options that several commands share."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+Args = argparse.Namespace
+
+METHODS = ("auto", "orthant", "extreme", "tilted", "confusion", "posterior")
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports bad input in one line."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        # No abbreviations: a new flag would break the scripts that used them.
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **kwargs)
+
+    def error(self, message: str) -> NoReturn:
+        print(f"jaxwgks: error: {message}; see {self.prog} --help", file=sys.stderr)
+        raise SystemExit(2)
+
+
+def command(commands: Any, name: str, run: Callable[[Args], None], summary: str, *examples: str) -> Parser:
+    epilog = "\n  jaxwgks ".join(["example:", *examples])
+    parser: Parser = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+    parser.set_defaults(run=run)
+    common = parser.add_argument_group("every command")
+    common.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    common.add_argument(
+        "--device", choices=("auto", "cpu", "gpu"), default="auto", help="gpu never falls back"
+    )
+    common.add_argument("--quiet", action="store_true", help="show no progress bar")
+    return parser
+
+
+def number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number such as 0.1 or 1e6, not {text!r}") from None
+
+
+def numbers(text: str) -> float | list[float]:
+    """One number, or a list of several separated by commas."""
+    values = [number(part) for part in text.split(",")]
+    return values if len(values) > 1 else values[0]
+
+
+def count(text: str) -> int:
+    if text.isdecimal():
+        return int(text)
+    value = number(text)
+    if not (value >= 0 and value.is_integer()):
+        raise argparse.ArgumentTypeError(f"expected a whole number such as 500 or 1e6, not {text!r}")
+    return int(value)
+
+
+def add_seed(parser: Parser) -> None:
+    parser.add_argument("--seed", type=count, default=0, help="default: 0")
+
+
+def add_priors(parser: Parser) -> None:
+    parser.add_argument("--priors", type=numbers, help="k class probabilities, such as 0.1,0.2,0.7")
+
+
+def add_sampling(parser: Parser, methods: tuple[str, ...] = METHODS) -> None:
+    parser.add_argument("--method", choices=methods)
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--samples", type=count, help="the number of samples")
+    size.add_argument(
+        "--rtol", type=number, help="sample until the 95%% interval is this tight (default: 0.01)"
+    )
+    parser.add_argument("--max-samples", type=count, help="where --rtol gives up")
+    add_seed(parser)
+
+
+def sampling(args: Args) -> dict[str, Any]:
+    """The keywords of `estimate_error` that `add_sampling` asked for."""
+    return {
+        "method": args.method or "auto",
+        "n_samples": args.samples,
+        "rtol": args.rtol,
+        "max_samples": args.max_samples,
+        "seed": args.seed,
+        "progress": not args.quiet,
+    }
+
+
+def grid(k: Any, values: Any) -> Any:
+    """k as a column where both are lists, so that the two broadcast to every pair."""
+    import numpy as np
+
+    return np.asarray(k)[:, None] if np.ndim(k) and np.ndim(values) else np.asarray(k)
+
+
+def log_spaced(low: float, high: float, points: int) -> Any:
+    """Distinct whole numbers from low to high, as evenly spaced in log scale as whole numbers can be."""
+    import numpy as np
+
+    if points >= high - low + 1:
+        return np.arange(low, high + 1)
+    # Every whole number is taken for as long as the log spacing of the rest would be under 1.
+    dense = 0
+    while (
+        dense < points - 1
+        and (low + dense) * math.expm1(math.log(high / (low + dense)) / (points - dense - 1)) < 1
+    ):
+        dense += 1
+    return np.append(np.arange(low, low + dense), np.rint(np.geomspace(low + dense, high, points - dense)))
+
+
+def check_outputs(out: str | None, plot: str | None) -> None:
+    """Refuses a path that cannot be written before any long work."""
+    from jaxwgks.io.atomic import check_writable
+
+    if out is not None:
+        check_writable(out)
+    if plot is not None:
+        from jaxwgks.plots.figure import check_plot_path
+
+        check_plot_path(plot)
+        if out is not None and Path(out).resolve() == Path(plot).resolve():
+            raise ValueError(f"--out and --plot both name {out}; give them different files")

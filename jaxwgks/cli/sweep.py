@@ -1,0 +1,69 @@
+"""`jaxwgks sweep`."""
+
+import math
+from typing import Any
+
+import jaxwgks as jw
+from jaxwgks.cli import options
+from jaxwgks.cli.options import Args, number, numbers
+from jaxwgks.cli.output import columns, estimate_fields, report
+
+
+def register(commands: Any) -> None:
+    parser = options.command(
+        commands,
+        "sweep",
+        _sweep,
+        "Monte Carlo Bayes errors over a grid of k and edge lengths",
+        "sweep --k 2,10,1000 --lam-grid 0 8 64 --samples 1e6 --out sweep.csv --plot sweep.png",
+        "sweep --k-grid 2 1e9 40 --error 1e-6,1e-12 --rtol 0.01",
+    )
+    span: dict[str, Any] = {"type": number, "nargs": 3, "metavar": ("FROM", "TO", "POINTS")}
+    ks = parser.add_mutually_exclusive_group(required=True)
+    ks.add_argument("--k", type=numbers, help="numbers of classes, such as 2,10,1000")
+    ks.add_argument("--k-grid", **span, help="log-spaced numbers of classes")
+    lams = parser.add_mutually_exclusive_group(required=True)
+    lams.add_argument("--lam", type=numbers, help="edge lengths")
+    lams.add_argument("--lam-grid", **span, help="evenly spaced edge lengths")
+    lams.add_argument("--error", type=numbers, help="for each k, the exact edge lengths of these errors")
+    options.add_sampling(parser)
+    parser.add_argument("--out", metavar="FILE", help="write the rows as CSV instead of printing them")
+    parser.add_argument("--plot", metavar="FILE", help="plot edge length against error (.png, .pdf or .svg)")
+
+
+def _span(flag: str, span: list[float]) -> tuple[float, float, int]:
+    from jaxwgks.base import checks
+
+    low, high, points = span
+    if not -math.inf < low <= high < math.inf:
+        raise ValueError(f"{flag} takes FROM TO POINTS, finite and with FROM ≤ TO; got {low:g} and {high:g}")
+    return low, high, checks.count(f"the POINTS of {flag}", points, 1 if low == high else 2, checks.MAX_CELLS)
+
+
+def _sweep(args: Args) -> None:
+    import numpy as np
+
+    from jaxwgks.base import checks
+    from jaxwgks.io.columns import write_columns
+
+    options.check_outputs(args.out, args.plot)
+    k, lam = args.k, args.lam
+    if args.k_grid:
+        checks.classes(args.k_grid[:2])
+        k = options.log_spaced(*_span("--k-grid", args.k_grid))
+    if args.lam_grid:
+        lam = np.linspace(*_span("--lam-grid", args.lam_grid))
+    k = checks.classes(k).reshape(-1, 1).astype(int)
+    if lam is None:
+        lam = jw.edge_length(args.error, k)
+
+    estimate = jw.estimate_error(lam, k, **options.sampling(args))
+    cells, run = estimate_fields(estimate)
+    cells = {"k": k, "lam": lam, **cells, "exact": jw.bayes_error(lam, k)}
+    run["seed"] = args.seed
+    if args.out:
+        write_columns(args.out, columns({**cells, **run}))
+    if args.plot:
+        jw.plots.plot_sweep(lam, k, estimate, args.plot)
+    summary = {"cells": estimate.error.size, **run, "out": args.out, "plot": args.plot}
+    report(args, cells, summary, rows=not args.out)

@@ -1,0 +1,40 @@
+"""Makes and saves figures without pyplot, so that no screen is needed and no global state changes."""
+
+from pathlib import Path
+from typing import Any
+
+from jaxwgks.base.extras import import_extra
+from jaxwgks.io.atomic import PathLike, check_writable, replacing
+
+_FORMATS = ("png", "pdf", "svg")
+
+
+def new_figure(width: float, height: float) -> Any:
+    return import_extra("matplotlib.figure", "plot").Figure((width, height), dpi=130, layout="constrained")
+
+
+def colors(n: int) -> list[Any]:
+    """Distinct colours for a few series, and a gradient for many."""
+    maps = import_extra("matplotlib", "plot").colormaps
+    return [maps["tab10"](i) if n <= 10 else maps["viridis"](0.9 * i / (n - 1)) for i in range(n)]
+
+
+def _format(path: PathLike) -> str:
+    suffix = Path(path).suffix.lower()[1:]
+    if suffix not in _FORMATS:
+        raise ValueError(f"cannot tell the format of the plot {path}; end it in .{', .'.join(_FORMATS)}")
+    return suffix
+
+
+def check_plot_path(path: PathLike) -> None:
+    """Raises now what drawing and saving would raise after the work."""
+    _format(path)
+    check_writable(path)
+    import_extra("matplotlib", "plot")
+
+
+def finish(figure: Any, path: PathLike | None) -> Any:
+    if path is not None:
+        with replacing(path) as file:
+            figure.savefig(file, format=_format(path))
+    return figure
