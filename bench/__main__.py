@@ -1,0 +1,19 @@
+"""Runs the benchmarks from a checkout: python -m bench [suite ...]."""
+
+import argparse
+import importlib
+
+from bench.harness import describe_machine
+
+SUITES = ("engine",)
+
+parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="suite", help=f"{', '.join(SUITES)}; all by default")
+suites = parser.parse_args().suites or SUITES
+if unknown := set(suites) - set(SUITES):
+    parser.error(f"no such suite: {', '.join(unknown)}")
+
+print(describe_machine())
+for suite in suites:
+    print(f"\n{suite:<52}{'first, s':>10}{'warm, s':>10}{'peak, MB':>10}")
+    importlib.import_module(f"bench.{suite}").main()

@@ -1,0 +1,61 @@
+import contextlib
+import json
+import os
+
+import pytest
+
+# Test processes share the GPU, if there is one.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.fixture
+def compilations():
+    """A context manager whose list gains an entry for each program that XLA compiles, in any thread."""
+    from jax import monitoring
+
+    @contextlib.contextmanager
+    def count():
+        seen = []
+
+        def listen(event, duration, **details):
+            if event.endswith("backend_compile_duration"):
+                seen.append(details)
+
+        monitoring.register_event_duration_secs_listener(listen)
+        try:
+            yield seen
+        finally:
+            monitoring.unregister_event_duration_listener(listen)
+
+    return count
+
+
+class Cli:
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def __call__(self, line):
+        from jaxwgks.cli import main
+
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *self.capsys.readouterr()
+
+    def json(self, line):
+        status, out, err = self(line + " --json")
+        assert status == 0, err
+        return json.loads(out)
+
+    def refuses(self, line, cause):
+        status, out, err = self(line)
+        assert (status, out, err.count("\n")) == (2, "", 1), err
+        assert cause in err
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """The command line, run in this process from an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Cli(capsys)

@@ -1,0 +1,62 @@
+import ast
+import doctest
+import importlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxwgks as jw
+
+ROOT = Path(__file__).parents[1]
+SOURCES = sorted(path.relative_to(ROOT) for path in (ROOT / "jaxwgks").glob("*/**/*.py"))
+PAGES = [
+    path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in path.read_text()
+]
+LAYERS = ["kernels", "base", "densities", "io", "estimation", "data", "boundary", "plots", "studies", "cli"]
+
+
+def test_imports_point_downwards():
+    for source in SOURCES:
+        allowed = {*LAYERS[: LAYERS.index(source.parts[1]) + 1], "__version__"}
+        for node in ast.walk(ast.parse((ROOT / source).read_text())):
+            if isinstance(node, ast.ImportFrom):
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+            else:
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            used = {(f"{name}.cli").split(".")[1] for name in names if name.split(".")[0] == "jaxwgks"}
+            assert used <= allowed, source
+
+
+def test_import_is_lazy_and_use_changes_no_setting():
+    script = """
+import os, sys
+import jaxwgks, jaxwgks.cli
+assert not {"jax", "optax", "numpy"} & set(sys.modules)
+import jax
+jax.devices()
+before = dict(jax.config.values), dict(os.environ)
+jaxwgks.estimate_error(1, 3, method="extreme", n_samples=100)
+assert before == (dict(jax.config.values), dict(os.environ))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+def test_every_public_name_loads():
+    assert all(getattr(jw, name).__doc__ for name in jw.__all__)
+
+
+def test_docstring_examples():
+    names = [".".join(s.with_suffix("").parts) for s in SOURCES if ">>>" in (ROOT / s).read_text()]
+    results = [doctest.testmod(importlib.import_module(name)) for name in names]
+    assert sum(r.attempted for r in results) > 0 == sum(r.failed for r in results)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
+        exec(compile(block, str(page), "exec"), names)
