@@ -53,7 +53,7 @@ def sweep(method, n=N, ks=KS, shift=0):
 
 
 def raw_bits():
-    """As many words as `orthant` draws, from the same generator on the same threads, merely xored together."""
+    """As many words as `orthant` draws, from the same generator and threads, merely xored together."""
     import jax
     import jax.numpy as jnp
 

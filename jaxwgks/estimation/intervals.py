@@ -58,7 +58,7 @@ class BoundedMean:
         return np.maximum(self.squares - self.total**2 / self.n, 0) / (self.n - 1)
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
-        """Maurer and Pontil's empirical Bernstein bound. A normal interval fails when the values are skewed."""
+        """Maurer and Pontil's empirical Bernstein bound. A normal interval fails on skewed values."""
         log = math.log(4 / alpha)
         radius = np.sqrt(2 * self._variance * log / self.n) + 7 * log / (3 * (self.n - 1))
         ends = [self.offset + self.scale * np.clip(self.total / self.n + r, 0, 1) for r in (-radius, radius)]

@@ -24,7 +24,7 @@ _BATCH = 16
 
 @dataclass(frozen=True)
 class Sampler:
-    """A job, and the map from its totals over n samples to an estimate for each cell, in the caller's order."""
+    """A job, and the map from its totals over n samples to an estimate for each requested cell."""
 
     job: Job
     summarize: Callable[[Totals, int], Summary]

@@ -74,7 +74,7 @@ class Table:
         if between.any():
             from scipy.interpolate import make_interp_spline
 
-            # The shift grows nearly as the root of log k. The gap to a lower degree gauges the spline's error.
+            # The shift grows nearly as the root of log k. The gap to a lower degree gauges the error.
             x, at = (np.sqrt(np.log(values)) for values in (self.k, k[between]))
             degree = min(5, x.size - 1)
             degrees = (degree, 3 if degree == 5 else degree - 1)
