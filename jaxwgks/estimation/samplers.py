@@ -51,7 +51,7 @@ def counting(step: Step, groups: Floats, edges: Floats, draw_cost: float = DRAW_
     groups, sizes = np.unique(groups, return_counts=True)
     starts = np.append(0, np.cumsum(sizes)).astype(np.int32)
     slots = size if groups.size > _MIN_PADDING else _MIN_PADDING
-    grid = (np.int32(groups.size), _padded(groups, slots), _padded(starts, slots + 1), _padded(edges, size))
+    grid: Any = (np.int32(groups.size), _padded(groups, slots), _padded(starts, slots + 1), _padded(edges, size))
     group = np.repeat(np.arange(groups.size, dtype=np.int32), sizes)[place]
 
     def summarize(bins: Totals, n: int) -> Summary:
@@ -88,7 +88,7 @@ class Batching:
         shape = (self.slots, self.width)
         padded = jax.tree.map(lambda p: _padded(p, self.slots * self.width).reshape(shape), parameters)
         totals = jax.ShapeDtypeStruct((self.slots, 2, self.width), np.float64)
-        return Job(step, sweep.Batches(np.int32(self.used), padded), totals, cost, self.width, longest)
+        return Job(step, sweep.Batches(self.used, padded), totals, cost, self.width, longest)
 
     def moments(self, totals: Totals) -> tuple[Floats, Floats]:
         return totals[:, 0].ravel()[self.place], totals[:, 1].ravel()[self.place]

@@ -152,8 +152,8 @@ def _parse(notes: dict[str, str], columns: dict[str, Floats]) -> Table:
         raise ValueError("its numbers fail their checksum, so they were damaged, edited, sorted or rounded")
     n_samples, seed = (int(notes[name]) if name in notes else None for name in ("n_samples", "seed"))
     return Table(
-        columns["k"].astype(np.int64),
-        *(columns[name] for name in COLUMNS[1:]),  # type: ignore[arg-type]
+        k=columns["k"].astype(np.int64),
+        **{name: columns[name] for name in COLUMNS[1:]},
         method=notes["method"],
         n_samples=n_samples,
         seed=seed,

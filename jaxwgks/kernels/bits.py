@@ -55,7 +55,7 @@ class Rows(NamedTuple):
     """Consecutive samples of one block of 2**32."""
 
     key: Array  # (2,)
-    index: Array  # (n,), within the block
+    index: Array  # type: ignore[assignment]  # (n,), within the block
 
     def words(self, slot: ArrayLike) -> Words:
         """Two random words a row; each slot is independent of the others."""

@@ -31,7 +31,7 @@ class Thresholds(NamedTuple):
 class Batches(NamedTuple):
     """Cells whose parameters, a pytree of (batches, width) arrays, are evaluated a batch at a time."""
 
-    n_batches: Array
+    n_batches: Array | int
     parameters: Any
 
 
@@ -94,7 +94,7 @@ def add_moments(moments: Array, values: Callable[[Any], Array], live: Array, gri
         v = jnp.where(live[None, :], values(jax.tree.map(lambda p: p[b], grid.parameters)), 0)
         return moments.at[b].add(jnp.stack([v.sum(1), (v * v).sum(1)]).astype(moments.dtype))
 
-    return lax.fori_loop(jnp.int32(0), grid.n_batches, batch, moments)
+    return lax.fori_loop(0, grid.n_batches, batch, moments)
 
 
 def tilted_step(moments: Array, rows: Rows, live: Array, grid: Batches) -> Array:
