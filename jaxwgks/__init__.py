@@ -9,27 +9,34 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from jaxwgks import densities as densities
     from jaxwgks import kernels as kernels
     from jaxwgks import plots as plots
     from jaxwgks.base.results import AccuracyWarning as AccuracyWarning
+    from jaxwgks.densities.density import Density as Density
     from jaxwgks.estimation.estimate import Estimate as Estimate
     from jaxwgks.estimation.estimate import estimate_error as estimate_error
     from jaxwgks.estimation.exact import bayes_error as bayes_error
     from jaxwgks.estimation.exact import edge_length as edge_length
     from jaxwgks.estimation.precompute import build_table as build_table
+    from jaxwgks.estimation.search.solve import Solution as Solution
+    from jaxwgks.estimation.search.solve import solve_edge_length as solve_edge_length
     from jaxwgks.estimation.table import Table as Table
     from jaxwgks.estimation.table import load_table as load_table
 
-_MODULES = ("kernels", "plots")
+_MODULES = ("densities", "kernels", "plots")
 _HOMES = {
     "AccuracyWarning": "base.results",
+    "Density": "densities.density",
     "Estimate": "estimation.estimate",
+    "Solution": "estimation.search.solve",
     "Table": "estimation.table",
     "bayes_error": "estimation.exact",
     "build_table": "estimation.precompute",
     "edge_length": "estimation.exact",
     "estimate_error": "estimation.estimate",
     "load_table": "estimation.table",
+    "solve_edge_length": "estimation.search.solve",
 }
 
 __all__ = [*_HOMES, *_MODULES]

@@ -2,7 +2,7 @@
 
 import mpmath
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 # Tests make thousands of comparisons, and a correct one strays this far once in two million.
 SIGMAS = 5
@@ -51,3 +51,20 @@ def assert_agrees(value, stderr, truth):
 def assert_covers(hits, trials):
     """Fails only where a coverage of 95% is implausible."""
     assert np.min(hits) >= stats.binom.ppf(1e-6, trials, 0.95)
+
+
+def student_t_error(lam, k, df, gaussian):
+    """The Gaussian error averaged over the χ² factor, by the midpoint rule in its logit."""
+    u = special.expit(np.linspace(-25, 25, 501))
+    return (gaussian(lam * np.sqrt(stats.chi2.ppf(u, df) / df), k) * u * (1 - u)).sum() * 0.1
+
+
+def overlap_error(pdf, lam):
+    """Two classes in one dimension."""
+    x = np.linspace(-30, 40, 700_001)
+    return np.minimum(pdf(x), pdf(x - lam)).sum() * 1e-4 / 2
+
+
+def simplex(k):
+    steps = [(j, np.sqrt(2 * j * (j + 1))) for j in range(1, k)]
+    return np.array([[(1 if c < j else -j * (c == j)) / norm for j, norm in steps] for c in range(k)])

@@ -16,6 +16,7 @@ MAX_CELLS = 3 * 10**7
 MAX_PRIORS = 10**6
 MAX_SAMPLES = 2**53
 _BYTES_A_CELL = 150
+_RANK_TOLERANCE = 1e-12
 _SMALLEST_ERROR = float(np.finfo(float).tiny)
 
 
@@ -90,12 +91,37 @@ def priors(values: ArrayLike | None, k: Floats | int, name: str = "priors") -> F
         raise ValueError(f"{name} work for k up to {MAX_PRIORS:,}; got k = {show(k)}")
     values = numbers(name, values)
     if values.shape != (k,):
-        raise ValueError(f"{name} must be {show(k)} numbers, one for each class; got shape {values.shape}")
-    require(name, values, values >= _SMALLEST_ERROR, "positive (leave out a class that never occurs)")
+        raise ValueError(f"{name} must be {show(k)} numbers, one each; got shape {values.shape}")
+    require(name, values, values >= _SMALLEST_ERROR, "positive (leave out what never occurs)")
     total = math.fsum(values)
     if abs(total - 1) > 1e-6:
         raise ValueError(f"{name} must sum to 1; they sum to {total:.9g}, so divide them by that")
     return values / total
+
+
+def covariance(name: str, value: ArrayLike) -> Floats:
+    """A symmetric positive semi-definite matrix, without the asymmetry that rounding leaves."""
+    matrix = numbers(name, value)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ValueError(f"{name} must be a square matrix; got shape {matrix.shape}")
+    require(name, matrix, np.isfinite(matrix), "finite")
+    scaled = _unit_diagonal(matrix)
+    if np.abs(scaled - scaled.T).max() > 1e-6:
+        raise ValueError(f"{name} must be symmetric")
+    if np.linalg.eigvalsh(scaled)[0] < -_RANK_TOLERANCE * len(matrix):
+        raise ValueError(f"{name} must be positive semi-definite, but has a negative eigenvalue")
+    return (matrix + matrix.T) / 2
+
+
+def rank(cov: Floats) -> int:
+    """Of a covariance, whatever the units of its features."""
+    return int((np.linalg.eigvalsh(_unit_diagonal(cov)) > _RANK_TOLERANCE * len(cov)).sum())
+
+
+def _unit_diagonal(matrix: Floats) -> Floats:
+    scale = np.sqrt(np.abs(np.diag(matrix)))
+    scale[scale == 0] = scale.max() or 1
+    return matrix / scale / scale[:, None]
 
 
 def chance(k: Any, weights: Floats | None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 _DELAY = 2.0
 
 
-def progress_bar(total: int, description: str, show: bool | None, unit: str = "samples") -> Any:
+def progress_bar(total: int | None, description: str, show: bool | None, unit: str = "samples") -> Any:
     """A tqdm bar. With `show` None it appears only on a terminal; in a log it updates rarely."""
     from tqdm import tqdm
 

@@ -3,18 +3,25 @@
 from typing import Any
 
 import jaxwgks as jw
-from jaxwgks.cli import options
+from jaxwgks.cli import density, options
 from jaxwgks.cli.options import Args, numbers
 from jaxwgks.cli.output import estimate_fields, report
+
+_SEARCH_FLAGS = ("solver", "method", "error_tol", "max_samples", "plot")
 
 
 def register(commands: Any) -> None:
     parser = options.command(
-        commands, "lambda", _lambda, "the edge length that gives a Bayes error", "lambda --k 10 --error 0.1"
+        commands,
+        "lambda",
+        _lambda,
+        "the edge length that gives a Bayes error",
+        "lambda --k 10 --error 0.1",
+        "lambda --k 10 --error 0.1 --density student_t:df=3 --plot search.png",
     )
     parser.add_argument("--k", type=numbers, required=True, help="the number of classes, or several: 2,10")
     parser.add_argument("--error", type=numbers, required=True, help="the Bayes error, or several")
-    options.add_priors(parser)
+    density.add_setting(parser)
     parser.add_argument(
         "--table",
         nargs="?",
@@ -22,43 +29,82 @@ def register(commands: Any) -> None:
         metavar="FILE",
         help="approximate by the erfcinv law, from this table or the shipped one",
     )
+    search = parser.add_argument_group("the search, with --density or --centers")
+    search.add_argument("--solver", choices=("auto", "gradient", "multisection"))
+    search.add_argument("--method", choices=options.METHODS)
+    search.add_argument("--error-tol", type=options.number, help="default: min(1e-3, error / 20)")
+    search.add_argument("--max-samples", type=options.count, help="the most samples in one pass")
+    search.add_argument("--plot", metavar="FILE", help="plot the search (.png, .pdf or .svg)")
+    options.add_seed(search)
 
     parser = options.command(
         commands,
         "error",
         _error,
-        "the Bayes error at an edge length: exact, unless a Monte Carlo option is given",
+        "the Bayes error at an edge length: exact, unless a density or a Monte Carlo option is given",
         "error --k 10 --lam 4.2",
-        "error --k 10 --lam 4.2 --method orthant --samples 1e6",
+        "error --k 5 --lam 3 --density laplace --samples 1e6",
     )
     parser.add_argument("--k", type=numbers, required=True, help="the number of classes, or several: 2,10")
     parser.add_argument("--lam", type=numbers, required=True, help="the edge length, or several")
-    options.add_priors(parser)
+    density.add_setting(parser)
     options.add_sampling(parser, ("exact", *options.METHODS))
 
 
 def _lambda(args: Args) -> None:
     k = options.grid(args.k, args.error)
+    if args.table is not None and not (density.is_white(args) and args.priors is None):
+        raise ValueError(
+            "a table holds only equally likely white Gaussians on the simplex; leave out --table"
+        )
+    if not density.is_white(args):
+        return _search(args, k)
+    if unused := [flag for flag in _SEARCH_FLAGS if getattr(args, flag) is not None]:
+        raise ValueError(
+            f"--{unused[0].replace('_', '-')} belongs to the search; add --density, or leave it out"
+        )
     if args.table is None:
         lam = jw.edge_length(args.error, k, priors=args.priors)
-        report(args, {"k": k.astype(int), "lam": lam, "error": args.error}, {"method": "exact"})
-        return
-    if args.priors is not None:
-        raise ValueError("a table holds equal priors only; leave out --table for the exact edge length")
+        return report(args, {"k": k.astype(int), "lam": lam, "error": args.error}, {"method": "exact"})
     lam = jw.load_table(args.table or None).approx_edge_length(args.error, k)
     cells = {"k": k.astype(int), "lam": lam, "error": args.error, "achieved_error": jw.bayes_error(lam, k)}
-    report(args, cells, {"method": "erfcinv law (approximate)"})
+    return report(args, cells, {"method": "erfcinv law (approximate)"})
+
+
+def _search(args: Args, k: Any) -> None:
+    options.check_outputs(None, args.plot)
+    solution = jw.solve_edge_length(
+        args.error,
+        k,
+        solver=args.solver or "auto",
+        method=args.method or "auto",
+        error_tol=args.error_tol,
+        max_samples=args.max_samples,
+        seed=args.seed,
+        progress=not args.quiet,
+        **density.setting(args),
+    )
+    if args.plot:
+        jw.plots.plot_search(solution, args.plot)
+    names = ("target", "lam", "lam_stderr", "error", "error_stderr", "converged", "other_crossings")
+    cells = {"k": k.astype(int), **{name: getattr(solution, name) for name in names}}
+    report(args, cells, {"solver": solution.solver, "method": solution.method, "plot": args.plot})
 
 
 def _error(args: Args) -> None:
     k = options.grid(args.k, args.lam)
     sampled = any(value is not None for value in (args.samples, args.rtol, args.max_samples))
-    if args.method == "exact" and sampled:
-        raise ValueError("--method exact draws no samples; leave out --samples, --rtol and --max-samples")
-    if args.method == "exact" or (args.method is None and not sampled):
+    exact = density.is_white(args) and not sampled
+    if args.method == "exact" and not exact:
+        raise ValueError(
+            "--method exact takes no --density or --centers, and draws no samples; leave them out"
+        )
+    if exact and args.method in (None, "exact"):
         cells, run = {"error": jw.bayes_error(args.lam, k, priors=args.priors)}, {"method": "exact"}
-    elif args.priors is not None:
-        raise ValueError("--priors needs the exact method; leave out the Monte Carlo options")
     else:
-        cells, run = estimate_fields(jw.estimate_error(args.lam, k, **options.sampling(args)))
+        estimate = jw.estimate_error(args.lam, k, **options.sampling(args), **density.setting(args))
+        cells, run = estimate_fields(estimate)
+        # Where every class has the same error there is nothing to add.
+        if estimate.class_error is not None and estimate.class_error.strides[-1]:
+            run |= {"class_error": estimate.class_error, "class_stderr": estimate.class_stderr}
     report(args, {"k": k.astype(int), "lam": args.lam, **cells}, run)

@@ -59,12 +59,8 @@ def count(text: str) -> int:
     return int(value)
 
 
-def add_seed(parser: Parser) -> None:
+def add_seed(parser: Any) -> None:
     parser.add_argument("--seed", type=count, default=0, help="default: 0")
-
-
-def add_priors(parser: Parser) -> None:
-    parser.add_argument("--priors", type=numbers, help="k class probabilities, such as 0.1,0.2,0.7")
 
 
 def add_sampling(parser: Parser, methods: tuple[str, ...] = METHODS) -> None:

@@ -20,7 +20,9 @@ def _text(name: str, value: Any) -> str:
     if isinstance(value, float):
         # An error near 1 keeps the digits that tell it from 1.
         return f"{value:.{3 if name.endswith('stderr') else 16 if 0.9999 < value < 1 else 10}g}"
-    return ", ".join(_text(name, v) for v in value) if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return ("; " if value and isinstance(value[0], list) else ", ").join(_text(name, v) for v in value)
+    return str(value)
 
 
 def columns(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import jaxwgks as jw
-from jaxwgks.cli import options
+from jaxwgks.cli import density, options
 from jaxwgks.cli.options import Args, number, numbers
 from jaxwgks.cli.output import columns, estimate_fields, report
 
@@ -25,7 +25,8 @@ def register(commands: Any) -> None:
     lams = parser.add_mutually_exclusive_group(required=True)
     lams.add_argument("--lam", type=numbers, help="edge lengths")
     lams.add_argument("--lam-grid", **span, help="evenly spaced edge lengths")
-    lams.add_argument("--error", type=numbers, help="for each k, the exact edge lengths of these errors")
+    lams.add_argument("--error", type=numbers, help="for each k, the edge lengths of these errors")
+    density.add_setting(parser)
     options.add_sampling(parser)
     parser.add_argument("--out", metavar="FILE", help="write the rows as CSV instead of printing them")
     parser.add_argument("--plot", metavar="FILE", help="plot edge length against error (.png, .pdf or .svg)")
@@ -53,17 +54,25 @@ def _sweep(args: Args) -> None:
         k = options.log_spaced(*_span("--k-grid", args.k_grid))
     if args.lam_grid:
         lam = np.linspace(*_span("--lam-grid", args.lam_grid))
-    k = checks.classes(k).reshape(-1, 1).astype(int)
-    if lam is None:
-        lam = jw.edge_length(args.error, k)
+    classes = checks.classes(k)
+    k = classes.reshape(-1, 1).astype(int)
+    # Priors and centres need a scalar k.
+    given, setting, white = k if classes.ndim else classes, density.setting(args), density.is_white(args)
+    if lam is None and white:
+        lam = jw.edge_length(args.error, given, priors=args.priors)
+    elif lam is None:
+        lam = jw.solve_edge_length(args.error, given, seed=args.seed, progress=not args.quiet, **setting).lam
+    lam = np.atleast_2d(lam)
 
-    estimate = jw.estimate_error(lam, k, **options.sampling(args))
+    estimate = jw.estimate_error(lam, given, **options.sampling(args), **setting)
     cells, run = estimate_fields(estimate)
-    cells = {"k": k, "lam": lam, **cells, "exact": jw.bayes_error(lam, k)}
+    cells = {"k": k, "lam": lam, **cells}
+    if white:
+        cells["exact"] = jw.bayes_error(lam, given, priors=args.priors)
     run["seed"] = args.seed
     if args.out:
         write_columns(args.out, columns({**cells, **run}))
     if args.plot:
-        jw.plots.plot_sweep(lam, k, estimate, args.plot)
+        jw.plots.plot_sweep(lam, k, estimate, args.plot, exact=white and args.priors is None)
     summary = {"cells": estimate.error.size, **run, "out": args.out, "plot": args.plot}
     report(args, cells, summary, rows=not args.out)

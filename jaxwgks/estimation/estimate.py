@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.results import AccuracyWarning, brief, frozen
 from jaxwgks.estimation.auto import choose_method
+from jaxwgks.estimation.density_samplers import density_method, density_sampler
 from jaxwgks.estimation.samplers import SAMPLERS
+from jaxwgks.estimation.setting import Centers, classes_for
 from jaxwgks.estimation.stopping import Goal, run_to_goal
 
 
@@ -26,6 +28,9 @@ class Estimate:
     n_samples: int
     method: str
     device: str
+    # Each class's own error, on a last axis of k. None for several k, or more than a million classes.
+    class_error: Any
+    class_stderr: Any
 
     def __repr__(self) -> str:
         return (
@@ -43,6 +48,9 @@ def estimate_error(
     rtol: float | None = None,
     max_samples: float | None = None,
     seed: seeds.Seed = 0,
+    density: Any = None,
+    centers: Centers = None,
+    priors: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Estimate:
     """Estimates the Bayes error of every cell of `lam` broadcast against `k`, from shared draws.
@@ -55,34 +63,51 @@ def estimate_error(
         max_samples: where a run with `rtol` gives up, with a warning. The default is about a minute's
             work for one CPU core, and at least 2**20.
         seed: a non-negative integer or a JAX key.
+        density: a `Density`, or a NumPyro or Distrax distribution; the white Gaussian by default.
+        centers: a (k, d) array that `lam` multiplies, "circle" or "grid"; the simplex by default.
+        priors: the k classes' probabilities. These and `centers` need a scalar `k`.
         progress: whether a long run shows a bar; by default only on a terminal.
 
     >>> estimate = estimate_error(12.690058, 10)
     >>> estimate.method, bool(abs(estimate.error / 1e-9 - 1) < 0.02)
     ('tilted', True)
     """
-    lam, k = checks.cells("lam", checks.edge_lengths(lam), checks.classes(k))
+    given = checks.classes(k)
+    lam, k = checks.cells("lam", checks.edge_lengths(lam), given)
     if not k.size:
         raise ValueError("the grid is empty; give at least one lam and one k")
     checks.choice("method", method, ["auto", *SAMPLERS])
     goal = Goal.checked(n_samples, rtol, max_samples)
     stream = seeds.stream(seeds.as_integer(seed), "estimate")
+    by_class = given.size == 1 and given.max() <= checks.MAX_PRIORS
 
-    if method == "auto":
-        method = choose_method(lam.ravel(), k.ravel(), goal)
-    outcome = run_to_goal(SAMPLERS[method](lam.ravel(), k.ravel()), goal, stream, method, progress)
+    white = density is None and centers is None and priors is None
+    if white:
+        method = choose_method(lam.ravel(), k.ravel(), goal) if method == "auto" else method
+        samplers, place = [SAMPLERS[method](lam.ravel(), k.ravel())], np.arange(k.size)
+    else:
+        settings = classes_for(given, density, centers, priors)
+        method = density_method(method, settings[-1])
+        samplers = [density_sampler(method, lam[k == c.k], c, by_class=bool(by_class)) for c in settings]
+        place = np.argsort(np.argsort(k.ravel(), kind="stable"))
+    outcome = run_to_goal(samplers, goal, stream, method, progress)
 
-    summary, missed = outcome.summary, ~outcome.converged
-    if missed.any():
-        first = missed.argmax()
-        remedy = "" if method == "tilted" else ", or use method tilted if errors are rare"
+    fields = (outcome.error, outcome.stderr, outcome.low, outcome.high, outcome.converged)
+    error, stderr, low, high, converged = (frozen(field[place].reshape(k.shape)) for field in fields)
+    if not converged.all():
+        first = converged.argmin()
+        remedy = ", or use method tilted if errors are rare" if white and method != "tilted" else " or rtol"
         warnings.warn(
-            f"{method} hit its cap of {summary.n:,} samples before rtol = {goal.rtol:g} in {missed.sum()} of "
-            f"{missed.size} cells, first at lam = {lam.flat[first]:g}, k = {checks.show(k.flat[first])} "
+            f"{method} hit its cap of {outcome.n:,} samples before rtol = {goal.rtol:g} in {(~converged).sum()} "
+            f"of {k.size} cells, first at lam = {lam.flat[first]:g}, k = {checks.show(k.flat[first])} "
             f"(see converged); raise max_samples{remedy}",
             AccuracyWarning,
             stacklevel=2,
         )
-    fields = (summary.mean, summary.stderr, outcome.low, outcome.high, outcome.converged)
-    error, stderr, low, high, converged = (frozen(field.reshape(k.shape)) for field in fields)
-    return Estimate(error, stderr, low, high, converged, summary.n, method, runtime.device_name())
+    classwise: Any = None, None
+    if by_class:
+        # A method that does not go class by class runs only where all the classes are alike.
+        each = outcome.classwise
+        values = (each.mean, each.stderr) if each else (outcome.error, outcome.stderr)
+        classwise = (np.broadcast_to(v.reshape(*k.shape, -1), (*k.shape, int(given.max()))) for v in values)
+    return Estimate(error, stderr, low, high, converged, outcome.n, method, runtime.device_name(), *classwise)

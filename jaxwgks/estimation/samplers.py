@@ -28,6 +28,7 @@ class Sampler:
 
     job: Job
     summarize: Callable[[Totals, int], Summary]
+    classwise: Callable[[Totals, int], Summary] | None = None  # with a last axis of classes
 
 
 def distinct(major: Floats, minor: Floats) -> tuple[Floats, Floats, Integers]:
@@ -51,7 +52,12 @@ def counting(step: Step, groups: Floats, edges: Floats, draw_cost: float = DRAW_
     groups, sizes = np.unique(groups, return_counts=True)
     starts = np.append(0, np.cumsum(sizes)).astype(np.int32)
     slots = size if groups.size > _MIN_PADDING else _MIN_PADDING
-    grid: Any = (np.int32(groups.size), _padded(groups, slots), _padded(starts, slots + 1), _padded(edges, size))
+    grid: Any = (
+        np.int32(groups.size),
+        _padded(groups, slots),
+        _padded(starts, slots + 1),
+        _padded(edges, size),
+    )
     group = np.repeat(np.arange(groups.size, dtype=np.int32), sizes)[place]
 
     def summarize(bins: Totals, n: int) -> Summary:

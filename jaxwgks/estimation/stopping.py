@@ -22,10 +22,15 @@ _LEAST_DEFAULT_CAP = 2**20
 
 @dataclass(frozen=True)
 class Outcome:
-    summary: Summary
+    """For the cells of all the samplers, one after another."""
+
+    n: int
+    error: Floats
+    stderr: Floats
     low: Floats
     high: Floats
     converged: NDArray[np.bool_]
+    classwise: Summary | None  # of the first sampler
 
 
 @dataclass(frozen=True)
@@ -54,28 +59,29 @@ class Goal:
 
 
 def run_to_goal(
-    sampler: Sampler, goal: Goal, stream: NDArray[np.uint32], label: str, progress: bool | None
+    samplers: list[Sampler], goal: Goal, stream: NDArray[np.uint32], label: str, progress: bool | None
 ) -> Outcome:
     """All cells take the same samples, until the last one's interval lies within rtol of its estimate.
 
     The rule looks at 2**12 samples, and after every doubling. A run all but surely stops at one of two
     neighbouring looks, so each look spends half of the 5% that an interval may miss.
     """
-    limit = goal.limit(sampler.job.cost)
-    run = Run(sampler.job, stream, limit)
-    look = limit if goal.rtol is None else min(FIRST_LOOK, limit)
-    with progress_bar(look, label, progress) as bar:
+    limit = goal.limit(sum(sampler.job.cost for sampler in samplers))
+    runs = [Run(sampler.job, stream, limit) for sampler in samplers]
+    n, alpha = (limit, 0.05) if goal.rtol is None else (min(FIRST_LOOK, limit), ALPHA_A_LOOK)
+    with progress_bar(n * len(runs), label, progress) as bar:
         while True:
-            run.extend(look, bar.update)
-            summary = sampler.summarize(run.totals, run.n)
-            if goal.rtol is None:
-                return Outcome(summary, *summary.interval(0.05), np.ones(summary.mean.shape, bool))
-            low, high = summary.interval(ALPHA_A_LOOK)
-            radius = np.maximum(high - summary.mean, summary.mean - low)
-            wanted = np.maximum(goal.rtol * summary.mean, np.finfo(float).tiny)
-            converged = radius <= wanted
-            if converged.all() or look == limit:
-                return Outcome(summary, low, high, converged)
-            look = min(2 * look, limit)
+            parts = []
+            for sampler, run in zip(samplers, runs, strict=True):
+                run.extend(n, bar.update)
+                summary = sampler.summarize(run.totals, n)
+                parts.append((summary.mean, summary.stderr, *summary.interval(alpha)))
+            error, stderr, low, high = map(np.concatenate, zip(*parts, strict=True))
+            radius = np.maximum(high - error, error - low)
+            wanted = radius if goal.rtol is None else np.maximum(goal.rtol * error, np.finfo(float).tiny)
+            if (radius <= wanted).all() or n == limit:
+                classwise = samplers[0].classwise and samplers[0].classwise(runs[0].totals, n)
+                return Outcome(n, error, stderr, low, high, radius <= wanted, classwise)
             doublings = np.ceil(2 * (np.log2(radius) - np.log2(wanted)).max())
-            bar.total = max(look, int(min(limit, run.n * 2.0 ** min(doublings, 64))))
+            bar.total = int(min(limit, n * 2.0 ** min(doublings, 64))) * len(runs)
+            n = min(2 * n, limit)

@@ -7,6 +7,7 @@ from jaxwgks.kernels.exact import bayes_error, edge_length, log_bayes_error
 from jaxwgks.kernels.extreme import extreme_error
 from jaxwgks.kernels.orthant import orthant_error, sample_orthant
 from jaxwgks.kernels.reduce import ErrorEstimate
+from jaxwgks.kernels.smoothed import smoothed_error
 from jaxwgks.kernels.tilted import tilted_error
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "log_bayes_error",
     "orthant_error",
     "sample_orthant",
+    "smoothed_error",
     "tilted_error",
 ]

@@ -33,6 +33,10 @@ def valid_cell(lam: Array, k: Array) -> Array:
     return (lam >= 0) & valid_classes(k)
 
 
+def valid_priors(priors: Array) -> Array:
+    return (priors > 0).all() & (jnp.abs(priors.sum() - 1) < 1e-4)
+
+
 def nan_unless(valid: Array, value: Array) -> Array:
     """NaN where not valid, as a product so that the gradient is NaN there too."""
     return value * jnp.where(valid, 1.0, jnp.nan).astype(value.dtype)

@@ -6,7 +6,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.kernels import quadrature
-from jaxwgks.kernels.domain import as_floats, chance_margins, nan_unless, valid_classes
+from jaxwgks.kernels.domain import as_floats, chance_margins, nan_unless, valid_classes, valid_priors
 from jaxwgks.kernels.normal import SQRT2
 
 
@@ -42,7 +42,7 @@ def _classes(k: Array, priors: Array | None) -> tuple[Array, Array, Array | None
     """Whether the classes are valid, the error by chance, and the priors without their rounding."""
     if priors is None:
         return valid_classes(k), (k - 1) / k, None
-    valid = (k == priors.size) & (priors > 0).all() & (jnp.abs(priors.sum() - 1) < 1e-4)
+    valid = (k == priors.size) & valid_priors(priors)
     priors = priors / priors.sum()
     return valid, priors.at[jnp.argmax(priors)].set(0).sum(), priors
 

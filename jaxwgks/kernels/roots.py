@@ -37,7 +37,13 @@ def newton(f: Function, start: Array, high: Array, tolerance: Array) -> Array:
             x = jnp.where((proposal >= low) & (proposal <= high), proposal, fallback)
             return x, low, high, jnp.abs(value), count + 1
 
-        state: tuple[Array, ...] = (start, jnp.zeros_like(start), high, jnp.full_like(start, jnp.inf), jnp.int32(0))
+        state: tuple[Array, ...] = (
+            start,
+            jnp.zeros_like(start),
+            high,
+            jnp.full_like(start, jnp.inf),
+            jnp.int32(0),
+        )
         return lax.while_loop(lambda s: (s[3] > tolerance) & (s[4] < 100), step, state)[0]
 
     return lax.custom_root(f, start, solve, lambda linear, y: y / linear(jnp.ones_like(y)))

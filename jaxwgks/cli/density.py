@@ -1,0 +1,86 @@
+"""The options that describe the classes: --density, --centers and --priors."""
+
+import ast
+import runpy
+from pathlib import Path
+from typing import Any
+
+import jaxwgks as jw
+from jaxwgks.cli.options import Args, Parser, numbers
+
+
+def add_density(parser: Parser) -> None:
+    parser.add_argument(
+        "--density",
+        help="gaussian, student_t, laplace, uniform or mixture, with parameters as in student_t:df=3,scale=2 "
+        "or 'uniform(0, 1)'; or FILE.py:NAME, which runs that file",
+    )
+
+
+def add_setting(parser: Parser) -> None:
+    add_density(parser)
+    parser.add_argument("--centers", help="circle, grid, or k points such as '[[0,0],[1,0],[0,2]]'")
+    parser.add_argument("--priors", type=numbers, help="k class probabilities, such as 0.1,0.2,0.7")
+
+
+def is_white(args: Args) -> bool:
+    """Whether the exact formulas apply."""
+    return args.density is None and args.centers is None
+
+
+def setting(args: Args) -> dict[str, Any]:
+    """The keywords that `add_setting` asked for."""
+    centers = args.centers
+    if centers is not None and not centers.isalpha():
+        centers = parse_call("--centers", centers, {})
+    return {"density": load_density(args.density), "centers": centers, "priors": args.priors}
+
+
+def load_density(text: str | None) -> Any:
+    if text is None:
+        return None
+    path, _, name = text.rpartition(":")
+    if text.endswith(".py"):
+        raise ValueError(f"--density needs the density's name in that file, as in {text}:my_density")
+    if not path.endswith(".py"):
+        return parse_call(
+            "--density", text, {name: getattr(jw.densities, name) for name in jw.densities.__all__}
+        )
+    if not Path(path).is_file():
+        raise ValueError(f"--density names the file {path}, which does not exist")
+    from jaxwgks.base import runtime
+
+    try:
+        with runtime.pinned():
+            names = runpy.run_path(path)
+    except Exception as error:
+        raise ValueError(
+            f"running {path} for --density failed with {type(error).__name__}: {error}"
+        ) from error
+    if name not in names:
+        raise ValueError(f"{path} defines no {name!r}; give the name of its Density")
+    return names[name]
+
+
+def parse_call(flag: str, text: str, makers: dict[str, Any]) -> Any:
+    """Evaluates literals, lists, and calls of the `makers`, and nothing else. `name:a=1` is `name(a=1)`."""
+
+    def value(node: ast.expr) -> Any:
+        if isinstance(node, ast.List | ast.Tuple):
+            return [value(item) for item in node.elts]
+        call = ast.Call(node, [], []) if isinstance(node, ast.Name) else node
+        if not isinstance(call, ast.Call):
+            try:
+                return ast.literal_eval(node)
+            except ValueError:
+                raise SyntaxError(f"{ast.unparse(node)} is not a plain value") from None
+        maker = makers.get(ast.unparse(call.func))
+        if maker is None:
+            raise SyntaxError(f"{ast.unparse(call.func)} is none of {', '.join(makers) or 'the choices'}")
+        return maker(*map(value, call.args), **{str(word.arg): value(word.value) for word in call.keywords})
+
+    name, colon, arguments = text.strip().partition(":")
+    try:
+        return value(ast.parse(f"{name}({arguments})" if colon else name, mode="eval").body)
+    except (SyntaxError, TypeError) as error:
+        raise ValueError(f"cannot read {flag} {text}: {error.args[0]}; see --help") from None

@@ -1,0 +1,113 @@
+"""The built-in densities. A parameter is a number, or one number for each feature, and may be traced."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxwgks.base import checks
+from jaxwgks.densities import draws
+from jaxwgks.densities.density import Density, as_density
+
+_LEAST_DF = 0.1  # heavier tails overflow float64
+
+
+def gaussian(
+    cov: ArrayLike | None = None, *, loc: ArrayLike | None = None, scale: ArrayLike = 1.0
+) -> Density:
+    """loc + scale·z, for normal z with covariance `cov`: a matrix, the variances, or the identity by default."""
+    scale = _parameter("scale", scale, least=0)
+    if cov is not None and np.ndim(cov) < 2:
+        cov, scale = None, scale * _parameter("cov", cov, least=0) ** 0.5
+    if cov is not None and not _is_traced(cov):
+        cov = checks.covariance("cov", cov)
+        if checks.rank(cov) < len(cov):
+            raise ValueError("cov must be positive definite; for data of lower rank, use transforms.Embed")
+    params = {"cov": cov, "loc": _location(loc), "scale": scale}
+    spherical = cov is None and params["loc"] is None and np.ndim(scale) == 0
+    return _density(draws.sample_gaussian, draws.log_gaussian, params, spherical)
+
+
+def student_t(df: float = 3.0, *, loc: ArrayLike | None = None, scale: ArrayLike = 1.0) -> Density:
+    """The multivariate t, whose coordinates share one χ² factor. `df` = 1 gives Cauchy tails."""
+    if np.ndim(df):
+        raise ValueError(f"df must be one number; got shape {np.shape(df)}")
+    params = {
+        "df": _parameter("df", df, _LEAST_DF),
+        "loc": _location(loc),
+        "scale": _parameter("scale", scale, 0),
+    }
+    spherical = params["loc"] is None and np.ndim(scale) == 0
+    return _density(draws.sample_student_t, draws.log_student_t, params, spherical)
+
+
+def laplace(scale: ArrayLike = 1.0, *, loc: ArrayLike | None = None) -> Density:
+    """Independent coordinates with density exp(-|x - loc|/scale)/(2·scale)."""
+    params = {"loc": _location(loc), "scale": _parameter("scale", scale, least=0)}
+    return _density(draws.sample_laplace, draws.log_laplace, params)
+
+
+def uniform(low: ArrayLike = -1.0, high: ArrayLike = 1.0) -> Density:
+    """The box from `low` to `high`."""
+    params = {"low": _parameter("low", low), "high": _parameter("high", high)}
+    density = _density(draws.sample_uniform, draws.log_uniform, params)
+    _parameter("high - low", params["high"] - params["low"], least=0)
+    return density
+
+
+def mixture(components: Sequence[Any], weights: ArrayLike | None = None) -> Density:
+    """Each sample comes from one of the normalised `components`, by `weights` that sum to 1 (default: equal)."""
+    if not isinstance(components, Sequence) or not components:
+        raise ValueError("mixture takes a list of densities, and then their weights")
+    parts = tuple(as_density(component) for component in components)
+    if not all(part.normalized for part in parts):
+        raise ValueError(
+            "a mixture's components must be normalised, or its weights mean nothing; include the constant in "
+            "log_prob and pass normalized=True"
+        )
+    if weights is None:
+        weights = np.full(len(parts), 1 / len(parts))
+    weights = jnp.asarray(weights) if _is_traced(weights) else checks.priors(weights, len(parts), "weights")
+    dim = _common_dim([part.dim for part in parts])
+    params = {"components": parts, "weights": weights}
+    spherical = all(part.spherical for part in parts)
+    return Density(
+        draws.sample_mixture, draws.log_mixture, params=params, dim=dim, spherical=spherical, normalized=True
+    )
+
+
+def _is_traced(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def _parameter(name: str, value: Any, least: float = -np.inf) -> Any:
+    if _is_traced(value):
+        return jnp.asarray(value)
+    value = checks.numbers(name, value)
+    if value.ndim > 1 or not value.size:
+        raise ValueError(f"{name} must be a number, or one for each feature; got shape {value.shape}")
+    rule = "finite" if least == -np.inf else f"finite and above {least:g}"
+    checks.require(name, value, (value > least) & (value < np.inf), rule)
+    return value
+
+
+def _location(loc: Any) -> Any:
+    if loc is None:
+        return None
+    loc = _parameter("loc", loc)
+    return loc if _is_traced(loc) or loc.ndim or loc != 0 else None
+
+
+def _common_dim(dims: Sequence[int | None]) -> int | None:
+    fixed = sorted({dim for dim in dims if dim is not None})
+    if len(fixed) > 1:
+        raise ValueError(f"the density's parts disagree on the number of features: {fixed}")
+    return fixed[0] if fixed else None
+
+
+def _density(sample: Any, log_prob: Any, params: dict[str, Any], spherical: bool = False) -> Density:
+    dim = _common_dim([len(value) for value in params.values() if np.ndim(value)])
+    return Density(sample, log_prob, params=params, dim=dim, spherical=spherical, normalized=True)

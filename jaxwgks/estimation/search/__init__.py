@@ -1,0 +1,1 @@
+"""The search for the edge length that gives any density a target error."""

@@ -1,0 +1,82 @@
+"""Narrows a bracket down to one λ, on samples that grow from pass to pass."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxwgks.estimation.search.curve import Curve
+from jaxwgks.estimation.search.scan import Bracket
+
+_GROWTH = 32  # in samples, from one pass to the next
+_PILOT_ERRORS = 1000  # errors that a pass must see to measure a slope
+
+
+class Root(NamedTuple):
+    lam: float
+    slope: float  # de/dλ there, which is negative
+    stderr: float  # of the error at lam
+
+
+def pilot_samples(curve: Curve, target: float) -> int:
+    return curve.samples(max(2**14, _PILOT_ERRORS / min(target, 1 - target)))
+
+
+def _passes(curve: Curve, target: float, final: int) -> Iterator[int]:
+    n = min(pilot_samples(curve, target), final)
+    while n < final / 2:
+        yield n
+        n = min(n * _GROWTH, final // 8 if n < final / (2 * _GROWTH) else final)
+    yield final
+
+
+def secant_slope(curve: Curve, target: float, lam: float) -> tuple[float, float]:
+    """de/d log λ from unsmoothed errors 2.5% to each side, and a bound on its standard error."""
+    n = 4 * pilot_samples(curve, target)
+    errors, _ = curve.measure("refine", lam * np.exp([-0.025, 0.025]), n := curve.samples(n))
+    change = errors[1] - errors[0]
+    return change / 0.05, math.sqrt(max(abs(change), 1 / n) / n) / 0.05
+
+
+def multisection(curve: Curve, target: float, bracket: Bracket, final: int) -> Root:
+    """Each pass measures several λ on shared samples, and keeps what its noise cannot rule out."""
+    low, high, points = bracket.low, bracket.high, 9
+    root = Root(bracket.guess, -curve.chance / bracket.high, curve.chance)
+    for n in _passes(curve, target, final):
+        for _ in range(4):
+            lams = np.linspace(low, high, points)
+            errors, stderrs = curve.measure("refine", lams, n)
+            first = int((errors <= target).argmax())
+            if first or (errors[0] <= target and low == 0):
+                break
+            # Noise has put the crossing just outside.
+            low, high = (max(0, 2 * low - high), high) if errors[0] <= target else (low, 2 * high - low)
+        else:
+            return root
+        first = max(first, 1)
+        step = slice(first - 1, first + 1)
+        lam = float(np.interp(-math.log(target), -np.log(errors[step] + 0.01 / n), lams[step]))
+        stderr = float(stderrs[step].max())
+        # The slope over the narrowest span that stands clear of the noise.
+        left = max([0, *np.flatnonzero(errors[:first] > target + 2 * stderr)])
+        right = first + min([points - 1 - first, *np.flatnonzero(errors[first:] < target - 2 * stderr)])
+        root = Root(
+            lam, min((errors[right] - errors[left]) / (lams[right] - lams[left]), -stderr / high), stderr
+        )
+        reach = min(4 * stderr / -root.slope, high - low)
+        low, high, points = max(0, lam - reach), lam + reach, 3 if stderr < target / 100 else 9
+    return root
+
+
+def newton(curve: Curve, target: float, bracket: Bracket, lam: float, final: int) -> Root:
+    """Newton steps on log e against log λ, with pathwise slopes, kept near the bracket."""
+    pilot, power = pilot_samples(curve, target), -1.0
+    for n in (min(pilot, final), *_passes(curve, target, final)):
+        (error,), (stderr,) = curve.measure("refine", [lam], n)
+        error = max(error, stderr)
+        if n <= pilot:
+            power = min(curve.pathwise_slope(lam, pilot)[0] / error, -stderr)
+        lam *= math.exp(np.clip(math.log(target / error) / power, -1, 1))
+        lam = float(np.clip(lam, 0.98 * bracket.low, 1.02 * bracket.high))
+    return Root(lam, power * target / lam, float(stderr))

@@ -1,0 +1,44 @@
+"""Where the classes sit at an edge length of 1."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+from numpy.typing import NDArray
+
+LAYOUTS = ("circle", "grid")
+
+
+def simplex_steps(k: int) -> NDArray[np.float64]:
+    j = np.arange(1.0, k)
+    return 1 / np.sqrt(2 * j * (j + 1))
+
+
+def vertices(c: Array, k: int, dtype: DTypeLike) -> Array:
+    """The regular simplex's vertices c, with a last axis of k - 1 coordinates.
+
+    Coordinate j (from 1) is h/√(2j(j + 1)), with h = 1 for c < j, -j for c = j, and 0 for c > j.
+    """
+    j, c = jnp.arange(1, k, dtype=dtype), c.astype(dtype)[..., None]
+    return jnp.where(c < j, 1, jnp.where(c == j, -j, 0)) * simplex_steps(k).astype(dtype)
+
+
+def layout(name: str, k: int, dim: int | None) -> NDArray[np.float64]:
+    """k centres around the origin in `dim` dimensions (2 by default), with nearest neighbours 1 apart."""
+    dim = dim or 2
+    if name not in LAYOUTS:
+        raise ValueError(f"centers must be an array of shape (k, d), 'circle' or 'grid'; got {name!r}")
+    if name == "circle":
+        if dim < 2:
+            raise ValueError("a circle of centres needs at least 2 features; use 'grid' for one")
+        angle = 2 * np.pi * np.arange(k) / k
+        points = np.stack([np.cos(angle), np.sin(angle)], axis=1) / (2 * math.sin(math.pi / k))
+        return np.pad(points, ((0, 0), (0, dim - 2)))
+    side = max(2, int(k ** (1 / dim)))
+    side += side**dim < k
+    points, rest = np.zeros((k, dim)), np.arange(k)
+    for axis in range(dim):
+        rest, points[:, axis] = np.divmod(rest, side)
+    return points - points.mean(0)
