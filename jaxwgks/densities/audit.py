@@ -98,7 +98,7 @@ def _check_balance(x: Floats, here: Floats, jump: Floats, log_prob: Callable[[Fl
     """
     rng = np.random.default_rng(0)
     n, dim = x.shape
-    axis = rng.integers(dim, size=n)
+    axis = rng.integers(dim, size=(n,))
     middle = np.median(x, axis=0)
     spread = np.median(np.abs(x - middle), axis=0) + np.finfo(float).tiny
 

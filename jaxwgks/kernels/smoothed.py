@@ -45,7 +45,8 @@ def smoothed_error(
     dim = foreign.dimension(density) if foreign.is_distribution(density) else density.dim
     lam = as_floats(lam)[0]
     centers = layout(centers, k, dim) if isinstance(centers, str) else centers
-    classes = Classes(density, *(v if v is None else jnp.asarray(v, lam.dtype) for v in (centers, priors)), k)
+    centers, priors = (None if v is None else jnp.asarray(v, lam.dtype) for v in (centers, priors))
+    classes = Classes(density, centers, priors, k)
     if k < 2 or lam.ndim:
         raise ValueError(f"smoothed_error needs k ≥ 2 and a scalar lam; got k = {k} and shape {lam.shape}")
     if classes.centers is not None and (classes.centers.ndim != 2 or len(classes.centers) != k):
@@ -103,7 +104,7 @@ def _unseen_score_jvp(primals: tuple[Any, Array], tangents: tuple[Any, Any]) -> 
     for i, tangent in enumerate(jax.tree.leaves(tangents[0])):
 
         def with_leaf(leaf: Array, i: int = i) -> Any:
-            return structure.unflatten([*leaves[:i], leaf, *leaves[i + 1 :]])
+            return jax.tree.unflatten(structure, [*leaves[:i], leaf, *leaves[i + 1 :]])
 
         if not isinstance(tangent, SymbolicZero) and not _moves_samples(with_leaf, leaves[i], x):
             score += jax.jvp(lambda leaf: log_density(with_leaf(leaf), x), (leaves[i],), (tangent,))[1]

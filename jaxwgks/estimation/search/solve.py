@@ -105,7 +105,8 @@ def solve_edge_length(
     rule = f"in ({floor:.6g}, {chance:.6g}], the reachable range when classes share a centre"
     checks.require("error", targets, (targets > floor * (1 + 1e-9)) | _at_chance(targets, chance), rule)
 
-    answers, history = {}, []
+    answers: dict[tuple[Any, Any], _Answer] = {}
+    history = []
     with progress_bar(None, "search", progress) as bar:
         for classes in settings:
             curve, scan = Curve(classes, method, seed, cap, bar.update), None
