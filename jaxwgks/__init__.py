@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from jaxwgks import kernels as kernels
     from jaxwgks import plots as plots
     from jaxwgks.base.results import AccuracyWarning as AccuracyWarning
+    from jaxwgks.data import transforms as transforms
+    from jaxwgks.data.make import make_wgks as make_wgks
+    from jaxwgks.data.problem import Problem as Problem
     from jaxwgks.densities.density import Density as Density
     from jaxwgks.estimation.estimate import Estimate as Estimate
     from jaxwgks.estimation.estimate import estimate_error as estimate_error
@@ -23,19 +26,27 @@ if TYPE_CHECKING:
     from jaxwgks.estimation.search.solve import solve_edge_length as solve_edge_length
     from jaxwgks.estimation.table import Table as Table
     from jaxwgks.estimation.table import load_table as load_table
+    from jaxwgks.recipes.replay import Replay as Replay
+    from jaxwgks.recipes.replay import replay as replay
+    from jaxwgks.recipes.simplex import generate as generate
 
-_MODULES = ("densities", "kernels", "plots")
+_MODULES = {"densities": "densities", "kernels": "kernels", "plots": "plots", "transforms": "data.transforms"}
 _HOMES = {
     "AccuracyWarning": "base.results",
     "Density": "densities.density",
     "Estimate": "estimation.estimate",
+    "Problem": "data.problem",
+    "Replay": "recipes.replay",
     "Solution": "estimation.search.solve",
     "Table": "estimation.table",
     "bayes_error": "estimation.exact",
     "build_table": "estimation.precompute",
     "edge_length": "estimation.exact",
     "estimate_error": "estimation.estimate",
+    "generate": "recipes.simplex",
     "load_table": "estimation.table",
+    "make_wgks": "data.make",
+    "replay": "recipes.replay",
     "solve_edge_length": "estimation.search.solve",
 }
 
@@ -44,7 +55,7 @@ __all__ = [*_HOMES, *_MODULES]
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return importlib.import_module(f"{__name__}.{name}")
+        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

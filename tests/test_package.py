@@ -15,7 +15,19 @@ SOURCES = sorted(path.relative_to(ROOT) for path in (ROOT / "jaxwgks").glob("*/*
 PAGES = [
     path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in path.read_text()
 ]
-LAYERS = ["kernels", "base", "densities", "io", "estimation", "data", "boundary", "plots", "studies", "cli"]
+LAYERS = [
+    "kernels",
+    "base",
+    "densities",
+    "io",
+    "estimation",
+    "data",
+    "boundary",
+    "recipes",
+    "plots",
+    "studies",
+    "cli",
+]
 
 
 def test_imports_point_downwards():

@@ -44,7 +44,7 @@ def gaussian_error_with_priors(lam, priors):
 
 def assert_agrees(value, stderr, truth):
     np.testing.assert_array_less(
-        np.abs(np.asarray(value) - truth), SIGMAS * np.asarray(stderr) + 1e-15 * truth
+        np.abs(np.asarray(value) - truth), SIGMAS * np.asarray(stderr) + 1e-15 * np.abs(truth)
     )
 
 

@@ -1,6 +1,7 @@
 """Turns users' arguments into clean NumPy values, or raises a ValueError that names the cause."""
 
 import math
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -24,12 +25,12 @@ def show(value: Any) -> str:
     return f"{value:.15g}"
 
 
-def numbers(name: str, value: Any) -> Floats:
+def numbers(name: str, value: Any, *, copy: bool = True) -> Floats:
     try:
         array = np.asarray(value)
         if array.dtype.kind not in "iufO" or value is None:
             raise TypeError
-        return array.astype(float)
+        return array.astype(float, copy=copy)
     except (TypeError, ValueError, OverflowError) as error:
         if "Tracer" in type(error).__name__:
             raise ValueError(f"{name} is traced; under jit, vmap or grad use jaxwgks.kernels") from None
@@ -53,6 +54,42 @@ def positive(name: str, value: Any) -> float:
     if not 0 < number < math.inf:
         raise ValueError(f"{name} must be positive and finite; got {show(number)}")
     return number
+
+
+def non_negative(name: str, value: Any) -> float:
+    number = scalar(name, value)
+    if not 0 <= number < math.inf:
+        raise ValueError(f"{name} must be finite and at least 0; got {show(number)}")
+    return number
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r:.60}")
+    return bool(value)
+
+
+def float_dtype(dtype: Any) -> np.dtype[Any]:
+    if not any(np.dtype(kind) == dtype for kind in (np.float64, np.float32)):
+        raise ValueError(f"dtype must be float64 or float32; got {dtype!r:.60}")
+    return np.dtype(dtype)
+
+
+def points(name: str, value: Any, width: int | None = None) -> Floats:
+    """Finite rows of features."""
+    x = numbers(name, value, copy=False)
+    if x.ndim != 2 or x.shape[1] != (width or x.shape[1] or 1):
+        raise ValueError(f"{name} must have shape (rows, {width or 'features'}); got {x.shape}")
+    if not (finite := np.isfinite(x).all(1)).all():
+        raise ValueError(f"{name} must be finite; row {finite.argmin()} is not")
+    return x
+
+
+def fits_memory(what: str, size: float, remedy: str = "ask for less") -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    if size > memory:
+        needs = f"{size / 1e9:,.1f} GB of memory, and this machine has {memory / 1e9:,.1f} GB"
+        raise ValueError(f"{what} would need {needs}; {remedy}")
 
 
 def count(name: str, value: Any, least: int = 1, most: int = MAX_SAMPLES) -> int:
@@ -96,7 +133,7 @@ def priors(values: ArrayLike | None, k: Floats | int, name: str = "priors") -> F
     total = math.fsum(values)
     if abs(total - 1) > 1e-6:
         raise ValueError(f"{name} must sum to 1; they sum to {total:.9g}, so divide them by that")
-    return values / total
+    return values if abs(total - 1) < 1e-15 else values / total  # so that a second pass changes nothing
 
 
 def covariance(name: str, value: ArrayLike) -> Floats:

@@ -32,6 +32,14 @@ def probe_samples(density: Density, n: int, dim: int) -> Floats:
         return np.asarray(_draw(density, seeds.stream(0, "audit"), n, dim))
 
 
+def fingerprint(density: Density, dim: int, points: Any = None) -> dict[str, Any]:
+    """A few points, its own samples by default, and the log-density at each less that at the first."""
+    points = probe_samples(density, 4, dim) if points is None else np.array(points)
+    with runtime.pinned(), np.errstate(invalid="ignore"):
+        values = np.asarray(_log_density(density, points.T))
+        return {"points": points.tolist(), "log_ratios": (values - values[0]).tolist()}
+
+
 def audit(density: Density, dim: int) -> None:
     """Raises a ValueError unless the density has the right shapes, no NaN, and functions that agree."""
     with runtime.pinned():

@@ -1,5 +1,8 @@
 """What is known of a built-in density beyond its two functions."""
 
+import numpy as np
+
+from jaxwgks.base.checks import Floats
 from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density
 
@@ -18,11 +21,49 @@ def family(density: Density) -> str | None:
     return None if name == "mixture" and not all(map(family, density.params["components"])) else name
 
 
+def spherical_family(density: Density) -> str | None:
+    """`gaussian` or `student_t`, if it is a spherical one of those."""
+    name = family(density)
+    return name if density.spherical and name != "mixture" else None
+
+
 def gaussian_factors(density: Density) -> Density | None:
     """For a white Gaussian times a random factor, something whose `sample` draws that factor."""
-    name, params = family(density) if density.spherical else None, density.params
+    name, params = spherical_family(density), density.params
     if name == "student_t":
         return Density(draws.sample_t_factor, abs, params={"df": params["df"], "scale": params["scale"]})
     if name == "gaussian":
         return Density(draws.sample_constant, abs, params={"scale": params["scale"]})
     return None
+
+
+def _check_moment(density: Density, moment: str, order: int) -> str:
+    name = family(density)
+    if name is None:
+        raise ValueError(
+            f"the {moment} of a custom density is unknown; match_covariance can fix one sample's"
+        )
+    if name == "student_t" and density.params["df"] <= order:
+        raise ValueError(f"a Student t has no {moment} unless df exceeds {order}")
+    return name
+
+
+def mean(density: Density, dim: int) -> Floats:
+    name, params = _check_moment(density, "mean", 1), density.params
+    if name == "mixture":
+        return params["weights"] @ np.array([mean(part, dim) for part in params["components"]])
+    middle = (params["low"] + params["high"]) / 2 if name == "uniform" else params["loc"]
+    return np.zeros(dim) + (0 if middle is None else middle)
+
+
+def covariance(density: Density, dim: int) -> Floats:
+    name, params = _check_moment(density, "covariance", 2), density.params
+    if name == "mixture":
+        parts = zip(params["weights"], params["components"], strict=True)
+        offsets = np.array([mean(part, dim) for part in params["components"]]) - mean(density, dim)
+        return offsets.T * params["weights"] @ offsets + sum(w * covariance(part, dim) for w, part in parts)
+    if name == "uniform":
+        return np.eye(dim) * (params["high"] - params["low"]) ** 2 / 12
+    scale = params["scale"] * np.ones(dim)
+    factor = params["df"] / (params["df"] - 2) if name == "student_t" else 2 if name == "laplace" else 1
+    return factor * np.outer(scale, scale) * (np.eye(dim) if params.get("cov") is None else params["cov"])

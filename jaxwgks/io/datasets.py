@@ -1,7 +1,6 @@
 """Writes labelled data in the format that a file's suffix names."""
 
 import itertools
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from jaxwgks.base import checks
 from jaxwgks.base.extras import import_extra
 from jaxwgks.io.atomic import PathLike, check_writable, replacing
 
@@ -35,13 +35,8 @@ def check_dataset_path(path: PathLike, n_rows: int, row_bytes: int) -> None:
             f"{n_rows:,} rows take {size / 1e9:,.1f} GB, and a .mat file holds {_MAT_BYTES / 1e9:.1f} GB; "
             + _STREAM
         )
-    if suffix in (".npz", ".mat") and hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if 2 * size > memory:  # the batches, and the arrays that they are joined into
-            raise ValueError(
-                f"{n_rows:,} rows need {2 * size / 1e9:,.1f} GB of memory as {suffix}, and this machine has "
-                f"{memory / 1e9:,.1f} GB; {_STREAM}"
-            )
+    if suffix in (".npz", ".mat"):  # the batches, and the arrays that they are joined into
+        checks.fits_memory(f"{n_rows:,} rows as {suffix}", 2 * size, _STREAM)
 
 
 def write_dataset(path: PathLike, batches: Iterable[Batch], *, class_names: Classes) -> None:

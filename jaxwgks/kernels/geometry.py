@@ -1,11 +1,9 @@
 """Where the classes sit at an edge length of 1."""
 
 import math
+from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import DTypeLike
 from numpy.typing import NDArray
 
 LAYOUTS = ("circle", "grid")
@@ -16,13 +14,14 @@ def simplex_steps(k: int) -> NDArray[np.float64]:
     return 1 / np.sqrt(2 * j * (j + 1))
 
 
-def vertices(c: Array, k: int, dtype: DTypeLike) -> Array:
-    """The regular simplex's vertices c, with a last axis of k - 1 coordinates.
+def vertices(c: Any, k: int, dtype: Any) -> Any:
+    """The regular simplex's vertices c, a NumPy or JAX array, with a last axis of k - 1 coordinates.
 
     Coordinate j (from 1) is h/√(2j(j + 1)), with h = 1 for c < j, -j for c = j, and 0 for c > j.
     """
-    j, c = jnp.arange(1, k, dtype=dtype), c.astype(dtype)[..., None]
-    return jnp.where(c < j, 1, jnp.where(c == j, -j, 0)) * simplex_steps(k).astype(dtype)
+    xp = c.__array_namespace__()
+    j, c = xp.arange(1, k, dtype=dtype), c.astype(dtype)[..., None]
+    return xp.where(c < j, 1, xp.where(c == j, -j, 0)) * simplex_steps(k).astype(dtype)
 
 
 def layout(name: str, k: int, dim: int | None) -> NDArray[np.float64]:

@@ -1,6 +1,7 @@
 """Figures. Each function returns a Matplotlib figure, and saves it when given a path."""
 
 from jaxwgks.plots.curves import plot_sweep, plot_table
+from jaxwgks.plots.scatter import plot_data
 from jaxwgks.plots.search import plot_search
 
-__all__ = ["plot_search", "plot_sweep", "plot_table"]
+__all__ = ["plot_data", "plot_search", "plot_sweep", "plot_table"]

@@ -145,7 +145,12 @@ def _solve(scan: Scan, target: float, tolerance: float, solver: str, optimizer: 
     for attempt in range(_CHECKS):
         (error,), (error_stderr,) = curve.measure("check", [lam], n)
         converged = abs(error - target) + 2 * error_stderr <= tolerance
-        if converged or trouble or attempt == _CHECKS - 1 or (2 * error_stderr > tolerance and n == curve.cap):
+        if (
+            converged
+            or trouble
+            or attempt == _CHECKS - 1
+            or (2 * error_stderr > tolerance and n == curve.cap)
+        ):
             break
         lam, spread = float(np.clip(lam + (target - error) / slope, lam / 1.1, lam * 1.1)), error_stderr
         n = curve.samples(n * max(2, 1.2 * (error_stderr / stderr) ** 2))

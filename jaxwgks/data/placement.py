@@ -1,0 +1,79 @@
+"""Fits a problem's transforms to its classes, and checks that the result can be undone."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.checks import Floats
+from jaxwgks.data.dice import Dice
+from jaxwgks.data.stack import Stack
+from jaxwgks.data.transforms import Transform
+from jaxwgks.densities.audit import probe_samples
+from jaxwgks.densities.families import covariance, mean
+from jaxwgks.estimation.setting import class_priors
+from jaxwgks.kernels.classes import Classes
+from jaxwgks.kernels.geometry import simplex_steps, vertices
+from jaxwgks.kernels.maps import Map, undo_all
+
+_PROBE_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Placement:
+    maps: tuple[Map, ...]
+    n_features: int
+    float32_blur: float  # how far rounding to float32 moves a point, in units of its class's spread
+
+
+def unit_centers(classes: Classes, labels: Any) -> Floats:
+    return vertices(labels, classes.k, float) if classes.centers is None else classes.centers[labels]
+
+
+def _mean(classes: Classes, lam: float) -> Floats:
+    priors = class_priors(classes)
+    if classes.centers is None:
+        center = simplex_steps(classes.k) * (np.cumsum(priors)[:-1] - np.arange(1, classes.k) * priors[1:])
+    else:
+        center = priors @ classes.centers
+    return mean(classes.density, classes.dim) + lam * center
+
+
+def _covariance(classes: Classes, lam: float) -> Floats:
+    within, priors = covariance(classes.density, classes.dim), class_priors(classes)
+    centers = lam * unit_centers(classes, np.arange(classes.k))
+    centers -= priors @ centers
+    return within + centers.T * priors @ centers
+
+
+def place(classes: Classes, lam: float, transforms: tuple[Transform, ...], seed: int) -> Placement:
+    noise = probe_samples(classes.density, _PROBE_ROWS, classes.dim)
+    spots = (np.arange(_PROBE_ROWS) + 0.5) / _PROBE_ROWS
+    labels = np.searchsorted(np.cumsum(class_priors(classes)), spots)
+    probe = noise + lam * unit_centers(classes, labels)
+    stack = Stack(probe, partial(_mean, classes, lam), partial(_covariance, classes, lam))
+    with np.errstate(all="ignore"):  # an overflow shows as blur
+        for position, transform in enumerate(transforms):
+            try:
+                transform.act(stack, Dice(seed, f"transform {position}"))
+            except ValueError as error:
+                raise ValueError(f"{type(transform).__name__}: {error}") from None
+        spread = np.ptp(np.quantile(noise, [0.25, 0.75], axis=0), axis=0)
+
+        def blur(dtype: type) -> float:
+            try:
+                rounded = stack.probe().astype(dtype).astype(float)
+            except np.linalg.LinAlgError:
+                return np.inf
+            moved = np.abs(undo_all(tuple(stack.maps), rounded) - probe) / (
+                spread + np.abs(noise - np.median(noise, 0))
+            )
+            return float(np.nan_to_num(np.quantile(moved.max(1), 0.9), nan=np.inf))
+
+        if blur(np.float64) > 1e-6:
+            raise ValueError(
+                "these transforms are too extreme for float64: rounding would blur the classes and change the "
+                "Bayes error; use a smaller scale, sigma, count or strength"
+            )
+        return Placement(tuple(stack.maps), stack.n_features, blur(np.float32))

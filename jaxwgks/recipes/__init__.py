@@ -1,0 +1,1 @@
+"""Data files with the recipes that make them again."""

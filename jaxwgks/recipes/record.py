@@ -1,0 +1,118 @@
+"""Writes a data set and, beside it, the recipe that says how it was made and how to know it again."""
+
+import hashlib
+import os
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxwgks import __version__
+from jaxwgks.base import runtime
+from jaxwgks.base.progress import progress_bar
+from jaxwgks.io import documents
+from jaxwgks.io.atomic import PathLike, check_writable, replacing
+from jaxwgks.io.datasets import Batch, Classes, check_dataset_path, write_dataset
+
+FORMAT, VERSION = "jaxwgks recipe", 1
+_PROBE_ROWS, _PROBE_COLUMNS = 5, 32
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set that `kind` and the plain values in `parameters` fix."""
+
+    kind: str
+    parameters: dict[str, Any]
+    description: str
+    n_rows: int
+    row_bytes: int
+    class_names: Classes
+    batches: Iterable[Batch]
+
+
+def _spaced(size: int, most: int) -> list[int]:
+    return sorted({i * (size - 1) // (most - 1) for i in range(most)})
+
+
+class Witness:
+    """Hashes the rows as they pass, and keeps a few values: features may differ in their last bits."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._rows, self._seen = _spaced(n_rows, _PROBE_ROWS), 0
+        self._columns: list[int] = []
+        self._values: list[list[float]] = []
+        self._features, self._labels = hashlib.sha256(), hashlib.sha256()
+
+    def see(self, batch: Batch) -> None:
+        x = batch["X"]
+        self._features.update(np.ascontiguousarray(x, x.dtype.newbyteorder("<")))
+        self._labels.update(np.ascontiguousarray(batch["y"], "<i8"))
+        self._columns = _spaced(x.shape[1], _PROBE_COLUMNS)
+        self._values += [
+            x[i - self._seen, self._columns].tolist() for i in self._rows if 0 <= i - self._seen < len(x)
+        ]
+        self._seen += len(x)
+
+    def evidence(self) -> dict[str, Any]:
+        return {
+            "features_sha256": self._features.hexdigest(),
+            "labels_sha256": self._labels.hexdigest(),
+            "probe_rows": self._rows,
+            "probe_columns": self._columns,
+            "probe_values": self._values,
+        }
+
+
+def recipe_path(path: PathLike) -> Path:
+    return Path(f"{os.fspath(path)}.recipe.json")
+
+
+def check_paths(path: PathLike, n_rows: int, row_bytes: int) -> None:
+    check_dataset_path(path, n_rows, row_bytes)
+    check_writable(recipe_path(path))
+
+
+def witnessed(
+    source: Source, then: Callable[[dict[str, Any]], Any], progress: bool | None
+) -> Iterator[Batch]:
+    """The source's batches. After the last one, `then` gets the evidence."""
+    witness = Witness(source.n_rows)
+    with progress_bar(source.n_rows, "data", progress, "rows") as bar:
+        for batch in source.batches:
+            witness.see(batch)
+            yield batch
+            bar.update(len(batch["y"]))
+    then(witness.evidence())
+
+
+def record(
+    source: Source, path: PathLike, progress: bool | None, approve: Callable[[dict[str, Any]], Any] = bool
+) -> Path:
+    """Writes both files, and returns the recipe's path. Neither changes unless `approve(evidence)` returns."""
+    check_paths(path, source.n_rows, source.row_bytes)
+    made = f"The data were made with jaxwgks {__version__}, whose replay command makes them again from the recipe."
+    fields = {
+        "description": f"{source.description} {made}",
+        "kind": source.kind,
+        "parameters": source.parameters,
+        "versions": {
+            "jaxwgks": __version__,
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("jax", "numpy", "scipy")},
+        },
+        "device": runtime.device_name(),
+    }
+    with replacing(recipe_path(path)) as file:
+
+        def finish(evidence: dict[str, Any]) -> None:
+            approve(evidence)
+            file.write(documents.dumps(FORMAT, VERSION, {**fields, "data": evidence}).encode())
+            file.flush()
+
+        write_dataset(path, witnessed(source, finish, progress), class_names=source.class_names)
+    return recipe_path(path)

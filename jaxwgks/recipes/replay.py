@@ -1,0 +1,67 @@
+"""Makes a recipe's data again, and says whether they are the same."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.io import documents
+from jaxwgks.io.atomic import PathLike
+from jaxwgks.recipes import simplex
+from jaxwgks.recipes.record import FORMAT, VERSION, record, witnessed
+
+_KINDS = {module.KIND: module.from_parameters for module in (simplex,)}
+_TOLERANCES = {"float64": 1e-9, "float32": 2.0**-22}  # a float32 may round the other way
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The outcome of a replay."""
+
+    reproduced: bool  # every label is the same, and the probe rows agree within the tolerance
+    identical: bool  # the features are also the same bit for bit
+    same_labels: bool
+    deviation: float  # the largest in the probe rows, relative to max(1, |x|)
+
+
+class _NotReproduced(Exception):
+    """Abandons the files being written."""
+
+
+def replay(
+    recipe: PathLike, out: PathLike | None = None, *, density: Any = None, progress: bool | None = None
+) -> Replay:
+    """Makes the data of a recipe file again. They go to `out`, in any format, only if they are reproduced.
+
+    A custom density is not stored in a recipe, so pass it again.
+    """
+    try:
+        fields = documents.loads(Path(recipe).expanduser().read_bytes(), FORMAT, VERSION)
+        if fields["kind"] not in _KINDS:
+            raise ValueError(f"this release knows no data of kind {fields['kind']!r}; upgrade jaxwgks")
+        source = _KINDS[fields["kind"]](fields["parameters"], density)
+    except ValueError as error:
+        raise ValueError(f"cannot replay {recipe}: {error}") from None
+    stored, outcomes = fields["data"], []
+
+    def compare(evidence: dict[str, Any]) -> None:
+        expected, found = np.array(stored["probe_values"]), np.array(evidence["probe_values"])
+        deviation = float((np.abs(found - expected) / np.maximum(1, np.abs(expected))).max())
+        same_labels, same_bits = (
+            evidence[key] == stored[key] for key in ("labels_sha256", "features_sha256")
+        )
+        close = deviation <= _TOLERANCES[source.parameters.get("dtype", "float64")]
+        outcomes.append(Replay(same_labels and close, same_labels and same_bits, same_labels, deviation))
+        if not outcomes[0].reproduced:
+            raise _NotReproduced
+
+    try:
+        if out is None:
+            for _ in witnessed(source, compare, progress):
+                pass
+        else:
+            record(source, out, progress, compare)
+    except _NotReproduced:
+        pass
+    return outcomes[0]
