@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from jaxwgks import kernels as kernels
     from jaxwgks import plots as plots
     from jaxwgks.base.results import AccuracyWarning as AccuracyWarning
+    from jaxwgks.boundary.generate import label_boundary as label_boundary
+    from jaxwgks.boundary.generate import make_boundary as make_boundary
+    from jaxwgks.boundary.generate import make_twin as make_twin
+    from jaxwgks.boundary.measure import Boundary as Boundary
+    from jaxwgks.boundary.measure import measure_boundary as measure_boundary
     from jaxwgks.data import transforms as transforms
     from jaxwgks.data.make import make_wgks as make_wgks
     from jaxwgks.data.problem import Problem as Problem
@@ -33,6 +38,7 @@ if TYPE_CHECKING:
 _MODULES = {"densities": "densities", "kernels": "kernels", "plots": "plots", "transforms": "data.transforms"}
 _HOMES = {
     "AccuracyWarning": "base.results",
+    "Boundary": "boundary.measure",
     "Density": "densities.density",
     "Estimate": "estimation.estimate",
     "Problem": "data.problem",
@@ -44,8 +50,12 @@ _HOMES = {
     "edge_length": "estimation.exact",
     "estimate_error": "estimation.estimate",
     "generate": "recipes.simplex",
+    "label_boundary": "boundary.generate",
     "load_table": "estimation.table",
+    "make_boundary": "boundary.generate",
+    "make_twin": "boundary.generate",
     "make_wgks": "data.make",
+    "measure_boundary": "boundary.measure",
     "replay": "recipes.replay",
     "solve_edge_length": "estimation.search.solve",
 }

@@ -1,0 +1,1 @@
+"""Class-boundary length: the share of minimum-spanning-tree edges that join different classes."""

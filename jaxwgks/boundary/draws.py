@@ -1,0 +1,34 @@
+"""Random values that a seed fixes for good.
+
+NumPy promises PCG64's raw output across versions, but not what `Generator` makes of it, so the maps are here.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base import seeds
+from jaxwgks.base.checks import Floats, Integers
+
+
+class Draws:
+    def __init__(self, seed: int, purpose: str) -> None:
+        high, low = seeds.stream(seed, purpose).tolist()
+        self._bits = np.random.PCG64(high << 32 | low)
+
+    def keys(self, shape: Any) -> Integers:
+        """Uniform on [0, 2**63), for putting things in a random order."""
+        return (self._bits.random_raw(shape) >> np.uint64(1)).view(np.int64)
+
+    def below(self, limit: int, size: int) -> Integers:
+        return self.keys(size) % limit
+
+    def one_below(self, limit: int) -> int:
+        return int(self._bits.random_raw()) % limit
+
+    def uniform(self, shape: Any) -> Floats:
+        """On [0, 1), with 53 bits."""
+        return (self.keys(shape) >> 10) * 2.0**-53
+
+    def permutation(self, size: int) -> Integers:
+        return np.argsort(self.keys(size), kind="stable")

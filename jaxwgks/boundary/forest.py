@@ -1,0 +1,184 @@
+"""The state of Borůvka's algorithm on points: components, and the known edges between them.
+
+Only a few edges a point are ever listed. What makes the tree exact is each point's `floor`: every edge from
+it to another component that is shorter than the floor is in the list. A component's shortest listed edge is
+therefore its shortest edge once it lies below the floors of all the component's points.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.progress import progress_bar
+from jaxwgks.boundary.neighbors import Index, squared_lengths
+
+Flags = NDArray[np.bool_]
+# Given the two ends of some edges, says which should lose a tie.
+Avoid = Callable[[Integers, Integers], Flags]
+
+_NEIGHBORS = 8
+_WIDER = 4
+_PAIRS_AT_ONCE = 2**17
+_SCOUT_EVERY = 64
+_RANK_BITS = 31
+
+
+class Forest:
+    """Distinct points (n, d), each at first its own component. `rank` numbers them for breaking ties."""
+
+    def __init__(self, points: Floats, rank: Integers, progress: bool | None) -> None:
+        n, d = points.shape
+        self.points, self.columns, self.rank = points, points.T.copy(), rank
+        self.index = Index(points)
+        self.component, self.count = np.arange(n, dtype=np.int32), n
+        self.floor = np.empty(n)
+        self.shortest = np.full(n, np.inf)  # listed, for each component
+        self.tied = False
+        self.edges: list[tuple[Any, Any, Floats]] = []
+        self._list_neighbors(progress)
+        # About how far a wider search of all the points sees.
+        self.horizon = self.floor * 1.5 * _WIDER ** (2 / d)
+
+    def _list_neighbors(self, progress: bool | None) -> None:
+        n, step = len(self.points), _PAIRS_AT_ONCE // _NEIGHBORS
+        with progress_bar(n, "spanning tree", progress, "rows") as bar:
+            for start in range(0, n, step):
+                rows = slice(start, start + step)
+                found, self.floor[rows] = self.index.nearest(self.points[rows], _NEIGHBORS)
+                own = np.arange(start, start + len(found))[:, None]
+                lengths = squared_lengths(self.columns, own, found)
+                # An edge under the floor of an earlier point was listed by that point.
+                new = (found > own) | ((found < own) & (lengths >= self.floor[found]))
+                first = np.broadcast_to(own, found.shape)[new]
+                self._add(first, found[new], lengths[new])
+                bar.update(len(found))
+
+    def _add(self, first: Integers, second: Integers, lengths: Floats) -> None:
+        self.edges.append((first.astype(np.int32), second.astype(np.int32), lengths))
+        for end in (first, second):
+            np.minimum.at(self.shortest, self.component[end], lengths)
+
+    def _bound(self, rows: Any) -> Floats:
+        return self.shortest[self.component[rows]]
+
+    def settle(self) -> Flags:
+        """Searches until a good share of the components know their shortest edge, and says which do."""
+        largest = np.bincount(self.component).argmax()
+        doubtful = np.flatnonzero(self.floor <= self._bound(slice(None)))
+        settled = np.ones(self.count, bool)
+        # The largest would be the dearest to settle, and need not be: the others come to it.
+        in_largest = self.component[doubtful] == largest
+        settled[largest] = not in_largest.any()
+        doubtful = doubtful[~in_largest]
+
+        near = doubtful[self._bound(doubtful) < self.horizon[doubtful]]
+        wider = self._search(self.index, None, near, _WIDER * _NEIGHBORS)
+        self.floor[near] = np.maximum(self.floor[near], wider)
+        doubtful = doubtful[self.floor[doubtful] <= self._bound(doubtful)]
+        waiting = np.unique(self.component[doubtful])
+        if 4 * (settled.sum() - len(waiting)) >= self.count:
+            settled[waiting] = False
+        else:
+            self._search_others(doubtful, waiting)
+        return settled
+
+    def _search_others(self, rows: Integers, waiting: Any) -> None:
+        """Settles the `waiting` components, whose doubtful points are `rows`, however isolated they are."""
+        number = np.full(self.count, -1)
+        number[waiting] = np.arange(len(waiting))
+        number = number[self.component]
+        floor = self._search_among(np.flatnonzero(number < 0), rows)
+        # Two components' numbers differ in some bit, so splitting by each bit sets every pair face to face.
+        for bit in range((len(waiting) - 1).bit_length()):
+            side = np.where(number < 0, -1, number >> bit & 1)
+            for own in (0, 1):
+                asking = side[rows] == own
+                found = self._search_among(np.flatnonzero(side == 1 - own), rows[asking])
+                floor[asking] = np.minimum(floor[asking], found)
+        self.floor[rows] = floor
+
+    def _search_among(self, targets: Integers, rows: Integers) -> Floats:
+        """The floors of `rows` towards `targets`, raised above their components' shortest edges."""
+        index = Index(self.points[targets])
+        # A few scouts shorten the bounds, which lets most of the other searches stop at once.
+        self._search(index, targets, rows[::_SCOUT_EVERY], 2)
+        floor = np.empty(len(rows))
+        todo, k = np.argsort(self._bound(rows), kind="stable"), 2
+        while len(todo):
+            floor[todo] = self._search(index, targets, rows[todo], k)
+            todo = todo[(floor[todo] <= self._bound(rows[todo])) & (floor[todo] < np.inf)]
+            k *= _WIDER
+        return floor
+
+    def _search(self, index: Index, targets: Integers | None, rows: Integers, k: int) -> Floats:
+        """Lists the edges to each row's k nearest targets that may be shortest, and returns the floors."""
+        floor = np.empty(len(rows))
+        step = max(1, _PAIRS_AT_ONCE // (_WIDER * k))
+        for start in range(0, len(rows), step):
+            own = rows[start : start + step]
+            found, below = index.nearest(self.points[own], k, self._bound(own).max())
+            place, slot = np.nonzero(found >= 0)
+            second = found[place, slot] if targets is None else targets[found[place, slot]]
+            foreign = self.component[own[place]] != self.component[second]
+            place, first, second = place[foreign], own[place[foreign]], second[foreign]
+            lengths = squared_lengths(self.columns, first, second)
+            np.minimum.at(self.shortest, self.component[first], lengths)
+            keep = lengths <= self._bound(first)
+            self._add(first[keep], second[keep], lengths[keep])
+            np.minimum.at(below, place[~keep], lengths[~keep])
+            floor[start : start + step] = below
+        return floor
+
+    def merge(self, settled: Flags, avoid: Avoid | None) -> Integers:
+        """Joins each settled component along its shortest edge, and returns those edges (m, 2) as ranks."""
+        wanted = np.where(settled, self.shortest, -1)[self.component]
+        picks = []
+        for first, second, lengths in self.edges:
+            for own, other in ((first, second), (second, first)):
+                best = np.flatnonzero(lengths == wanted.take(own))
+                picks.append((own[best], other[best]))
+        own, other = (np.concatenate(part) for part in zip(*picks, strict=True))
+        source, ends = self.component[own], (self.rank[own], self.rank[other])
+
+        # All components break ties by one order of the edges, or they could close a cycle.
+        code = np.minimum(*ends) << _RANK_BITS | np.maximum(*ends)
+        lowest = self._lowest(source, code)
+        if (code != lowest[source]).any():
+            self.tied = True
+            if avoid is not None:
+                code |= avoid(*ends).astype(np.int64) << 2 * _RANK_BITS
+                lowest = self._lowest(source, code)
+        won = code == lowest[source]
+        itself = np.arange(self.count, dtype=np.int32)
+        leader = itself.copy()
+        leader[source[won]] = self.component[other[won]]
+        leader = np.where((leader[leader] == itself) & (itself < leader), itself, leader)
+        joined = lowest[leader != itself]
+        self._relabel(roots(leader))
+        return np.column_stack([joined >> _RANK_BITS, joined]) & (2**_RANK_BITS - 1)
+
+    def _lowest(self, source: Any, code: Integers) -> Integers:
+        lowest = np.full(self.count, np.iinfo(np.int64).max)
+        np.minimum.at(lowest, source, code)
+        return lowest
+
+    def _relabel(self, root: Any) -> None:
+        number = np.cumsum(root == np.arange(self.count), dtype=np.int32) - 1
+        self.component, self.count = number[root][self.component], int(number[-1]) + 1
+        self.shortest = np.full(self.count, np.inf)
+        listed, self.edges = self.edges, []
+        while listed:
+            first, second, lengths = listed.pop()
+            live = np.flatnonzero(self.component.take(first) != self.component.take(second))
+            if len(live):
+                self._add(first[live], second[live], lengths[live])
+
+
+def roots(parent: Any) -> Any:
+    """Where following `parent` ends for each entry. A root is its own parent."""
+    while not np.array_equal(above := parent[parent], parent):
+        parent = above
+    return parent
