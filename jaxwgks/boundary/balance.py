@@ -1,9 +1,10 @@
 """Moves a labelling towards given class sizes, and keeps its number of cross edges.
 
-A round splits the tree into single-class blocks of a random coarseness and takes every other one. No two of
+A round splits the tree into blocks of a random coarseness and takes every other one. No two of
 those touch, so their changes of class add up independently. The changes are bundled so that each bundle adds
 as many cross edges as it removes, and a bundle is kept unless it takes the sizes further from the target.
 All the arithmetic is exact or correctly rounded, so a seed gives the same labels everywhere.
+Changing a constant or a draw, here or in the modules used, changes the labels of existing seeds.
 """
 
 from collections.abc import Callable
@@ -12,14 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.boundary.carving import carved
 from jaxwgks.boundary.draws import Draws
+from jaxwgks.boundary.forest import Flags
 from jaxwgks.boundary.labelings import RootedTree
+from jaxwgks.boundary.reachable import Reachable
 
 _PATIENCE = 60  # rounds without progress
 _PATIENCE_WHEN_LARGE = 16
 _LARGE = 50_000
 _PROGRESS = 1e-4  # of the rows
-_MAX_STARTS = 12
+_MAX_STARTS = 8
 _RESTART_ROWS = 20_000
 
 
@@ -41,17 +45,32 @@ def class_sizes(weights: Floats, n: int) -> Integers:
     return sizes
 
 
-def balanced(tree: RootedTree, start: Callable[[], Integers], target: Integers, draws: Draws) -> Integers:
-    """The labelling nearest to the `target` sizes that a search finds from one or more calls of `start`."""
-    results = []
-    # Small trees have dead ends, and are cheap to try again.
-    for _ in range(min(_MAX_STARTS, 1 + _RESTART_ROWS // tree.n)):
-        labels = _descend(tree, start(), target, draws)
-        miss = int(np.square(np.bincount(labels, minlength=len(target)) - target).sum())
-        results.append((miss, labels))
-        if miss == 0:
-            break
-    return min(results, key=lambda result: result[0])[1]
+class Balancer:
+    """Finds labellings of one tree with `cuts` cross edges and class sizes near the `target`."""
+
+    def __init__(self, tree: RootedTree, cuts: int, target: Integers) -> None:
+        self._tree, self._cuts, self._target = tree, cuts, target
+        reachable = Reachable(tree, cuts)
+        self._exact = reachable if len(target) == 2 and cuts and reachable.affordable else None
+
+    def balanced(self, start: Callable[[], Integers], draws: Draws) -> Integers:
+        """The best labelling found from one or more calls of `start`."""
+        tree, target = self._tree, self._target
+        results = []
+        # Small trees have dead ends, and are cheap to try again.
+        for attempt in range(min(_MAX_STARTS, 2 + _RESTART_ROWS // tree.n)):
+            labels = carved(tree, self._cuts, target, draws) if attempt else None
+            if labels is None and attempt * tree.n > _RESTART_ROWS:
+                break
+            labels = _descend(tree, start() if labels is None else labels, target, draws)
+            excess = np.bincount(labels, minlength=len(target)) - target
+            if not excess.any():
+                return labels
+            if self._exact:
+                size = self._exact.nearest(target[1])
+                return labels if abs(size - target[1]) == abs(excess[1]) else self._exact.sample(size, draws)
+            results.append((int(excess @ excess), labels))
+        return min(results, key=lambda result: result[0])[1]
 
 
 def _descend(tree: RootedTree, labels: Integers, target: Integers, draws: Draws) -> Integers:
@@ -65,12 +84,19 @@ def _descend(tree: RootedTree, labels: Integers, target: Integers, draws: Draws)
     excess = np.bincount(labels, minlength=k) - target
     record, idle = np.abs(excess).sum(), 0
     while excess.any() and idle < (_PATIENCE if tree.n < _LARGE else _PATIENCE_WHEN_LARGE):
-        coarseness = draws.one_below(2) * draws.one_below((tree.n // cuts).bit_length() + 3)
-        block_of, moves = _propose(tree, labels, excess, coarseness, draws)
+        # Where two classes nearly alternate, what can move is a stretch in which they do alternate.
+        alternating = k == 2 and 2 * cuts > tree.n and draws.one_below(3) > 0
+        fences = (labels != labels[tree.parent]) ^ alternating
+        coarseness = draws.one_below(2) * draws.one_below(
+            (tree.n // max(1, int(fences.sum()))).bit_length() + 3
+        )
+        block_of, moves = _propose(
+            tree, labels, excess, fences | (draws.below(1 << coarseness, tree.n) == 0), draws
+        )
         chosen = _accept(moves, _bundle(moves, excess, draws), excess, target)
-        by_block = labels.copy()
-        by_block[moves.block[chosen]] = moves.new[chosen]
-        labels = by_block[block_of]
+        shift = np.zeros(tree.n, np.int64)
+        shift[moves.block[chosen]] = (moves.new - moves.old)[chosen]
+        labels = (labels + shift[block_of]) % k
         excess = np.bincount(labels, minlength=k) - target
         miss = np.abs(excess).sum()
         record, idle = (
@@ -80,17 +106,17 @@ def _descend(tree: RootedTree, labels: Integers, target: Integers, draws: Draws)
 
 
 def _propose(
-    tree: RootedTree, labels: Integers, excess: Integers, coarseness: int, draws: Draws
+    tree: RootedTree, labels: Integers, excess: Integers, split: Flags, draws: Draws
 ) -> tuple[Integers, _Moves]:
     """Each node's block, named by its top node, and a change of class for every other block."""
     n, k = tree.n, len(excess)
-    split = (labels != labels[tree.parent]) | (draws.below(1 << coarseness, n) == 0)
     split[0] = False
     block_of, lower = tree.tops(split), np.flatnonzero(split)
     moving = tree.path_sums(lower, 1) % 2 == draws.one_below(2)
     # Each edge between blocks has one end that may move and one that stays.
-    upper = block_of[tree.parent[lower]]
-    mover, beside = np.where(moving[lower], lower, upper), labels[np.where(moving[lower], upper, lower)]
+    upper = tree.parent[lower]
+    end, beside = np.where(moving[lower], lower, upper), labels[np.where(moving[lower], upper, lower)]
+    mover = block_of[end]
     blocks = np.flatnonzero(moving & (block_of == np.arange(n)))
     old = labels[blocks]
     new = (old + 1 + draws.below(k - 1, len(blocks))) % k
@@ -102,12 +128,16 @@ def _propose(
         np.maximum.at(neighbor, mover, draws.below(2**20, len(mover)) * k + beside)
         wish = np.choose(draws.below(3, len(blocks)), [new, needy, neighbor[blocks] % k])
         new = np.where(wish == old, new, wish)
-    proposed = labels.copy()
-    proposed[blocks] = new
-    made, lost = (np.bincount(mover[beside == own[mover]], minlength=n) for own in (labels, proposed))
-    return block_of, _Moves(
-        blocks, old, new, np.bincount(block_of, minlength=n)[blocks], (made - lost)[blocks]
+    shift = np.zeros(n, np.int64)
+    shift[blocks] = new - old
+    made, lost = (
+        np.bincount(mover[beside == own], minlength=n)
+        for own in (labels[end], (labels[end] + shift[mover]) % k)
     )
+    # In a block of both classes the rows change places, and only the surplus counts.
+    rows = np.bincount(block_of, np.where(labels == labels[block_of], 1, -1), n)[blocks].astype(np.int64)
+    old, new = np.where(rows < 0, [new, old], [old, new])
+    return block_of, _Moves(blocks, old, new, np.abs(rows), (made - lost)[blocks])
 
 
 def _bundle(moves: _Moves, excess: Integers, draws: Draws) -> Integers:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.boundary.neighbors import Index, squared_lengths
+from jaxwgks.boundary.clusters import Clusters
+from jaxwgks.boundary.neighbors import Index, rounded, squared_lengths
 
 Flags = NDArray[np.bool_]
 # Given the two ends of some edges, says which should lose a tie.
@@ -23,6 +24,7 @@ _NEIGHBORS = 8
 _WIDER = 4
 _PAIRS_AT_ONCE = 2**17
 _SCOUT_EVERY = 64
+_MAX_CLUSTERS = 512
 _RANK_BITS = 31
 
 
@@ -81,12 +83,34 @@ class Forest:
         waiting = np.unique(self.component[doubtful])
         if 4 * (settled.sum() - len(waiting)) >= self.count:
             settled[waiting] = False
-        else:
-            self._search_others(doubtful, waiting)
+        elif len(rest := self._search_clusters(doubtful)):
+            self._search_others(rest)
         return settled
 
-    def _search_others(self, rows: Integers, waiting: Any) -> None:
-        """Settles the `waiting` components, whose doubtful points are `rows`, however isolated they are."""
+    def _search_clusters(self, rows: Integers) -> Integers:
+        """Settles the components that hold many of the doubtful `rows`, and returns the other rows."""
+        owner = self.component[rows]
+        large = np.bincount(owner) >= max(_NEIGHBORS, len(self.points) // _MAX_CLUSTERS)
+        if self.count > 4 * _MAX_CLUSTERS or not large.any():
+            return rows
+        clusters = Clusters(self.points, self.component.astype(np.int64))
+        for own in np.flatnonzero(large):
+            asking = rows[owner == own]
+            outward, inward = clusters.gaps(own, asking)
+            front = np.argpartition(inward, _NEIGHBORS)[:_NEIGHBORS]
+            scouts = asking[np.argsort(outward)[:_NEIGHBORS]]
+            self._search(Index(self.points[front]), front, scouts, _NEIGHBORS)
+            # Whatever lies beyond this is longer than the shortest edge, even after rounding.
+            beyond = rounded(self.shortest[[own]] * (1 + 1e-6) + np.finfo(float).tiny)
+            reach = np.sqrt(beyond) * (1 + 1e-6)
+            targets, near = np.flatnonzero(inward <= reach), asking[outward <= reach]
+            self.floor[asking] = beyond
+            self.floor[near] = np.minimum(beyond, self._search_among(targets, near))
+        return rows[~large[owner]]
+
+    def _search_others(self, rows: Integers) -> None:
+        """Settles the components whose doubtful points are `rows`, however many and isolated they are."""
+        waiting = np.unique(self.component[rows])
         number = np.full(self.count, -1)
         number[waiting] = np.arange(len(waiting))
         number = number[self.component]

@@ -13,7 +13,7 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.boundary.balance import balanced, class_sizes
+from jaxwgks.boundary.balance import Balancer, class_sizes
 from jaxwgks.boundary.draws import Draws
 from jaxwgks.boundary.inputs import as_classes, as_points, check_scale, scaled
 from jaxwgks.boundary.labelings import LABELINGS, RootedTree, label
@@ -177,15 +177,13 @@ def _label(X: Floats, request: _Request, count: int, seed: int, progress: bool |
             stacklevel=3,
         )
     tree = RootedTree(edges)
-    target = None if weights is None else class_sizes(weights, len(X))
+    balancer = None if weights is None else Balancer(tree, cuts, class_sizes(weights, len(X)))
     labels = np.empty((count, len(X)), np.int64)
     with progress_bar(count, "labelling", progress if count > 1 else False, "labellings") as bar:
         for i in range(count):
             draws = Draws(seed, f"boundary labels {i}")
             start = partial(label, tree, cuts, k, labeling, draws)
-            labels[i] = (start() if target is None else balanced(tree, start, target, draws))[
-                tree.node_of_row
-            ]
+            labels[i] = (balancer.balanced(start, draws) if balancer else start())[tree.node_of_row]
             bar.update()
     if weights is not None:
         _warn_if_off(labels, weights, cuts)

@@ -1,0 +1,224 @@
+"""`jaxwgks boundary generate`, `measure` and `twin`."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import jaxwgks as jw
+from jaxwgks.cli import options
+from jaxwgks.cli.options import Args, Parser, count, number, numbers
+from jaxwgks.cli.output import report
+
+_FORMATS = ".csv, .npz, .parquet, .arff or .mat"
+_MAX_TWINS = 10**5
+_NAMES_SHOWN = 12
+
+
+def register(commands: Any) -> None:
+    summary = "data with a chosen class-boundary length, and the boundary length of your files"
+    epilog = "example:\n  jaxwgks boundary measure data.csv"
+    group = commands.add_parser("boundary", help=summary, description=summary, epilog=epilog)
+    actions = group.add_subparsers(required=True, metavar="action")
+
+    parser = options.command(
+        actions,
+        "generate",
+        _generate,
+        "uniform points, labelled to a chosen boundary length",
+        "boundary generate --samples 1001 --features 10 --length 0.3 --out data.csv",
+    )
+    parser.add_argument("--samples", type=count, required=True, help="the number of rows")
+    parser.add_argument("--features", type=count, required=True, help="the number of features")
+    parser.add_argument("--length", type=number, required=True, help="the share of edges between classes")
+    parser.add_argument("--k", "--classes", type=count, default=2, help="the number of classes (default: 2)")
+    parser.add_argument("--weights", type=numbers, help="k class proportions, such as 0.3,0.7")
+    parser.add_argument(
+        "--labeling", choices=("uniform", "leaves-first"), default="uniform", help="default: uniform"
+    )
+    _add_scale(parser, "none")
+    _add_outputs(parser)
+
+    parser = options.command(
+        actions,
+        "measure",
+        _measure,
+        "the boundary length and N1 of a file, and the Bayes errors that they suggest",
+        "boundary measure data.csv --label species --drop id --scale minmax",
+    )
+    _add_input(parser)
+    _add_scale(parser, "none")
+    _add_plot(parser)
+
+    parser = options.command(
+        actions,
+        "twin",
+        _twin,
+        "uniform points with the shape, classes and boundary length of a file",
+        "boundary twin data.csv --out twin.csv --count 100",
+    )
+    _add_input(parser)
+    _add_scale(parser, "minmax")
+    parser.add_argument(
+        "--count", type=count, default=1, help="this many numbered files, from successive seeds"
+    )
+    _add_outputs(parser)
+
+
+def _add_input(parser: Parser) -> None:
+    parser.add_argument("file", help=_FORMATS)
+    parser.add_argument("--label", metavar="COLUMN", help="by name, or by number from 1 (default: the last)")
+    parser.add_argument(
+        "--drop", metavar="COLUMNS", action="append", default=[], help="leave out, such as id,7"
+    )
+    parser.add_argument("--drop-missing", action="store_true", help="leave out rows with missing values")
+    parser.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether a CSV names its columns"
+    )
+    parser.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+
+
+def _add_scale(parser: Parser, default: str) -> None:
+    choices = ("none", "minmax", "standard")
+    parser.add_argument(
+        "--scale", choices=choices, default=default, help=f"of each feature (default: {default})"
+    )
+
+
+def _add_plot(parser: Parser) -> None:
+    parser.add_argument("--plot", metavar="FILE", help="plot the tree of two features (.png, .pdf or .svg)")
+
+
+def _add_outputs(parser: Parser) -> None:
+    options.add_seed(parser)
+    parser.add_argument("--out", metavar="FILE", required=True, help=_FORMATS)
+    _add_plot(parser)
+
+
+def _scale(args: Args) -> str | None:
+    return None if args.scale == "none" else args.scale
+
+
+def _check(args: Args, paths: list[str], n_samples: int, n_features: int) -> None:
+    """Refuses outputs that cannot be made, before the long work."""
+    from jaxwgks.io.datasets import check_dataset_path
+    from jaxwgks.plots.tree import check_two_features
+
+    options.check_outputs(None, args.plot)
+    if args.plot:
+        check_two_features(n_features)
+    for path in paths:
+        check_dataset_path(path, n_samples, 8 * (n_features + 1))
+
+
+def _write(args: Args, path: str, arguments: dict[str, Any], names: list[str] | None = None) -> Any:
+    """Writes the data of `make_boundary(**arguments)`, and returns the class proportions reached."""
+    import numpy as np
+
+    from jaxwgks.io.datasets import write_dataset
+
+    X, y = jw.make_boundary(**arguments, progress=not args.quiet)
+    write_dataset(path, [{"X": X, "y": y}], class_names=names or arguments["n_classes"])
+    if args.plot:
+        jw.plots.plot_tree(X, np.array(names)[y] if names else y, args.plot)
+    return np.bincount(y, minlength=arguments["n_classes"]) / len(y)
+
+
+def _made(arguments: dict[str, Any]) -> dict[str, Any]:
+    edges = arguments["n_samples"] - 1
+    cuts = round(arguments["boundary_length"] * edges)
+    same = ("n_samples", "n_features", "n_classes", "labeling", "scale")
+    return {"boundary_length": cuts / edges, "cross_edges": cuts, **{name: arguments[name] for name in same}}
+
+
+def _refuse_gpu(args: Args) -> None:
+    if args.device == "gpu":
+        raise ValueError("the spanning tree is built on the CPU; leave out --device gpu")
+
+
+def _generate(args: Args) -> None:
+    _refuse_gpu(args)
+    _check(args, [args.out], args.samples, args.features)
+    arguments = {
+        "n_samples": args.samples,
+        "n_features": args.features,
+        "boundary_length": args.length,
+        "n_classes": args.k,
+        "weights": args.weights,
+        "labeling": args.labeling,
+        "scale": _scale(args),
+        "random_state": args.seed,
+    }
+    shares = _write(args, args.out, arguments)
+    _report(args, {**_made(arguments), "proportions": shares.tolist(), "seed": args.seed, "out": args.out})
+
+
+def _read(args: Args) -> tuple[Any, dict[str, Any]]:
+    """The file, and the fields that say what was taken from it."""
+    from jaxwgks.io.labelled import read_labelled
+
+    _refuse_gpu(args)
+    drop = [name for names in args.drop for name in names.split(",")]
+    data = read_labelled(
+        args.file,
+        label=args.label,
+        drop=drop,
+        drop_missing=args.drop_missing,
+        header=args.header,
+        decimal=args.decimal,
+    )
+    return data, {
+        name: getattr(data, name) for name in ("label", "classes", "features", "left_out", "dropped_rows")
+    }
+
+
+def _measure(args: Args) -> None:
+    data, used = _read(args)
+    _check(args, [], *data.X.shape)
+    result = jw.measure_boundary(data.X, data.y, scale=_scale(args), progress=not args.quiet)
+    if args.plot:
+        labels = [data.classes[code] for code in data.y]
+        jw.plots.plot_tree(data.X, labels, args.plot, scale=_scale(args), feature_names=data.features)
+    _report(args, {**dataclasses.asdict(result), **used})
+
+
+def _twin(args: Args) -> None:
+    import numpy as np
+
+    from jaxwgks.base import checks
+    from jaxwgks.boundary.generate import twin_arguments
+
+    twins = checks.count("--count", args.count, 1, _MAX_TWINS)
+    if twins > 1 and args.plot:
+        raise ValueError("--plot draws one twin; leave out --count or --plot")
+    out = Path(args.out)
+    numbered = (str(out.with_stem(f"{out.stem}-{i + 1:0{len(str(twins))}}")) for i in range(twins))
+    paths = [args.out] if twins == 1 else list(numbered)
+    if Path(args.file).expanduser().resolve() in {Path(path).expanduser().resolve() for path in paths}:
+        raise ValueError(f"a twin would replace {args.file}; give --out another name")
+    data, used = _read(args)
+    _check(args, paths, *data.X.shape)
+    arguments, _ = twin_arguments(data.X, data.y, scale=_scale(args), progress=not args.quiet)
+    names = None if data.classes == [*map(str, range(len(data.classes)))] else data.classes
+    shares = [
+        _write(args, path, {**arguments, "random_state": args.seed + i}, names)
+        for i, path in enumerate(paths)
+    ]
+    worst = max(shares, key=lambda share: np.abs(share - arguments["weights"]).max())
+    made = {**_made(arguments), "weights": arguments["weights"], "proportions": worst.tolist()}
+    _report(args, {**made, **used, "seed": args.seed, "out": paths})
+
+
+def _report(args: Args, fields: dict[str, Any]) -> None:
+    import jax
+
+    fields = {**fields, "plot": args.plot}
+    if not args.json:
+        fields["scale"] = args.scale
+        for name, value in fields.items():
+            if isinstance(value, list) and len(value) > _NAMES_SHOWN:
+                fields[name] = f"{', '.join(map(str, value[:3]))}, ..., {value[-1]} ({len(value):,} in all)"
+            elif isinstance(value, list) and not value:
+                fields[name] = None
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):  # where NumPy and SciPy did the work
+        report(args, {}, fields)

@@ -1,0 +1,68 @@
+"""The labelled minimum spanning tree of data with two features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.extras import import_extra
+from jaxwgks.io.atomic import PathLike
+from jaxwgks.plots.figure import colors, finish, new_figure
+
+_CLASSES_IN_LEGEND = 10
+_RASTER_FROM = 20_000
+
+
+def check_two_features(n_features: int) -> None:
+    if n_features != 2:
+        raise ValueError(f"a plot of the tree needs 2 features, not {n_features}; keep two, or make no plot")
+
+
+def plot_tree(
+    X: Any,
+    y: Any,
+    path: PathLike | None = None,
+    *,
+    scale: str | None = None,
+    feature_names: Sequence[str] | None = None,
+) -> Any:
+    """The points X (n, 2) coloured by their labels y, on the tree that `measure_boundary` counts."""
+    from jaxwgks.boundary.inputs import as_classes, as_points, scaled
+    from jaxwgks.boundary.measure import LabelledTree
+
+    points = scaled(as_points(X), scale)
+    n = len(points)
+    check_two_features(points.shape[1])
+    classes, codes = as_classes(y, n)
+    figure = new_figure(7.6, 6)
+    axes = figure.subplots()
+    tree = LabelledTree(points, codes)
+    segments = tree.sites.points[tree.edges]
+    size, raster = float(np.clip(6000 / n, 0.3, 28)), n >= _RASTER_FROM
+
+    lines = import_extra("matplotlib.collections", "plot").LineCollection
+    width = np.sqrt(size) / 5
+    handles = [
+        axes.add_collection(lines(segments[chosen], color=color, linewidth=line, zorder=1, rasterized=raster))
+        for chosen, color, line in ((~tree.crosses, "0.75", width), (tree.crosses, "black", 1.5 * width))
+    ]
+    entries = ["within a class", "between classes"]
+    palette = np.array(colors(len(classes)))
+    axes.scatter(*points.T, s=size, c=palette[codes], linewidths=0, zorder=2, rasterized=raster)
+    if len(classes) <= _CLASSES_IN_LEGEND:
+        handles += [axes.scatter([], [], s=28, color=color) for color in palette]
+        entries += [_literal(f"class {name}") for name in classes]
+    figure.legend(handles, entries, loc="outside right upper", frameon=False)
+
+    names = feature_names if feature_names is not None else getattr(X, "columns", ("x0", "x1"))
+    across, up = (_literal(f"{name} ({scale})" if scale else str(name)) for name in names)
+    cross = tree.cross_edges()
+    title = f"Boundary length {cross / (n - 1):.3g}: {cross:,} of {n - 1:,} edges"
+    axes.set(xlabel=across, ylabel=up, title=title)
+    axes.set_aspect("equal", "datalim")  # or the tree would not look minimal
+    return finish(figure, path)
+
+
+def _literal(text: str) -> str:
+    """Matplotlib reads what lies between dollar signs as a formula."""
+    return text.replace("$", r"\$")
