@@ -1,6 +1,5 @@
 """The tree and the measures, against Kruskal's algorithm on every pair of rows."""
 
-import itertools
 import math
 import tracemalloc
 
@@ -61,12 +60,14 @@ SHAPES = {
 def test_the_tree_is_minimal(shape, d, monkeypatch):
     monkeypatch.setattr(forest, "_PAIRS_AT_ONCE", 2**10)
     points = SHAPES[shape](np.random.default_rng(d), d)
-    for X, max_clusters in itertools.product((points, points + 1e9), (1, 512)):
-        monkeypatch.setattr(forest, "_MAX_CLUSTERS", max_clusters)  # each way of searching far away
-        edges, _ = spanning_tree(X)
-        graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(X),) * 2)
-        assert (len(edges), connected_components(graph)[0]) == (len(X) - 1, 1)
-        np.testing.assert_allclose(lengths(X, edges), lengths(X, kruskal(X)), rtol=1e-11)
+    for X in (points, points + 1e9):
+        shortest = lengths(X, kruskal(X))
+        for max_clusters in (1, 512):  # each way of searching far away
+            monkeypatch.setattr(forest, "_MAX_CLUSTERS", max_clusters)
+            edges, _ = spanning_tree(X)
+            graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(X),) * 2)
+            assert (len(edges), connected_components(graph)[0]) == (len(X) - 1, 1)
+            np.testing.assert_allclose(lengths(X, edges), shortest, rtol=1e-11)
 
 
 @pytest.mark.parametrize("n", [2, 3, 8, 9, 17, 33])

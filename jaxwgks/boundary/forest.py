@@ -94,7 +94,7 @@ class Forest:
         if self.count > 4 * _MAX_CLUSTERS or not large.any():
             return rows
         clusters = Clusters(self.points, self.component.astype(np.int64))
-        for own in np.flatnonzero(large):
+        for own in np.flatnonzero(large).tolist():
             asking = rows[owner == own]
             outward, inward = clusters.gaps(own, asking)
             front = np.argpartition(inward, _NEIGHBORS)[:_NEIGHBORS]
