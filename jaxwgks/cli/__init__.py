@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxwgks import __version__
-from jaxwgks.cli import errors, generate, info, sweep, table
+from jaxwgks.cli import boundary, errors, generate, info, sweep, table
 from jaxwgks.cli.options import Parser
 from jaxwgks.cli.output import tell
 
-_COMMANDS = (generate, errors, sweep, table, info)
+_COMMANDS = (generate, errors, sweep, table, boundary, info)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
