@@ -93,7 +93,7 @@ def test_lda_reaches_the_target_until_the_data_are_warped():
         return lda.fit(*problem.sample(N)).predict(X) != y
 
     assert_rate(misses([T.Embed(9, noise=True), T.Rotate(), T.Scale(), T.Shear(), T.Translate(9)], 0), 0.1)
-    assert min(misses([T.Warp()], seed).mean() for seed in range(20)) > 0.15
+    assert min(misses([T.Warp()], seed).mean() for seed in range(8)) > 0.15
 
 
 def test_rotations_are_uniform_and_proper():

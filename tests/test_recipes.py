@@ -25,9 +25,8 @@ def test_generate_then_replay_in_another_format(cli):
     flags = (
         "--label-noise 0.05 --features 4 --rotate --scale 0.3 --translate 5,uniform --centroid 1,2,3,4 --warp"
     )
-    made = cli.json(
-        f"generate --k 3 --error 0.2 --samples 500 --seed 7 {flags} --posteriors --clean-labels --out d.csv --plot d.png"
-    )
+    outputs = "--posteriors --clean-labels --out d.csv --plot d.png"
+    made = cli.json(f"generate --k 3 --error 0.2 --samples 500 --seed 7 {flags} {outputs}")
     stack = [
         T.Embed(4, noise=True),
         T.Rotate(),
@@ -118,3 +117,12 @@ def test_an_interrupted_run_leaves_both_files(cli, recipe, monkeypatch):
 def test_bad_flags(cli, flags, cause):
     cli.refuses(f"generate --k 3 --error 0.1 {flags}", cause)
     assert not os.listdir()
+
+
+def test_boundary_data_and_twins_replay(cli):
+    cli.json("boundary generate --samples 60 --features 3 --length 0.3 --weights 0.4,0.6 --out b.csv")
+    Path("real.csv").write_text(Path("b.csv").read_text().replace(",0\n", ",no\n").replace(",1\n", ",yes\n"))
+    cli.json("boundary twin real.csv --out twin.arff")
+    for name in ("b.csv", "twin.arff"):
+        assert cli.json(f"replay {name}.recipe.json --out again-{name}")["identical"]
+        assert Path(f"again-{name}").read_bytes() == Path(name).read_bytes()

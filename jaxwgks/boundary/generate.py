@@ -1,6 +1,5 @@
 """Data with a chosen boundary length, and twins of real data."""
 
-import os
 import warnings
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,11 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.dice import Dice
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.boundary.balance import Balancer, class_sizes
-from jaxwgks.boundary.draws import Draws
 from jaxwgks.boundary.inputs import as_classes, as_points, check_scale, scaled
 from jaxwgks.boundary.labelings import LABELINGS, RootedTree, label
 from jaxwgks.boundary.measure import measure_boundary
@@ -24,6 +23,7 @@ MAX_ROWS = 2**31 - 1
 _BYTES_A_ROW, _BYTES_A_CELL = 400, 48
 _WEIGHT_TOLERANCE = 0.01
 _CLASSES_SHOWN = 10
+_FEWER = "ask for fewer, as boundary-length data cannot stream"
 
 
 class _Request(NamedTuple):
@@ -59,9 +59,11 @@ def make_boundary(
     d = checks.count("n_features", n_features)
     request = _request(n, boundary_length, n_classes, weights, labeling)
     check_scale(scale)
-    _check_memory(n * (_BYTES_A_ROW + _BYTES_A_CELL * d), f"a tree on {n:,} rows of {d:,} features")
+    checks.fits_memory(
+        f"a tree on {n:,} rows of {d:,} features", n * (_BYTES_A_ROW + _BYTES_A_CELL * d), _FEWER
+    )
     seed = from_random_state(random_state)
-    X = scaled(Draws(seed, "boundary points").uniform((n, d)), scale)
+    X = scaled(Dice(seed, "boundary points").uniform((n, d)), scale)
     return X, _label(X, request, 1, seed, progress)[0]
 
 
@@ -86,7 +88,7 @@ def label_boundary(
     points = as_points(X)
     request = _request(len(points), boundary_length, n_classes, weights, labeling)
     count = checks.count("n_labelings", n_labelings)
-    _check_memory(8 * count * len(points), f"{count:,} labellings of {len(points):,} rows")
+    checks.fits_memory(f"{count:,} labellings of {len(points):,} rows", 8 * count * len(points), _FEWER)
     return _label(scaled(points, scale), request, count, from_random_state(random_state), progress)
 
 
@@ -157,14 +159,6 @@ def _request(
     return request
 
 
-def _check_memory(size: int, what: str) -> None:
-    if hasattr(os, "sysconf") and size > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
-        raise ValueError(
-            f"{what} would take about {size / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB; "
-            "ask for fewer, as boundary-length data cannot stream"
-        )
-
-
 def _label(X: Floats, request: _Request, count: int, seed: int, progress: bool | None) -> Integers:
     cuts, k, weights, labeling = request
     edges, unique = spanning_tree(X, progress)
@@ -181,9 +175,9 @@ def _label(X: Floats, request: _Request, count: int, seed: int, progress: bool |
     labels = np.empty((count, len(X)), np.int64)
     with progress_bar(count, "labelling", progress if count > 1 else False, "labellings") as bar:
         for i in range(count):
-            draws = Draws(seed, f"boundary labels {i}")
-            start = partial(label, tree, cuts, k, labeling, draws)
-            labels[i] = (balancer.balanced(start, draws) if balancer else start())[tree.node_of_row]
+            dice = Dice(seed, f"boundary labels {i}")
+            start = partial(label, tree, cuts, k, labeling, dice)
+            labels[i] = (balancer.balanced(start, dice) if balancer else start())[tree.node_of_row]
             bar.update()
     if weights is not None:
         _warn_if_off(labels, weights, cuts)

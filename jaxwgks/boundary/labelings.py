@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxwgks.base.checks import Integers
-from jaxwgks.boundary.draws import Draws
+from jaxwgks.base.dice import Dice
 from jaxwgks.boundary.forest import Flags, roots
 
 LABELINGS = ("uniform", "leaves-first")
@@ -58,9 +58,9 @@ class RootedTree:
         return roots(np.where(cut, np.arange(self.n), self.parent))
 
 
-def label(tree: RootedTree, cuts: int, k: int, labeling: str, draws: Draws) -> Integers:
+def label(tree: RootedTree, cuts: int, k: int, labeling: str, dice: Dice) -> Integers:
     """A class for each node, with exactly `cuts` cross edges. Every class occurs if there are enough cuts."""
-    keys = draws.keys(tree.n - 1)
+    keys = dice.keys(tree.n - 1)
     if labeling == "leaves-first" and cuts:
         layer = tree.layer[1:]
         last = np.partition(layer, cuts - 1)[cuts - 1]
@@ -68,17 +68,17 @@ def label(tree: RootedTree, cuts: int, k: int, labeling: str, draws: Draws) -> I
         keys[layer > last] = np.iinfo(np.int64).max
     cut = 1 + np.sort(np.argpartition(keys, cuts - 1)[:cuts])
     # A step of 1 to k - 1 classes across each cut makes every valid colouring of the pieces equally likely.
-    labels = (draws.one_below(k) + tree.path_sums(cut, 1 + draws.below(k - 1, cuts))) % k
-    return _with_every_class(tree, labels, np.append(0, cut), k, draws) if k > 2 else labels
+    labels = (dice.one_below(k) + tree.path_sums(cut, 1 + dice.below(k - 1, cuts))) % k
+    return _with_every_class(tree, labels, np.append(0, cut), k, dice) if k > 2 else labels
 
 
-def _with_every_class(tree: RootedTree, labels: Integers, pieces: Integers, k: int, draws: Draws) -> Integers:
+def _with_every_class(tree: RootedTree, labels: Integers, pieces: Integers, k: int, dice: Dice) -> Integers:
     """Gives each absent class a piece that another can spare, which changes no edge."""
     absent = np.flatnonzero(np.bincount(labels[pieces], minlength=k) == 0)
     if not len(absent):
         return labels
-    pieces = pieces[draws.permutation(len(pieces))]
+    pieces = pieces[dice.permutation(len(pieces))]
     spare = np.delete(pieces, np.unique(labels[pieces], return_index=True)[1])
     tops = tree.tops(labels != labels[tree.parent])
-    labels[spare[: len(absent)]] = absent[draws.permutation(len(absent))]
+    labels[spare[: len(absent)]] = absent[dice.permutation(len(absent))]
     return labels[tops]

@@ -101,24 +101,25 @@ def _scale(args: Args) -> str | None:
 
 def _check(args: Args, paths: list[str], n_samples: int, n_features: int) -> None:
     """Refuses outputs that cannot be made, before the long work."""
-    from jaxwgks.io.datasets import check_dataset_path
     from jaxwgks.plots.tree import check_two_features
+    from jaxwgks.recipes.record import check_paths
 
     options.check_outputs(None, args.plot)
     if args.plot:
         check_two_features(n_features)
     for path in paths:
-        check_dataset_path(path, n_samples, 8 * (n_features + 1))
+        check_paths(path, n_samples, 8 * (n_features + 1))
 
 
 def _write(args: Args, path: str, arguments: dict[str, Any], names: list[str] | None = None) -> Any:
-    """Writes the data of `make_boundary(**arguments)`, and returns the class proportions reached."""
+    """Writes `make_boundary(**arguments)` with its recipe, and returns the class proportions reached."""
     import numpy as np
 
-    from jaxwgks.io.datasets import write_dataset
+    from jaxwgks.recipes import boundary, record
 
-    X, y = jw.make_boundary(**arguments, progress=not args.quiet)
-    write_dataset(path, [{"X": X, "y": y}], class_names=names or arguments["n_classes"])
+    source = boundary.from_parameters({"arguments": arguments, "class_names": names}, progress=not args.quiet)
+    record.record(source, path, not args.quiet)
+    ((X, y),) = (batch.values() for batch in source.batches)
     if args.plot:
         jw.plots.plot_tree(X, np.array(names)[y] if names else y, args.plot)
     return np.bincount(y, minlength=arguments["n_classes"]) / len(y)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
-from jaxwgks.data.dice import Dice
+from jaxwgks.base.dice import Dice
 
 
 def _deviations(variances: Floats) -> Floats:
@@ -45,7 +45,7 @@ def recolored(mixing: Floats, cov: Floats, dice: Dice) -> Floats:
     if rank == n:
         return _nearest_frame(mixing / np.linalg.norm(mixing, axis=0)) @ target
     # The old subspace may be at right angles to the new one, so no way across is nearest.
-    return _nearest_frame(dice.normal(rank, n) @ basis) @ basis.T @ target
+    return _nearest_frame(dice.normal((rank, n)) @ basis) @ basis.T @ target
 
 
 def match_covariance(X: ArrayLike, cov: ArrayLike) -> Floats:

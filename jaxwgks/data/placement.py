@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.data.dice import Dice
+from jaxwgks.base.dice import Dice
 from jaxwgks.data.stack import Stack
 from jaxwgks.data.transforms import Transform
 from jaxwgks.densities.audit import probe_samples

@@ -5,46 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks import densities
 from jaxwgks.data.difficulty import Difficulty
 from jaxwgks.data.transforms import TRANSFORMS
-from jaxwgks.densities.audit import fingerprint
-from jaxwgks.densities.density import Density
-from jaxwgks.densities.families import family
+from jaxwgks.densities.schema import decode_density, encode_density, is_same_density
 
 FORMAT, VERSION = "jaxwgks problem", 1
 
 
-def _encode_density(density: Density) -> dict[str, Any]:
-    params = {
-        name: [_encode_density(part) for part in value]
-        if name == "components"
-        else np.asarray(value).tolist()
-        for name, value in density.params.items()
-    }
-    return {"family": family(density), **params}
-
-
-def _decode_density(fields: dict[str, Any]) -> Density:
-    params = dict(fields)
-    if "components" in params:
-        params["components"] = [_decode_density(part) for part in params["components"]]
-    return {name: getattr(densities, name) for name in densities.__all__}[params.pop("family")](**params)
-
-
 def encode(problem: Any) -> dict[str, Any]:
     classes = problem._classes
-    if family(classes.density):
-        density = _encode_density(classes.density)
-    else:
-        density = {"family": "custom", "fingerprint": fingerprint(classes.density, classes.dim)}
     return {
         "k": problem.k,
         "lam": problem.lam,
         "bayes_error": problem.bayes_error,
         "bayes_error_stderr": problem.bayes_error_stderr,
         "n_features": problem.n_features,
-        "density": density,
+        "density": encode_density(classes.density, classes.dim),
         "centers": np.asarray(classes.centers).tolist(),
         "priors": np.asarray(classes.priors).tolist(),
         "placement_priors": np.asarray(problem._placement_priors).tolist(),
@@ -68,7 +44,7 @@ def decode(kind: type, fields: dict[str, Any], density: Any) -> Any:
         fields["k"],
         lam=fields["lam"],
         priors=fields["placement_priors"],
-        density=_decode_density(stored) if density is None else density,
+        density=decode_density(stored) if density is None else density,
         centers=fields["centers"],
         label_noise=fields["label_noise"],
         transforms=[
@@ -76,10 +52,8 @@ def decode(kind: type, fields: dict[str, Any], density: Any) -> Any:
         ],
         seed=fields["seed"],
     ).with_priors(fields["priors"])
-    if density is not None:
-        again = fingerprint(problem.density, problem._classes.dim, stored["fingerprint"]["points"])
-        if not np.allclose(again["log_ratios"], stored["fingerprint"]["log_ratios"], rtol=1e-4, atol=1e-4):
-            raise ValueError("this is not the density that the problem was made with; pass that one")
+    if density is not None and not is_same_density(stored, problem.density, problem._classes.dim):
+        raise ValueError("this is not the density that the problem was made with; pass that one")
     problem._known = Difficulty(fields["lam"], fields["bayes_error"], fields["bayes_error_stderr"])
     return problem
 

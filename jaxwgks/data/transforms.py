@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base import checks
+from jaxwgks.base.dice import Dice
 from jaxwgks.data.covariance import match_covariance, recolored
-from jaxwgks.data.dice import Dice
 from jaxwgks.data.stack import Stack, check_dense
 from jaxwgks.kernels.maps import Waves
 
@@ -52,7 +52,7 @@ class Translate(Transform):
         self._keep(scale=checks.non_negative("scale", self.scale))
 
     def act(self, stack: Stack, dice: Dice) -> None:
-        length = dice.normal() if self.length == "normal" else dice.uniform()
+        length = dice.normal(1) if self.length == "normal" else dice.uniform(1)
         stack.shift(self.scale * length * dice.frame(1, stack.n_features)[0])
 
 
@@ -194,8 +194,8 @@ class Warp(Transform):
                 moves[layer + side, halves[side]] = 1
         spread = np.where(upper > lower, (upper - lower) / 2, 1)
         skew = self.strength * (dice.uniform(n) - 0.5)
-        frequency, phase = 1 + dice.uniform(_WARP_LAYERS, n), 2 * np.pi * dice.uniform(_WARP_LAYERS, n)
-        stack.bend(Waves(middle, spread, skew, partner, 0.7 * self.strength * moves, frequency, phase))
+        frequency, phase = 1 + dice.uniform(moves.shape), 2 * np.pi * dice.uniform(moves.shape)
+        stack.bend(Waves(middle, spread, skew, partner, 1.1 * self.strength * moves, frequency, phase))
 
 
 TRANSFORMS = {kind.__name__: kind for kind in Transform.__subclasses__()}

@@ -1,5 +1,6 @@
 """Makes a recipe's data again, and says whether they are the same."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,13 @@ import numpy as np
 
 from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.recipes import simplex
-from jaxwgks.recipes.record import FORMAT, VERSION, record, witnessed
+from jaxwgks.recipes import boundary, simplex
+from jaxwgks.recipes.record import FORMAT, VERSION, Source, record, witnessed
 
-_KINDS = {module.KIND: module.from_parameters for module in (simplex,)}
+_KINDS: dict[str, Callable[[dict[str, Any], Any], Source]] = {
+    simplex.KIND: simplex.from_parameters,
+    boundary.KIND: boundary.from_parameters,
+}
 _TOLERANCES = {"float64": 1e-9, "float32": 2.0**-22}  # a float32 may round the other way
 
 

@@ -1,4 +1,4 @@
-"""Random values that a seed fixes for good.
+"""Random values on the host that a seed fixes for good. Stored recipes replay through them.
 
 NumPy promises PCG64's raw output across versions, but not what `Generator` makes of it, so the maps are here.
 """
@@ -11,7 +11,7 @@ from jaxwgks.base import seeds
 from jaxwgks.base.checks import Floats, Integers
 
 
-class Draws:
+class Dice:
     def __init__(self, seed: int, purpose: str) -> None:
         high, low = seeds.stream(seed, purpose).tolist()
         self._bits = np.random.PCG64(high << 32 | low)
@@ -32,3 +32,13 @@ class Draws:
 
     def permutation(self, size: int) -> Integers:
         return np.argsort(self.keys(size), kind="stable")
+
+    def normal(self, shape: Any) -> Floats:
+        from scipy.special import ndtri
+
+        return ndtri(((self.keys(shape) >> 11) + 0.5) * 2.0**-52)
+
+    def frame(self, rows: int, columns: int) -> Floats:
+        """Uniformly random orthonormal rows. A raw QR factor is not uniform until its signs are fixed."""
+        q, r = np.linalg.qr(self.normal((columns, rows)))
+        return (q * np.sign(np.diag(r))).T
