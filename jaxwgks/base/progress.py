@@ -6,12 +6,15 @@ from typing import Any
 _DELAY = 2.0
 
 
-def progress_bar(total: int | None, description: str, show: bool | None, unit: str = "samples") -> Any:
+def progress_bar(
+    total: int | None, description: str, show: bool | None, unit: str = "samples", done: int = 0
+) -> Any:
     """A tqdm bar. With `show` None it appears only on a terminal; in a log it updates rarely."""
     from tqdm import tqdm
 
     return tqdm(
         total=total,
+        initial=done,
         desc=description,
         unit=f" {unit}",
         unit_scale=True,

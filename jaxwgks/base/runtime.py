@@ -31,15 +31,28 @@ def pinned() -> Iterator[None]:
         yield
 
 
+def _chosen() -> Any:
+    """What `jax.default_device` set: a device, a platform's name or None."""
+    return getattr(jax.config, "jax_default_device", None)
+
+
 def device() -> Any:
-    """JAX's default device, which `jax.default_device` sets."""
-    chosen = getattr(jax.config, "jax_default_device", None)
+    """Where this process runs whatever is not shared out."""
+    chosen = _chosen()
     return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
 
 
-def device_name() -> str:
-    chosen = device()
-    return "cpu" if chosen.platform == "cpu" else f"{chosen.platform} ({chosen.device_kind})"
+def devices() -> list[Any]:
+    """Those that share a Monte Carlo run: all of the platform's, on every host, unless the caller named one."""
+    chosen = _chosen()
+    return jax.devices(chosen) if chosen is None or isinstance(chosen, str) else [chosen]
+
+
+def device_name(*, shared: bool = False) -> str:
+    """Of `device`, or with `shared` of `devices`."""
+    chosen, count = device(), len(devices()) if shared else 1
+    name = "cpu" if chosen.platform == "cpu" else f"{chosen.platform} ({chosen.device_kind})"
+    return name if count == 1 else f"{count} × {name}"
 
 
 def on_cpu() -> bool:
@@ -55,14 +68,14 @@ def power_of_two(n: float) -> int:
     return 1 << max(0, int(np.ceil(n)) - 1).bit_length()
 
 
-def pipeline(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def pipeline(work: Callable[[T], R], items: Iterable[T], *, serial: bool = False) -> Iterator[R]:
     """`work` on each item under `pinned`, in order, with a few items in flight.
 
     XLA runs loops and scatters on one CPU core, so threads are what fills the others. On an accelerator
-    the second thread hides the transfers.
+    the second thread hides the transfers. Work that spans devices must be `serial`, to start in one order on all.
     """
     chosen = device()
-    threads = min(cores(), _MAX_THREADS) if on_cpu() else 2
+    threads = 1 if serial else min(cores(), _MAX_THREADS) if on_cpu() else 2
 
     def run(item: T) -> R:
         with pinned(), jax.default_device(chosen):

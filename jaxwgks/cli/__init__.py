@@ -4,10 +4,9 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from jaxwgks import __version__
-from jaxwgks.cli import boundary, errors, generate, info, sweep, table
+from jaxwgks.cli import boundary, errors, generate, info, startup, sweep, table
 from jaxwgks.cli.options import Parser
 from jaxwgks.cli.output import tell
 
@@ -33,7 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     from jaxwgks.base.results import AccuracyWarning
 
     try:
-        with warnings.catch_warnings(), jax.default_device(_device(args.device)):
+        if argv is None:  # a program that calls this function keeps its own JAX settings
+            startup.keep_compilations()
+        startup.join_hosts(args)
+        with warnings.catch_warnings(), jax.default_device(_platform(args.device)):
             warnings.simplefilter("always", AccuracyWarning)
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             args.run(args)
@@ -49,11 +51,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _device(kind: str) -> Any:
+def _platform(kind: str) -> str:
     import jax
 
     try:
-        return jax.local_devices(backend=None if kind == "auto" else kind)[0]
+        return jax.local_devices(backend=None if kind == "auto" else kind)[0].platform
     except RuntimeError as error:
         raise ValueError(
             f'JAX sees no {kind.upper()} device ({error}); for a GPU run pip install ".[cuda12]" or '

@@ -3,7 +3,7 @@
 from typing import Any
 
 import jaxwgks as jw
-from jaxwgks.cli import density, options
+from jaxwgks.cli import density, options, startup
 from jaxwgks.cli.options import Args, numbers
 from jaxwgks.cli.output import estimate_fields, report
 
@@ -36,6 +36,7 @@ def register(commands: Any) -> None:
     search.add_argument("--max-samples", type=options.count, help="the most samples in one pass")
     search.add_argument("--plot", metavar="FILE", help="plot the search (.png, .pdf or .svg)")
     options.add_seed(search)
+    startup.add_hosts(parser)
 
     parser = options.command(
         commands,
@@ -49,6 +50,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--lam", type=numbers, required=True, help="the edge length, or several")
     density.add_setting(parser)
     options.add_sampling(parser, ("exact", *options.METHODS))
+    startup.add_hosts(parser)
 
 
 def _lambda(args: Args) -> None:
@@ -72,6 +74,8 @@ def _lambda(args: Args) -> None:
 
 
 def _search(args: Args, k: Any) -> None:
+    from jaxwgks.base import hosts
+
     options.check_outputs(None, args.plot)
     solution = jw.solve_edge_length(
         args.error,
@@ -84,16 +88,20 @@ def _search(args: Args, k: Any) -> None:
         progress=not args.quiet,
         **density.setting(args),
     )
-    if args.plot:
+    if args.plot and hosts.is_leader():
         jw.plots.plot_search(solution, args.plot)
     names = ("target", "lam", "lam_stderr", "error", "error_stderr", "converged", "other_crossings")
     cells = {"k": k.astype(int), **{name: getattr(solution, name) for name in names}}
-    report(args, cells, {"solver": solution.solver, "method": solution.method, "plot": args.plot})
+    report(
+        args,
+        cells,
+        {"solver": solution.solver, "method": solution.method, "device": solution.device, "plot": args.plot},
+    )
 
 
 def _error(args: Args) -> None:
     k = options.grid(args.k, args.lam)
-    sampled = any(value is not None for value in (args.samples, args.rtol, args.max_samples))
+    sampled = any(value is not None for value in (args.samples, args.rtol, args.max_samples, args.checkpoint))
     exact = density.is_white(args) and not sampled
     if args.method == "exact" and not exact:
         raise ValueError(

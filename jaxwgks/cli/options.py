@@ -63,6 +63,10 @@ def add_seed(parser: Any) -> None:
     parser.add_argument("--seed", type=count, default=0, help="default: 0")
 
 
+def add_checkpoint(parser: Parser) -> None:
+    parser.add_argument("--checkpoint", metavar="FILE", help="save the run here, and continue it from here")
+
+
 def add_sampling(parser: Parser, methods: tuple[str, ...] = METHODS) -> None:
     parser.add_argument("--method", choices=methods)
     size = parser.add_mutually_exclusive_group()
@@ -72,6 +76,7 @@ def add_sampling(parser: Parser, methods: tuple[str, ...] = METHODS) -> None:
     )
     parser.add_argument("--max-samples", type=count, help="where --rtol gives up")
     add_seed(parser)
+    add_checkpoint(parser)
 
 
 def sampling(args: Args) -> dict[str, Any]:
@@ -82,6 +87,7 @@ def sampling(args: Args) -> dict[str, Any]:
         "rtol": args.rtol,
         "max_samples": args.max_samples,
         "seed": args.seed,
+        "checkpoint": args.checkpoint,
         "progress": not args.quiet,
     }
 
@@ -109,15 +115,20 @@ def log_spaced(low: float, high: float, points: int) -> Any:
     return np.append(np.arange(low, low + dense), np.rint(np.geomspace(low + dense, high, points - dense)))
 
 
-def check_outputs(out: str | None, plot: str | None) -> None:
+def check_outputs(out: str | None, plot: str | None, checkpoint: str | None = None) -> None:
     """Refuses a path that cannot be written before any long work."""
+    from jaxwgks.base import hosts
     from jaxwgks.io.atomic import check_writable
 
-    if out is not None:
-        check_writable(out)
-    if plot is not None:
-        from jaxwgks.plots.figure import check_plot_path
+    def check() -> None:
+        paths = [path for path in (out, plot, checkpoint) if path is not None]
+        if len({Path(path).expanduser().resolve() for path in paths}) < len(paths):
+            raise ValueError(f"two outputs name the same file, in {' and '.join(paths)}; give each its own")
+        for path in paths:
+            check_writable(path)
+        if plot is not None:
+            from jaxwgks.plots.figure import check_plot_path
 
-        check_plot_path(plot)
-        if out is not None and Path(out).resolve() == Path(plot).resolve():
-            raise ValueError(f"--out and --plot both name {out}; give them different files")
+            check_plot_path(plot)
+
+    hosts.on_leader(check)

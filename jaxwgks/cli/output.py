@@ -38,7 +38,7 @@ def report(args: Args, cells: Mapping[str, Any], run: Mapping[str, Any], *, rows
 
     from jaxwgks.base import runtime
 
-    run = {**run, "device": runtime.device_name()}
+    run = {**run, "device": run.get("device") or runtime.device_name()}
     if args.json:
         print_json({**dict(zip(cells, np.broadcast_arrays(*cells.values()), strict=True)), **run})
         return
@@ -61,4 +61,4 @@ def report(args: Args, cells: Mapping[str, Any], run: Mapping[str, Any], *, rows
 def estimate_fields(estimate: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """An `Estimate` as the two arguments of `report`."""
     cells = {name: getattr(estimate, name) for name in ("error", "stderr", "low", "high", "converged")}
-    return cells, {"n_samples": estimate.n_samples, "method": estimate.method}
+    return cells, {"n_samples": estimate.n_samples, "method": estimate.method, "device": estimate.device}

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import jaxwgks as jw
-from jaxwgks.cli import density, options
+from jaxwgks.cli import density, options, startup
 from jaxwgks.cli.options import Args, number, numbers
 from jaxwgks.cli.output import columns, estimate_fields, report
 
@@ -28,6 +28,7 @@ def register(commands: Any) -> None:
     lams.add_argument("--error", type=numbers, help="for each k, the edge lengths of these errors")
     density.add_setting(parser)
     options.add_sampling(parser)
+    startup.add_hosts(parser)
     parser.add_argument("--out", metavar="FILE", help="write the rows as CSV instead of printing them")
     parser.add_argument("--plot", metavar="FILE", help="plot edge length against error (.png, .pdf or .svg)")
 
@@ -44,10 +45,10 @@ def _span(flag: str, span: list[float]) -> tuple[float, float, int]:
 def _sweep(args: Args) -> None:
     import numpy as np
 
-    from jaxwgks.base import checks
+    from jaxwgks.base import checks, hosts
     from jaxwgks.io.columns import write_columns
 
-    options.check_outputs(args.out, args.plot)
+    options.check_outputs(args.out, args.plot, args.checkpoint)
     k, lam = args.k, args.lam
     if args.k_grid:
         checks.classes(args.k_grid[:2])
@@ -70,9 +71,11 @@ def _sweep(args: Args) -> None:
     if white:
         cells["exact"] = jw.bayes_error(lam, given, priors=args.priors)
     run["seed"] = args.seed
-    if args.out:
-        write_columns(args.out, columns({**cells, **run}))
-    if args.plot:
+    if args.out and hosts.is_leader():
+        write_columns(
+            args.out, columns({**cells, **{name: run[name] for name in ("n_samples", "method", "seed")}})
+        )
+    if args.plot and hosts.is_leader():
         jw.plots.plot_sweep(lam, k, estimate, args.plot, exact=white and args.priors is None)
     summary = {"cells": estimate.error.size, **run, "out": args.out, "plot": args.plot}
     report(args, cells, summary, rows=not args.out)

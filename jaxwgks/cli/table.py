@@ -3,7 +3,7 @@
 from typing import Any
 
 import jaxwgks as jw
-from jaxwgks.cli import options
+from jaxwgks.cli import options, startup
 from jaxwgks.cli.options import Args, count
 from jaxwgks.cli.output import report
 
@@ -25,6 +25,8 @@ def register(commands: Any) -> None:
     size.add_argument("--stderr", type=options.number, help="the shifts' standard error (default: 0.002)")
     size.add_argument("--samples", type=count, help="the number of samples")
     options.add_seed(parser)
+    options.add_checkpoint(parser)
+    startup.add_hosts(parser)
     parser.add_argument("--out", metavar="FILE", default="erfcinv-table.csv", help="default: %(default)s")
     parser.add_argument("--plot", metavar="FILE", help="plot edge length against k (.png, .pdf or .svg)")
 
@@ -46,17 +48,21 @@ def _rows(args: Args) -> Any:
 
 
 def _table(args: Args) -> None:
+    from jaxwgks.base import hosts
     from jaxwgks.estimation.table import COLUMNS
 
-    options.check_outputs(args.out, args.plot)
+    options.check_outputs(args.out, args.plot, args.checkpoint)
     table = jw.build_table(
         _rows(args),
         method=args.method,
         n_samples=args.samples,
         shift_stderr=args.stderr,
         seed=args.seed,
+        checkpoint=args.checkpoint,
         progress=not args.quiet,
     )
+    if not hosts.is_leader():
+        return
     table.save(args.out)
     if args.plot:
         jw.plots.plot_table(table, args.plot)
@@ -66,6 +72,7 @@ def _table(args: Args) -> None:
         "max_shift_stderr": table.shift_stderr.max(),
         "n_samples": table.n_samples,
         "method": table.method,
+        "device": table.device,
         "out": args.out,
         "plot": args.plot,
     }

@@ -59,7 +59,12 @@ def _curve_job(step: Step, lam: Floats, classes: Classes, values: int) -> Job:
     )
     totals = jax.ShapeDtypeStruct((slots, 2, values), np.float64)
     return Job(
-        step, grid, totals, draw + score * lam.size, max(1, classes.dim // 2, classes.k // 8), draw + score
+        step,
+        grid,
+        totals,
+        draw + score * lam.size,
+        max(1, classes.dim // 2, classes.k // 8),
+        draw + score * max(1, slots / 32),
     )
 
 

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.results import AccuracyWarning, brief, frozen
 from jaxwgks.estimation.auto import choose_method
+from jaxwgks.estimation.checkpoint import Checkpoint
 from jaxwgks.estimation.density_samplers import density_method, density_sampler
 from jaxwgks.estimation.samplers import SAMPLERS
 from jaxwgks.estimation.setting import Centers, classes_for
 from jaxwgks.estimation.stopping import Goal, run_to_goal
+from jaxwgks.io.atomic import PathLike
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,6 +53,7 @@ def estimate_error(
     density: Any = None,
     centers: Centers = None,
     priors: ArrayLike | None = None,
+    checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> Estimate:
     """Estimates the Bayes error of every cell of `lam` broadcast against `k`, from shared draws.
@@ -66,6 +69,8 @@ def estimate_error(
         density: a `Density`, or a NumPyro or Distrax distribution; the white Gaussian by default.
         centers: a (k, d) array that `lam` multiplies, "circle" or "grid"; the simplex by default.
         priors: the k classes' probabilities. These and `centers` need a scalar `k`.
+        checkpoint: a file in which the run saves itself every few seconds. The same call continues from
+            it, and one that asks for more samples or a tighter `rtol` extends it.
         progress: whether a long run shows a bar; by default only on a terminal.
 
     >>> estimate = estimate_error(12.690058, 10)
@@ -78,19 +83,25 @@ def estimate_error(
         raise ValueError("the grid is empty; give at least one lam and one k")
     checks.choice("method", method, ["auto", *SAMPLERS])
     goal = Goal.checked(n_samples, rtol, max_samples)
-    stream = seeds.stream(seeds.as_integer(seed), "estimate")
+    seed = seeds.as_integer(seed)
     by_class = given.size == 1 and given.max() <= checks.MAX_PRIORS
 
     white = density is None and centers is None and priors is None
+    settings = [] if white else classes_for(given, density, centers, priors)
+    saved = None
+    if checkpoint is not None:
+        saved = Checkpoint(checkpoint, "estimate", seed, method, k, lam, None if white else settings[-1])
+        method = saved.method
     if white:
         method = choose_method(lam.ravel(), k.ravel(), goal) if method == "auto" else method
         samplers, place = [SAMPLERS[method](lam.ravel(), k.ravel())], np.arange(k.size)
     else:
-        settings = classes_for(given, density, centers, priors)
         method = density_method(method, settings[-1])
         samplers = [density_sampler(method, lam[k == c.k], c, by_class=bool(by_class)) for c in settings]
         place = np.argsort(np.argsort(k.ravel(), kind="stable"))
-    outcome = run_to_goal(samplers, goal, stream, method, progress)
+    if saved:
+        saved.method = method
+    outcome = run_to_goal(samplers, goal, seeds.stream(seed, "estimate"), saved, method, progress)
 
     fields = (outcome.error, outcome.stderr, outcome.low, outcome.high, outcome.converged)
     error, stderr, low, high, converged = (frozen(field[place].reshape(k.shape)) for field in fields)
@@ -110,4 +121,6 @@ def estimate_error(
         each = outcome.classwise
         values = (each.mean, each.stderr) if each else (outcome.error, outcome.stderr)
         classwise = (np.broadcast_to(v.reshape(*k.shape, -1), (*k.shape, int(given.max()))) for v in values)
-    return Estimate(error, stderr, low, high, converged, outcome.n, method, runtime.device_name(), *classwise)
+    return Estimate(
+        error, stderr, low, high, converged, outcome.n, method, runtime.device_name(shared=True), *classwise
+    )

@@ -1,7 +1,7 @@
 """Estimates with confidence intervals that hold at every sample size, also at the ends of [0, 1]."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,14 @@ class Proportion:
 
     count: Floats
     n: int
+
+    @property
+    def sums(self) -> Floats:
+        return self.count[None]
+
+    def plus(self, sums: Floats, n: int) -> "Proportion":
+        """With the `sums` of n more samples."""
+        return Proportion(self.count + sums[0], self.n + n)
 
     @property
     def mean(self) -> Floats:
@@ -44,6 +52,13 @@ class BoundedMean:
     n: int
     scale: Any = 1.0
     offset: Any = 0.0
+
+    @property
+    def sums(self) -> Floats:
+        return np.stack([self.total, self.squares])
+
+    def plus(self, sums: Floats, n: int) -> "BoundedMean":
+        return replace(self, total=self.total + sums[0], squares=self.squares + sums[1], n=self.n + n)
 
     @property
     def mean(self) -> Floats:

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.estimation.engine import Run
+from jaxwgks.estimation.checkpoint import Checkpoint
 from jaxwgks.estimation.exact import edge_length
 from jaxwgks.estimation.samplers import SAMPLERS
 from jaxwgks.estimation.table import Table, slope_for
+from jaxwgks.estimation.tally import Tally
+from jaxwgks.io.atomic import PathLike
 from jaxwgks.kernels.normal import SQRT2, max_median
 
 MAX_ROWS = checks.MAX_CELLS // 3
@@ -31,6 +33,7 @@ def build_table(
     n_samples: float | None = None,
     shift_stderr: float | None = None,
     seed: seeds.Seed = 0,
+    checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> Table:
     """The table of the erfcinv law, with one row for each distinct value in `k`.
@@ -39,7 +42,7 @@ def build_table(
         method: `exact`, a method of `estimate_error`, or `auto`, which is `extreme`.
         n_samples: the number of samples, which all rows share. Give this or `shift_stderr`.
         shift_stderr: the standard error that no shift should exceed; 0.002 by default.
-        seed, progress: as in `estimate_error`.
+        seed, checkpoint, progress: as in `estimate_error`.
 
     >>> build_table(range(2, 101), method="exact")
     Table(99 rows, k=2..100, method='exact')
@@ -49,22 +52,27 @@ def build_table(
     checks.choice("method", method, ["auto", "exact", *SAMPLERS])
     seed = seeds.as_integer(seed)
     if method == "exact":
-        if n_samples is not None or shift_stderr is not None:
-            raise ValueError("method exact draws no samples; leave out n_samples and shift_stderr")
+        if n_samples is not None or shift_stderr is not None or checkpoint is not None:
+            raise ValueError(
+                "method exact draws no samples; leave out n_samples, shift_stderr and checkpoint"
+            )
         with progress_bar(k.size, method, progress, "rows") as bar:
             shift = _exact_shifts(k, bar.update)
         return _table(k, shift, np.zeros(k.size), method, None, None)
 
-    method = "extreme" if method == "auto" else method
     n = _sample_count(n_samples, shift_stderr)
     # The median of the best rival is within 0.06 of the shift, so three grid points around it bracket that.
     middle = np.rint(runtime.in_slices(_rough_shift, 2**12, k) / _SPACING).clip(1) * _SPACING
     lam = middle + _SPACING * np.array([[-1], [0], [1]])
-    sampler = SAMPLERS[method](lam.ravel(), np.tile(k, 3))
-    run = Run(sampler.job, seeds.stream(seed, "table"), n)
-    with progress_bar(n, method, progress) as bar:
-        run.extend(n, bar.update)
-    summary = sampler.summarize(run.totals, n)
+    saved = None if checkpoint is None else Checkpoint(checkpoint, "table", seed, method, k, middle, None)
+    method = saved.method if saved else method
+    method = "extreme" if method == "auto" else method
+    if saved:
+        saved.method = method
+    tally = Tally([SAMPLERS[method](lam.ravel(), np.tile(k, 3))], seeds.stream(seed, "table"), n, saved)
+    with progress_bar(n, method, progress, done=tally.n_samples[0]) as bar:
+        tally.extend(n, bar.update)
+    summary = tally.summaries(0)["cells"]
     step, stderr = _crossing(summary.mean.reshape(3, -1), summary.stderr.reshape(3, -1))
     # With two classes the shift is 0 by symmetry.
     shift, stderr = (np.where(k == 2, 0, value) for value in (middle + _SPACING * step, _SPACING * stderr))
@@ -124,5 +132,13 @@ def _table(k: Floats, shift: Floats, stderr: Floats, method: str, n: int | None,
     slope = slope_for(k, shift)
     slope_stderr = np.abs(slope) * stderr / np.where(k == 2, 1, shift)
     return Table(
-        k.astype(np.int64), slope, shift, slope_stderr, stderr, method, n, seed, runtime.device_name()
+        k.astype(np.int64),
+        slope,
+        shift,
+        slope_stderr,
+        stderr,
+        method,
+        n,
+        seed,
+        runtime.device_name(shared=n is not None),
     )

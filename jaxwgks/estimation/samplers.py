@@ -67,7 +67,16 @@ def counting(step: Step, groups: Floats, edges: Floats, draw_cost: float = DRAW_
 
     totals = jax.ShapeDtypeStruct((size + slots,), np.int32)
     cost = draw_cost + GROUP_COST * groups.size
-    return Sampler(Job(step, sweep.Thresholds(*grid), totals, cost, longest=draw_cost), summarize)
+    return Sampler(
+        Job(
+            step,
+            sweep.Thresholds(*grid),
+            totals,
+            cost,
+            longest=draw_cost + GROUP_COST * slots * (slots > _MIN_PADDING),
+        ),
+        summarize,
+    )
 
 
 @dataclass(frozen=True)
@@ -132,7 +141,9 @@ def _tilted(lam: Floats, k: Floats) -> Sampler:
         )
 
     cost = DRAW_COST + WEIGHT_COST * batching.used * batching.width
-    return Sampler(batching.job(sweep.tilted_step, tilts, cost, DRAW_COST), summarize)
+    return Sampler(
+        batching.job(sweep.tilted_step, tilts, cost, DRAW_COST + WEIGHT_COST * place.size), summarize
+    )
 
 
 def _likelihood(method: str, step: Step, lam: Floats, k: Floats) -> tuple[Job, Batching]:
@@ -141,7 +152,7 @@ def _likelihood(method: str, step: Step, lam: Floats, k: Floats) -> tuple[Job, B
     batching = Batching(place)
     per_class = DRAW_COST / 2 + SCORE_COST * batching.width
     cost = per_class * k[::-1][:: batching.width].sum()
-    return batching.job(step, (lam, k), cost, per_class * k.max()), batching
+    return batching.job(step, (lam, k), cost, per_class * k.max() * batching.slots), batching
 
 
 def _confusion(lam: Floats, k: Floats) -> Sampler:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.estimation.engine import Run
+from jaxwgks.estimation.checkpoint import Checkpoint
 from jaxwgks.estimation.intervals import Summary
 from jaxwgks.estimation.samplers import Sampler
+from jaxwgks.estimation.tally import Tally
 
 DEFAULT_RTOL = 0.01
 FIRST_LOOK = 2**12
@@ -59,7 +60,12 @@ class Goal:
 
 
 def run_to_goal(
-    samplers: list[Sampler], goal: Goal, stream: NDArray[np.uint32], label: str, progress: bool | None
+    samplers: list[Sampler],
+    goal: Goal,
+    stream: NDArray[np.uint32],
+    checkpoint: Checkpoint | None,
+    label: str,
+    progress: bool | None,
 ) -> Outcome:
     """All cells take the same samples, until the last one's interval lies within rtol of its estimate.
 
@@ -67,21 +73,24 @@ def run_to_goal(
     neighbouring looks, so each look spends half of the 5% that an interval may miss.
     """
     limit = goal.limit(sum(sampler.job.cost for sampler in samplers))
-    runs = [Run(sampler.job, stream, limit) for sampler in samplers]
+    if checkpoint:
+        if checkpoint.rtol and goal.rtol and goal.rtol > checkpoint.rtol:
+            raise checkpoint.refusal(f"it was made with the tighter rtol {checkpoint.rtol:g}")
+        checkpoint.rtol = goal.rtol
+    tally = Tally(samplers, stream, limit, checkpoint)
     n, alpha = (limit, 0.05) if goal.rtol is None else (min(FIRST_LOOK, limit), ALPHA_A_LOOK)
-    with progress_bar(n * len(runs), label, progress) as bar:
+    while n < max(tally.n_samples):
+        n = min(2 * n, limit)
+    with progress_bar(n * len(samplers), label, progress, done=sum(tally.n_samples)) as bar:
         while True:
-            parts = []
-            for sampler, run in zip(samplers, runs, strict=True):
-                run.extend(n, bar.update)
-                summary = sampler.summarize(run.totals, n)
-                parts.append((summary.mean, summary.stderr, *summary.interval(alpha)))
+            tally.extend(n, bar.update)
+            found = [tally.summaries(i) for i in range(len(samplers))]
+            parts = [(s["cells"].mean, s["cells"].stderr, *s["cells"].interval(alpha)) for s in found]
             error, stderr, low, high = map(np.concatenate, zip(*parts, strict=True))
             radius = np.maximum(high - error, error - low)
             wanted = radius if goal.rtol is None else np.maximum(goal.rtol * error, np.finfo(float).tiny)
             if (radius <= wanted).all() or n == limit:
-                classwise = samplers[0].classwise and samplers[0].classwise(runs[0].totals, n)
-                return Outcome(n, error, stderr, low, high, radius <= wanted, classwise)
+                return Outcome(n, error, stderr, low, high, radius <= wanted, found[0].get("classes"))
             doublings = np.ceil(2 * (np.log2(radius) - np.log2(wanted)).max())
-            bar.total = int(min(limit, n * 2.0 ** min(doublings, 64))) * len(runs)
+            bar.total = int(min(limit, n * 2.0 ** min(doublings, 64))) * len(samplers)
             n = min(2 * n, limit)

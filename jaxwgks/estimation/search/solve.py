@@ -126,7 +126,7 @@ def solve_edge_length(
         for name, kind in zip(_Answer._fields, [float] * 4 + [bool] * 2, strict=False)
     }
     used = "+".join(sorted({cell.solver for cell in cells} - {""})) or "none"
-    details = {"method": method, "device": runtime.device_name(), "history": tuple(history)}
+    details = {"method": method, "device": runtime.device_name(shared=True), "history": tuple(history)}
     return Solution(**fields, target=frozen(targets.copy()), solver=used, **details)  # type: ignore[arg-type]
 
 

@@ -1,0 +1,128 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from examples import GUMBEL, NORMAL, D
+from truth import assert_agrees
+
+import jaxwgks as jw
+from jaxwgks.estimation import checkpoint, engine
+from jaxwgks.io.archives import read_archive
+
+ROOT = Path(__file__).parents[1]
+LAM, KS = np.array([4.0, 0.0, 1.5, 4.0, 7.0]), np.array([30, 2, 9, 30])[:, None]
+
+
+def saved_samples(path):
+    return read_archive(path.read_bytes(), checkpoint.FORMAT, 1)[0]["n_samples"] if path.exists() else [0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"k": KS, "method": "orthant"},
+        {"k": KS, "method": "tilted"},
+        {"k": 3, "density": NORMAL, "priors": [0.1, 0.2, 0.7]},
+        {"k": KS, "density": D.student_t(3)},
+    ],
+    ids=["counts", "weights", "by class", "several samplers"],
+)
+def test_more_samples_extend_a_finished_run(options, tmp_path):
+    jw.estimate_error(LAM, n_samples=17_001, checkpoint=tmp_path / "run", **options)
+    extended = jw.estimate_error(LAM, n_samples=30_000, checkpoint=tmp_path / "run", **options)
+    whole = jw.estimate_error(LAM, n_samples=30_000, **options)
+    for name in ("error", "stderr", "low", "high", "class_error"):
+        if getattr(whole, name) is not None:
+            np.testing.assert_allclose(getattr(extended, name), getattr(whole, name), rtol=1e-9)
+
+
+def test_an_interrupted_rtol_run_stops_where_an_unbroken_one_does(tmp_path, monkeypatch):
+    whole = jw.estimate_error(3, 10)
+    draw, path, drawn = engine.Run._draw, tmp_path / "run", []
+
+    def interrupted(self, span):
+        if span[0] > whole.n_samples * 0.7:
+            raise KeyboardInterrupt
+        return draw(self, span)
+
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    monkeypatch.setattr(engine, "budget", lambda: engine.Budget(tile_values=2**14, chunk_cost=1))
+    monkeypatch.setattr(engine.Run, "_draw", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        jw.estimate_error(3, 10, checkpoint=path)
+    monkeypatch.setattr(engine.Run, "_draw", lambda self, span: drawn.append(span) or draw(self, span))
+    for _ in range(2):
+        again = jw.estimate_error(3, 10, checkpoint=path)
+        assert (again.error, again.n_samples) == (whole.error, whole.n_samples)
+    assert 0 < sum(stop - start for start, stop in drawn) <= 0.3 * whole.n_samples
+
+
+def test_the_method_that_auto_chose_is_kept(tmp_path):
+    assert jw.estimate_error(7, 5, n_samples=2e4, checkpoint=tmp_path / "run").method == "tilted"
+    assert jw.estimate_error(7, 5, n_samples=2e5).method == "extreme"
+    assert jw.estimate_error(7, 5, n_samples=2e5, checkpoint=tmp_path / "run").method == "tilted"
+
+
+def test_other_parameters_and_damage_are_refused_and_left_untouched(tmp_path):
+    path = tmp_path / "run"
+    request = {"lam": 1, "k": 3, "density": NORMAL, "rtol": 0.1, "checkpoint": path}
+    jw.estimate_error(**request)
+    content = path.read_bytes()
+    changes = {"lam": 1.001, "k": 4, "seed": 1, "method": "confusion", "density": GUMBEL, "rtol": 0.2}
+    for name, value in {**changes, "priors": [0.1, 0.2, 0.7], "centers": "grid"}.items():
+        with pytest.raises(ValueError, match=f"made with .*{name}"):
+            jw.estimate_error(**{**request, name: value})
+    with pytest.raises(ValueError, match="more than"):
+        jw.estimate_error(**request, max_samples=100)
+    with pytest.raises(ValueError, match="task"):
+        jw.build_table(3, checkpoint=path)
+    assert path.read_bytes() == content
+    at = content.index(b"NUMPY", content.index(b"cells 0.npy")) + 130
+    for damaged in (b"", b"text", content[:-30], content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"damaged|empty"):
+            jw.estimate_error(**request)
+        assert path.read_bytes() == damaged
+
+
+def test_a_checkpoint_of_format_1_still_continues(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "stored" / "checkpoint-1.npz", tmp_path)
+    est = jw.estimate_error(LAM, KS, n_samples=20_001, checkpoint=path)
+    assert est.method == "tilted"
+    assert_agrees(est.error, est.stderr, jw.bayes_error(LAM, KS))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+def test_real_kills_and_a_change_of_devices(tmp_path):
+    path = tmp_path / "run"
+    script = "from jaxwgks.estimation import checkpoint as c; c.INTERVAL = 0.05; import jaxwgks.__main__"
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        *f"table --k-max 50 --device cpu --json --checkpoint {path}".split(),
+    ]
+    command += ["--out", str(tmp_path / "table.csv"), "--samples"]
+
+    for stop, devices, status in ((signal.SIGKILL, 1, -9), (signal.SIGINT, 3, 130)):
+        before, deadline = saved_samples(path), time.monotonic() + 120
+        env = {**os.environ, "JAX_NUM_CPU_DEVICES": str(devices)}
+        with subprocess.Popen([*command, "1e11"], cwd=ROOT, env=env) as process:
+            while saved_samples(path) == before and process.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.02)
+            process.send_signal(stop)
+        assert process.returncode == status and saved_samples(path) > before
+
+    n = saved_samples(path)[0] + 12_345
+    result = subprocess.run([*command, str(n)], cwd=ROOT, capture_output=True, check=True)
+    np.testing.assert_array_equal(
+        json.loads(result.stdout)["shift"], jw.build_table(range(2, 51), n_samples=n).shift
+    )
+    assert sorted(os.listdir(tmp_path)) == ["run", "table.csv"]
