@@ -1,5 +1,6 @@
 """Data sets against scikit-learn's generators, streaming, and many classes."""
 
+from bench.floors import floor
 from bench.harness import measure, target
 
 FEATURES, CLASSES = 50, 10
@@ -51,5 +52,6 @@ def main():
     )
     target("make_wgks against make_classification", peers[0].warm / ours.warm, at_least=3)
     target("make_wgks against make_blobs", peers[1].warm / ours.warm, at_least=2)
+    floor("make_wgks", ours, words=2e6 * FEATURES, quantiles=1e6 * FEATURES)
     target("peak memory of 1e8 streamed rows, MB", stream.megabytes, at_most=1000)
     target("time at k = 10,000 over k = 1,000", many.warm / some.warm)

@@ -1,9 +1,15 @@
 """The Gaussian engine on one sweep: 9 values of k, 64 of λ, and 2**18 samples."""
 
 import math
+import os
+import subprocess
+import sys
+import tempfile
+from unittest import mock
 
 import numpy as np
 
+from bench.floors import floor, rates
 from bench.harness import measure, target
 
 KS = np.array([2, 5, 10, 20, 50, 100, 200, 500, 1000])
@@ -29,56 +35,28 @@ def paper_numpy():
     return run
 
 
+def tuned_sweep(xp, n):
+    """For NumPy or CuPy: shared float32 draws in blocks, a running maximum, and one sort for each k."""
+    rng = xp.random.default_rng(0)
+    own, block = rng.standard_normal(n, dtype=xp.float32), xp.empty(n, xp.float32)
+    best, seen, errors = xp.full(n, -np.inf, xp.float32), 1, []
+    edges = xp.asarray(LAMS / math.sqrt(2), xp.float32)
+    for k in KS:
+        for _ in range(seen, k):
+            xp.maximum(best, rng.standard_normal(dtype=xp.float32, out=block), out=best)
+        seen = k
+        errors.append(1 - xp.searchsorted(xp.sort(best - own), edges) / n)
+    return np.array(xp.stack(errors).tolist())
+
+
 def tuned_numpy():
-    """Shared float32 draws in cache-sized blocks, a running maximum, and one sort for each k."""
-
-    def run():
-        rng = np.random.default_rng(0)
-        own, block = rng.standard_normal(N, np.float32), np.empty(N, np.float32)
-        best, seen, errors = np.full(N, -np.inf, np.float32), 1, []
-        for k in KS:
-            for _ in range(seen, k):
-                np.maximum(best, rng.standard_normal(dtype=np.float32, out=block), out=best)
-            seen = k
-            errors.append(1 - np.searchsorted(np.sort(best - own), LAMS / math.sqrt(2)) / N)
-        return np.array(errors)
-
-    return run
+    return lambda: tuned_sweep(np, N)
 
 
 def sweep(method, n=N, ks=KS, shift=0):
     from jaxwgks import estimate_error
 
     return lambda: estimate_error(LAMS + shift, ks[:, None], method=method, n_samples=n, progress=False).error
-
-
-def raw_bits():
-    """As many words as `orthant` draws, from the same generator and threads, merely xored together."""
-    import jax
-    import jax.numpy as jnp
-
-    from jaxwgks.base import runtime
-    from jaxwgks.estimation.engine import budget
-    from jaxwgks.kernels.bits import rows_from
-
-    size = min(N, budget().tile_values)
-
-    @jax.jit
-    def tile(key, first, steps):
-        rows = rows_from(key, first, size)
-
-        def step(i, total):
-            for j in range(4):
-                x, y = rows.words(4 * i + j)
-                total ^= x ^ y
-            return total
-
-        return jax.lax.fori_loop(0, steps, step, jnp.zeros(size, jnp.uint32))
-
-    def work(first):
-        return tile(np.uint32([1, 2]), first, KS.max() // 8).block_until_ready()
-
-    return lambda: len(list(runtime.pipeline(work, range(0, N, size))))
 
 
 def jax_bits():
@@ -117,15 +95,27 @@ def table(shift_stderr):
     return lambda: build_table(k, shift_stderr=shift_stderr, progress=False).shift_stderr.max()
 
 
+def command(*arguments):
+    return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True).returncode
+
+
+def startup():
+    """The first call fills an empty compilation cache."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
+        bare = measure("python -c 'import jax'", command, "-c", "import jax")
+        ours = measure("jaxwgks lambda", command, "-m", "jaxwgks", "lambda", "--k", "10", "--error", "0.1")
+    target("jaxwgks lambda over importing JAX", ours.warm / bare.warm, at_most=2)
+
+
 def main():
     paper = measure("sweep, the paper's NumPy", paper_numpy, repeats=0)
     tuned = measure("sweep, tuned NumPy", tuned_numpy, repeats=2)
     orthant = measure("sweep, orthant", sweep, "orthant")
     extreme = measure("sweep, extreme", sweep, "extreme")
+    paper_b = measure("sweep, posterior, 2**11 samples", sweep, "posterior", 2**11, repeats=1)
     tilted = measure("sweep, tilted", sweep, "tilted", repeats=1)
     for timing in (paper, tuned, orthant, extreme):
         np.testing.assert_allclose(timing.result, tilted.result, atol=6 * 0.5 / math.sqrt(N))
-    bits = measure("orthant's words alone", raw_bits)
     library = measure("as many words from jax.random, threefry4x32", jax_bits, repeats=2)
     small = measure("extreme, k = 10, 2**22 samples", sweep, "extreme", 2**22, np.array([10]))
     large = measure("extreme, k = 1e12, 2**22 samples", sweep, "extreme", 2**22, np.array([10**12]), 6)
@@ -139,16 +129,22 @@ def main():
         measure("table, 10× the samples", table, 0.002 / math.sqrt(10), repeats=0),
     ]
 
-    target("orthant against tuned NumPy", tuned.warm / orthant.warm, at_least=4)
+    target("orthant against tuned NumPy", tuned.warm / orthant.warm, at_least=6)
     target("orthant against the paper's NumPy", paper.warm / orthant.warm, at_least=40)
-    target("orthant's share of the raw bit rate", bits.warm / orthant.warm)
+    target("orthant's share of the raw bit rate", WORDS / rates()["words"] / orthant.warm, at_least=0.8)
     target("orthant's share of jax.random's bit rate", library.warm / orthant.warm)
     target("orthant, coordinates a second", WORDS / orthant.warm)
-    target("extreme against tuned NumPy", tuned.warm / extreme.warm, at_least=30)
+    target("extreme against tuned NumPy", tuned.warm / extreme.warm, at_least=50)
     target("extreme's time at k = 1e12 over k = 10", large.warm / small.warm, at_most=1.5)
     target("edge_length against the SciPy loop", loop.warm / exact.warm, at_least=200)
     target("the paper's sweep over the table's first call", paper.warm / rows.first, at_least=1)
     target("the table's largest standard error", rows.result, at_most=0.002)
+    floor("orthant", orthant, words=WORDS)
+    floor("extreme", extreme, words=4 * N, quantiles=N * (KS.size + 1))
+    floor("tilted", tilted, erfcs=N * KS.size * LAMS.size, exps=2 * N * KS.size * LAMS.size)
+    floor("posterior", paper_b, exps=2**11 * KS.sum() * LAMS.size)
+    floor("edge_length", exact, erfcs=300 * MANY_KS.size, exps=6 * 300 * MANY_KS.size)
+    startup()
     ours = [orthant, extreme, small, large, exact, rows]
     target("peak memory, MB", max(t.megabytes for t in ours), at_most=1000)
     target("peak memory at 10× the samples, MB", max(t.megabytes for t in tenfold), at_most=1000)

@@ -29,7 +29,7 @@ def _machine():
     from jaxwgks.base import runtime
 
     return (
-        f"device {runtime.device_name()}, {runtime.cores()} {platform.machine()} cores, "
+        f"device {runtime.device_name(shared=True)}, {runtime.cores()} {platform.machine()} cores, "
         f"Python {platform.python_version()}, JAX {jax.__version__}, NumPy {np.__version__}"
     )
 

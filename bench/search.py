@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bench.floors import floor
 from bench.harness import measure, target
 
 K, ERROR, TOLERANCE = 10, 0.1, 2e-4
@@ -57,6 +58,12 @@ def search(name, k, tolerance):
     return run
 
 
+def method_b(n):
+    import jaxwgks as jw
+
+    return lambda: jw.estimate_error(6, K, density=jw.densities.laplace(), n_samples=n, progress=False).error
+
+
 def main():
     baseline = measure("Laplace, k = 10, to 2e-4, NumPy and brentq", numpy_search, repeats=0)
     ours = measure("Laplace, k = 10, to 2e-4", search, "laplace", K, TOLERANCE, repeats=2)
@@ -68,4 +75,6 @@ def main():
     ]
     target("the search against NumPy, warm", baseline.warm / ours.warm, at_least=10)
     target("the search against NumPy, first call", baseline.first / ours.first, at_least=1)
+    one_pass = measure("Laplace, k = 10, 1e7 samples, class by class", method_b, 10**7, repeats=1)
+    floor("method B", one_pass, words=2e7 * (K + 1), exps=1e7 * (2 * K - 1))
     target("peak memory at large k, MB", max(t.megabytes for t in large), at_most=1500)

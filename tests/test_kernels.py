@@ -8,6 +8,7 @@ from truth import SIGMAS, assert_agrees, gaussian_error
 import jaxwgks as jw
 from jaxwgks import kernels as K
 from jaxwgks.kernels import bits
+from jaxwgks.kernels.quantile import upper_quantile
 
 KEY = jax.random.key(7)
 N = 100_001  # spills into a second, masked tile
@@ -28,6 +29,12 @@ def test_threefry_matches_the_random123_known_answer():
     key = jnp.array([0x13198A2E, 0x03707344], jnp.uint32)
     words = bits.threefry(key, np.uint32(0x243F6A88), np.uint32(0x85A308D3))
     assert [int(w) for w in words] == [0xC4923A9C, 0x483DF7A0]
+
+
+def test_the_quantile_matches_scipy():
+    p = np.concatenate([np.geomspace(1e-307, 0.4, 3000), np.linspace(0, 1, 3000)])
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(jax.jit(upper_quantile)(p), stats.norm.isf(p), rtol=5e-15)
 
 
 def test_float32_normals_keep_both_tails():

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import ndtri
 from jax.typing import ArrayLike, DTypeLike
+
+from jaxwgks.kernels.quantile import tail_quantile
 
 Words = tuple[Array, Array]
 
@@ -87,5 +88,5 @@ def folded(words: Words, dtype: DTypeLike) -> tuple[Array, Array]:
 def normal(words: Words, dtype: DTypeLike) -> Array:
     """A standard normal value out to ±9.1, even in float32. It falls as the words rise."""
     tail, upper = folded(words, dtype)
-    z = ndtri(tail)
-    return jnp.where(upper, z, -z)
+    z = tail_quantile(tail)
+    return jnp.where(upper, -z, z)

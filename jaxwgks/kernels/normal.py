@@ -4,7 +4,8 @@ import math
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import ndtri
+
+from jaxwgks.kernels.quantile import upper_quantile
 
 SQRT2 = math.sqrt(2)
 LOG_SQRT_2PI = math.log(2 * math.pi) / 2
@@ -53,7 +54,7 @@ def log_max_tail(x: Array, m: Array, below: Array) -> Array:
 
 def max_quantile(exponential: Array | float, m: Array) -> Array:
     """The x at which P(M ≤ x) = exp(-exponential), taken from the upper tail."""
-    return -ndtri(-jnp.expm1(-exponential / m))
+    return upper_quantile(-jnp.expm1(-exponential / m))
 
 
 def max_median(m: Array) -> Array:

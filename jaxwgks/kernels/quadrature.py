@@ -11,9 +11,9 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.nn import logsumexp
-from jax.scipy.special import ndtri
 
 from jaxwgks.kernels.normal import SQRT2, log_cdf, log_hazard, log_max_tail, log_pdf, max_median
+from jaxwgks.kernels.quantile import upper_quantile
 from jaxwgks.kernels.roots import bisect, newton
 
 # The step resolves M's spread, which is 0.12 at k = 1e15; the window leaves out 1e-13.
@@ -55,7 +55,7 @@ def offset(error: Array, k: Array) -> Array:
     median = max_median(m)
     # The union bound e ≤ m·Φ(-a/√2), loosened where e/m underflows. It is tight wherever the mode follows
     # a, so one window serves every Newton step and the costly factor of the integrand is computed once.
-    bound = SQRT2 * jnp.minimum(-ndtri(fixed / m), jnp.sqrt(2 * (jnp.log(m) - jnp.log(fixed))))
+    bound = SQRT2 * jnp.minimum(upper_quantile(fixed / m), jnp.sqrt(2 * (jnp.log(m) - jnp.log(fixed))))
     center = rough_mode(bound, median)
     x = _window(center, _STEP, _NODES)
     log_tail = log_max_tail(x, k - 1, near_chance)
@@ -65,7 +65,7 @@ def offset(error: Array, k: Array) -> Array:
         return jnp.where(near_chance, gap, -gap)
 
     spread = jnp.sqrt(1 + 1 / (1 + median * median * 0.7))
-    start = jnp.where(center > median, bound, jnp.clip(median - spread * ndtri(fixed), 0, bound))
+    start = jnp.where(center > median, bound, jnp.clip(median + spread * upper_quantile(fixed), 0, bound))
     return newton(residual, start, bound + 1, _tolerance(log_target))
 
 
