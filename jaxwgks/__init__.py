@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from jaxwgks import densities as densities
     from jaxwgks import kernels as kernels
     from jaxwgks import plots as plots
+    from jaxwgks import transforms as transforms
     from jaxwgks.base.results import AccuracyWarning as AccuracyWarning
     from jaxwgks.boundary.generate import label_boundary as label_boundary
     from jaxwgks.boundary.generate import make_boundary as make_boundary
     from jaxwgks.boundary.generate import make_twin as make_twin
     from jaxwgks.boundary.measure import Boundary as Boundary
     from jaxwgks.boundary.measure import measure_boundary as measure_boundary
-    from jaxwgks.data import transforms as transforms
     from jaxwgks.data.make import make_wgks as make_wgks
     from jaxwgks.data.problem import Problem as Problem
     from jaxwgks.densities.density import Density as Density
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from jaxwgks.recipes.replay import replay as replay
     from jaxwgks.recipes.simplex import generate as generate
 
-_MODULES = {"densities": "densities", "kernels": "kernels", "plots": "plots", "transforms": "data.transforms"}
+_MODULES = ("densities", "kernels", "plots", "transforms")
 _HOMES = {
     "AccuracyWarning": "base.results",
     "Boundary": "boundary.measure",
@@ -65,7 +65,7 @@ __all__ = [*_HOMES, *_MODULES]
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+        return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

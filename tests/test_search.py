@@ -42,7 +42,7 @@ def test_the_users_optimiser_descends():
     ("density", "target", "true_error"),
     [
         (D.uniform(), 0.1, lambda lam: (1 - lam / 2) / 2),
-        (D.uniform(), 1e-3, lambda lam: (1 - lam / 2) / 2),
+        (D.uniform(), 2e-4, lambda lam: (1 - lam / 2) / 2),
         (EXPONENTIAL, 0.1, lambda lam: np.exp(-lam) / 2),
         (D.student_t(1), 0.003, lambda lam: stats.cauchy.sf(lam / 2)),
         (D.laplace(1e-3), 0.1, lambda lam: np.exp(-lam / 2e-3) / 2),
@@ -114,3 +114,9 @@ def test_command_line(cli):
     cli.refuses("error --k 2 --lam 1 --density laplace:df=2", "df")
     cli.refuses("error --k 2 --lam 1 --density mine.py:other", "defines no")
     cli.refuses("lambda --k 2 --error 0.1 --solver gradient", "--density")
+
+
+def test_lam_stderr_owns_up_where_priors_flatten_the_curve():
+    priors = [0.1, 0.2, 0.7]
+    solution = jw.solve_edge_length([0.2999, 0.298], 3, density=NORMAL, priors=priors)
+    assert_agrees(solution.lam, solution.lam_stderr, jw.edge_length(solution.target, 3, priors=priors))

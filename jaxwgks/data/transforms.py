@@ -10,21 +10,9 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.dice import Dice
-from jaxwgks.data.covariance import match_covariance, recolored
+from jaxwgks.data.covariance import recolored
 from jaxwgks.data.stack import Stack, check_dense
 from jaxwgks.kernels.maps import Waves
-
-__all__ = [
-    "Embed",
-    "FixCentroid",
-    "FixCovariance",
-    "Rotate",
-    "Scale",
-    "Shear",
-    "Translate",
-    "Warp",
-    "match_covariance",
-]
 
 _WARP_LAYERS = 4
 

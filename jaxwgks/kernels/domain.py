@@ -12,15 +12,16 @@ MAX_CLASSES = 1e15  # exact in float64, and within reach of the quadrature's ste
 
 def as_floats(*values: Any) -> tuple[Array, ...]:
     """The values in their widest explicit float dtype (float32 at least), or else in JAX's default one."""
-    # Python numbers go through float, since an int past 2**31 overflows JAX's default integer.
-    arrays = [jnp.asarray(float(v) if isinstance(v, int) else _widened(v)) for v in values]
+    arrays = [jnp.asarray(jax.tree.map(_without_wide_integers, value)) for value in values]
     explicit = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating) and not a.weak_type]
     dtype = max([np.dtype("float32"), *explicit], key=lambda d: d.itemsize) if explicit else float
     return tuple(a.astype(jax.dtypes.canonicalize_dtype(dtype)) for a in arrays)
 
 
-def _widened(value: Any) -> Any:
-    """NumPy's int64 would wrap on its way to a 32-bit JAX."""
+def _without_wide_integers(value: Any) -> Any:
+    """Past 2**31, a Python integer would overflow on its way to a 32-bit JAX, and NumPy's would wrap."""
+    if isinstance(value, int):
+        return float(value)
     is_int64 = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu"
     return value.astype(float) if is_int64 and not jax.config.read("jax_enable_x64") else value
 

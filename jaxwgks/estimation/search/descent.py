@@ -1,7 +1,7 @@
 """Gradient descent on the smoothed error, by optax."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -11,7 +11,6 @@ from jax import Array
 
 from jaxwgks.base import runtime
 from jaxwgks.estimation.search.curve import Curve, Step
-from jaxwgks.kernels.classes import Classes
 from jaxwgks.kernels.smoothed import smoothed_error
 
 _STEPS = 100
@@ -19,16 +18,29 @@ _FIRST_TEMPERATURE = 0.3
 _BATCH_ERRORS = 50
 
 
-@partial(jax.jit, static_argnums=4)
-def _error_and_slope(
-    log_lam: Array, stream: Array, classes: Classes, temperature: Array, n: int
-) -> tuple[Array, Array]:
-    def error(log_lam: Array) -> Array:
-        key = jax.random.wrap_key_data(stream, impl="threefry2x32")
-        setting = {"centers": classes.centers, "priors": classes.priors, "temperature": temperature}
-        return smoothed_error(key, jnp.exp(log_lam), classes.k, classes.density, n, **setting)
+@partial(jax.jit, static_argnums=(0, 1))
+def _step(optimizer: Any, n: int, log_lam: Array, state: Any, setting: Any) -> tuple[Array, Any, Array]:
+    """The change in log λ, the optimiser's new state, and the smoothed error before the change."""
+    import optax
 
-    return jax.jvp(error, (log_lam,), (jnp.ones_like(log_lam),))
+    classes, stream, temperature, target, power = setting
+
+    def loss(log_lam: Array) -> tuple[Array, Array]:
+        key = jax.random.wrap_key_data(stream, impl="threefry2x32")
+        options = {"centers": classes.centers, "priors": classes.priors, "temperature": temperature}
+        error = smoothed_error(key, jnp.exp(log_lam), classes.k, classes.density, n, **options)
+        return (jnp.log((error + 0.1 / n) / target) / power) ** 2 / 2, error
+
+    value, gradient, error = jax.jvp(loss, (log_lam,), (jnp.ones_like(log_lam),), has_aux=True)
+    extras = {"value": value, "grad": gradient, "value_fn": lambda x: loss(x)[0]}
+    return *optax.with_extra_args_support(optimizer).update(gradient, state, log_lam, **extras), error
+
+
+@cache
+def _default_optimizer() -> Any:
+    import optax
+
+    return optax.adam(optax.cosine_decay_schedule(0.05, _STEPS, alpha=0.05), b1=0.5)
 
 
 def check_optimizer(optimizer: Any) -> None:
@@ -44,32 +56,18 @@ def descend(curve: Curve, target: float, start: float, power: float, optimizer: 
     `power` is roughly d log e/d log λ, so the loss has a curvature near 1 for every density and scale. The
     temperature falls to 0 over the first half, and the answer is the mean of the last quarter.
     """
-    import optax
-
-    if optimizer is None:
-        optimizer = optax.adam(optax.cosine_decay_schedule(0.05, _STEPS, alpha=0.05), b1=0.5)
-    update = optax.with_extra_args_support(optimizer).update
+    optimizer = optimizer or _default_optimizer()
     n = curve.samples(runtime.power_of_two(max(2**10, _BATCH_ERRORS / target)))
-    path = []
+    path = [math.log(start)]
     with runtime.pinned():
-        log_lam = jnp.asarray(math.log(start))
-        state = optimizer.init(log_lam)
+        state = optimizer.init(np.float64(path[0]))
         for step in range(_STEPS):
             temperature = _FIRST_TEMPERATURE * max(0.0, 1 - 2 * step / _STEPS)
-            stream = curve.fresh_stream()
-
-            def gap(log_lam: Array, stream: Any = stream, temperature: float = temperature) -> Any:
-                error, slope = _error_and_slope(log_lam, stream, curve.classes, temperature, n)
-                return jnp.log((error + 0.1 / n) / target) / power, slope / (error + 0.1 / n) / power, error
-
-            miss, slope, error = gap(log_lam)
-            curve.history.append(
-                Step("descent", curve.classes.k, math.exp(log_lam), float(error), (target / n) ** 0.5, n)
-            )
-            gradient, extras = miss * slope, {"value": miss**2 / 2, "value_fn": lambda x: gap(x)[0] ** 2 / 2}
-            change, state = update(gradient, state, log_lam, grad=gradient, **extras)
-            if not jnp.isfinite(change):
+            setting = (curve.classes, curve.fresh_stream(), temperature, target, float(power))
+            change, state, error = _step(optimizer, n, np.float64(path[-1]), state, setting)
+            look = Step("descent", curve.classes.k, math.exp(path[-1]), float(error), (target / n) ** 0.5, n)
+            curve.history.append(look)
+            if not math.isfinite(change):
                 break
-            log_lam += jnp.clip(change, -1, 1)
-            path.append(float(log_lam))
-    return math.exp(np.mean(path[-_STEPS // 4 :])) if path else start
+            path.append(path[-1] + min(1, max(-1, float(change))))
+    return math.exp(np.mean(path[-_STEPS // 4 :]))

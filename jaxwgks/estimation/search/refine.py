@@ -11,6 +11,7 @@ from jaxwgks.estimation.search.scan import Bracket
 
 _GROWTH = 32  # in samples, from one pass to the next
 _PILOT_ERRORS = 1000  # errors that a pass must see to measure a slope
+_MOST_MOVES = 12  # of the bracket, at one number of samples
 
 
 class Root(NamedTuple):
@@ -31,6 +32,11 @@ def _passes(curve: Curve, target: float, final: int) -> Iterator[int]:
     yield final
 
 
+def _straight_span(curve: Curve, target: float) -> float:
+    """A change in the error over which the curve can pass for straight."""
+    return min(target, curve.chance - target) / 5
+
+
 def secant_slope(curve: Curve, target: float, lam: float) -> tuple[float, float]:
     """de/d log λ from unsmoothed errors 2.5% to each side, and a bound on its standard error."""
     n = 4 * pilot_samples(curve, target)
@@ -44,18 +50,19 @@ def multisection(curve: Curve, target: float, bracket: Bracket, final: int) -> R
     low, high, points = bracket.low, bracket.high, 9
     root = Root(bracket.guess, -curve.chance / bracket.high, curve.chance)
     for n in _passes(curve, target, final):
-        for _ in range(4):
+        for _ in range(_MOST_MOVES):
             lams = np.linspace(low, high, points)
             errors, stderrs = curve.measure("refine", lams, n)
-            first = int((errors <= target).argmax())
-            if first or (errors[0] <= target and low == 0):
+            first = max(int((errors <= target).argmax()), int(low == 0 and errors[0] <= target))
+            step = slice(first - 1, first + 1)
+            if not first:  # noise has put the crossing just outside
+                low, high = (max(0, 2 * low - high), high) if errors[0] <= target else (low, 2 * high - low)
+            elif np.ptp(errors[step]) > max(12 * stderrs[step].max(), _straight_span(curve, target)):
+                low, high = lams[step]
+            else:
                 break
-            # Noise has put the crossing just outside.
-            low, high = (max(0, 2 * low - high), high) if errors[0] <= target else (low, 2 * high - low)
         else:
             return root
-        first = max(first, 1)
-        step = slice(first - 1, first + 1)
         lam = float(np.interp(-math.log(target), -np.log(errors[step] + 0.01 / n), lams[step]))
         stderr = float(stderrs[step].max())
         # The slope over the narrowest span that stands clear of the noise.
@@ -71,12 +78,14 @@ def multisection(curve: Curve, target: float, bracket: Bracket, final: int) -> R
 
 def newton(curve: Curve, target: float, bracket: Bracket, lam: float, final: int) -> Root:
     """Newton steps on log e against log λ, with pathwise slopes, kept near the bracket."""
-    pilot, power = pilot_samples(curve, target), -1.0
-    for n in (min(pilot, final), *_passes(curve, target, final)):
-        (error,), (stderr,) = curve.measure("refine", [lam], n)
-        error = max(error, stderr)
-        if n <= pilot:
+    pilot = pilot_samples(curve, target)
+    for n in _passes(curve, target, final):
+        for _ in range(_MOST_MOVES // 4):
+            (error,), (stderr,) = curve.measure("refine", [lam], n)
+            error = max(error, stderr)
             power = min(curve.pathwise_slope(lam, pilot)[0] / error, -stderr)
-        lam *= math.exp(np.clip(math.log(target / error) / power, -1, 1))
-        lam = float(np.clip(lam, 0.98 * bracket.low, 1.02 * bracket.high))
+            lam *= math.exp(np.clip(math.log(target / error) / power, -1, 1))
+            lam = float(np.clip(lam, 0.98 * bracket.low, 1.02 * bracket.high))
+            if abs(error - target) <= max(2 * stderr, _straight_span(curve, target) / 4):
+                break
     return Root(lam, power * target / lam, float(stderr))

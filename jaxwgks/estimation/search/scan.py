@@ -109,5 +109,7 @@ class Scan:
         last = after[0] - above[after[0]] if after.size else min(first + 2, self.lams.size - 1)
         lam, error = (self.lams[first - 1], self.errors[first - 1]) if first else (0.0, self.curve.chance)
         guess = np.interp(target, [self.errors[first], error], [self.lams[first], lam])
-        variance = (self.stderrs**2 * self.n)[max(first - 1, 0) : first + 1].max()
+        # On a steep curve the neighbours' errors are far from the target, but variance keeps in step with error.
+        near = slice(max(first - 1, 0), first + 1)
+        variance = target * ((self.stderrs**2 * self.n)[near] / np.maximum(self.errors[near], target)).max()
         return Bracket(low, self.lams[last], float(guess), float(variance), bool(above[first:].any()))

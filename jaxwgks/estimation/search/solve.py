@@ -136,7 +136,8 @@ def _at_chance(target: Any, chance: float) -> Any:
 
 def _solve(scan: Scan, target: float, tolerance: float, solver: str, optimizer: Any) -> _Answer:
     curve = scan.curve
-    stderr = min(tolerance, target / 2) / _SHARE
+    # Close to either end of the curve, a tolerance that reaches past the end would leave λ adrift.
+    stderr = min(tolerance, target / 2, max(curve.chance - target, tolerance) / 4) / _SHARE
     bracket = scan.first_crossing(target, 2 * stderr)
     # The variance is itself an estimate, and one sample's weight sets a floor under a standard error.
     n = curve.samples(max(2**12, 1.1 * bracket.variance / stderr**2, 2 / stderr))
@@ -156,11 +157,12 @@ def _solve(scan: Scan, target: float, tolerance: float, solver: str, optimizer: 
         n = curve.samples(n * max(2, 1.2 * (error_stderr / stderr) ** 2))
     if trouble or not converged:
         spread = np.hypot(error - target, error_stderr)
+    lam_stderr = spread / -slope
+    if curve.classes.priors is not None and curve.chance - target < 20 * stderr:
+        lam_stderr = max(lam_stderr, lam / 2)  # unequal priors start the curve flat, so its slope is no guide
     if not (converged or trouble):
         trouble = "raise max_samples or error_tol" if n == curve.cap else "try solver multisection"
-    return _Answer(
-        lam, spread / -slope, error, error_stderr, converged, bracket.other_crossings, solver, trouble
-    )
+    return _Answer(lam, lam_stderr, error, error_stderr, converged, bracket.other_crossings, solver, trouble)
 
 
 def _refine(

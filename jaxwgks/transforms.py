@@ -1,0 +1,16 @@
+"""Post-processing for a `Problem` that leaves its Bayes error alone."""
+
+from jaxwgks.data.covariance import match_covariance
+from jaxwgks.data.transforms import Embed, FixCentroid, FixCovariance, Rotate, Scale, Shear, Translate, Warp
+
+__all__ = [
+    "Embed",
+    "FixCentroid",
+    "FixCovariance",
+    "Rotate",
+    "Scale",
+    "Shear",
+    "Translate",
+    "Warp",
+    "match_covariance",
+]
