@@ -2,6 +2,7 @@ import ast
 import doctest
 import importlib
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import jaxwgks as jw
+from jaxwgks.cli import build_parser
 
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted(path.relative_to(ROOT) for path in (ROOT / "jaxwgks").glob("*/**/*.py"))
@@ -72,3 +74,18 @@ def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
         exec(compile(block, str(page), "exec"), names)
+
+
+def test_the_reference_names_every_public_object():
+    reference = "".join((ROOT / "docs" / name).read_text() for name in ("interface.md", "evaluation.md"))
+    assert [
+        name for name in (*jw.__all__, *jw.kernels.__all__) if not re.search(rf"[`.]{name}\b", reference)
+    ] == []
+
+
+def test_commands_in_the_docs_parse():
+    text = "".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    lines = re.findall(r"^jaxwgks ([a-z]+ .*--.*)", text, re.M)
+    assert len(lines) > 15
+    for line in lines:
+        assert build_parser().parse_args(shlex.split(line, comments=True)).run

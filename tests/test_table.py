@@ -84,8 +84,11 @@ def saved(tmp_path):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", ",,\n\n"),
         lambda text: "\n".join('"' + line.replace(",", '","') + '"' for line in text.splitlines()),
+        lambda text: re.sub(
+            r"(?m)^\w.*", lambda row: row[0].replace(",", ";").replace(".", ",") + ";x", text
+        ),
     ],
-    ids=["as written", "windows", "padded", "quoted"],
+    ids=["as written", "windows", "padded", "quoted", "semicolons"],
 )
 def test_a_saved_table_reads_back_exactly(saved, resave):
     table, path = saved
@@ -104,8 +107,8 @@ def test_a_saved_table_reads_back_exactly(saved, resave):
         (lambda text: text.replace("\n5,-0.", "\n5,-1."), "checksum"),
         (lambda text: text.replace("\n5,", "\n5,x"), "line 15"),
         (lambda text: text.replace("format_version: 1", "format_version: 2"), "upgrade"),
-        (lambda text: text.replace(",", ";"), "commas"),
-        (lambda text: "a,b\n1,2\n", "jaxwgks table"),
+        (lambda text: text.replace(",", "|"), "should name the columns"),
+        (lambda text: "k,b\n1,2\n", "jaxwgks table"),
     ],
 )
 def test_a_damaged_table_is_refused(saved, damage, cause):

@@ -13,8 +13,7 @@ from jaxwgks.cli.output import tell
 _COMMANDS = (generate, errors, sweep, table, boundary, info)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs one command, and returns its exit status: 2 for bad input."""
+def build_parser() -> Parser:
     parser = Parser(
         prog="jaxwgks",
         description="Classification data of known difficulty, and the Bayes errors behind it.",
@@ -24,7 +23,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="command")
     for module in _COMMANDS:
         module.register(commands)
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit status: 2 for bad input."""
+    args = build_parser().parse_args(argv)
 
     import jax
 

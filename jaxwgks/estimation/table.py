@@ -121,7 +121,7 @@ def load_table(path: PathLike | None = None) -> Table:
     """
     path = shipped_path() if path is None else path
     try:
-        return _parse(*read_columns(path))
+        return _parse(*read_columns(path, COLUMNS))
     except ValueError as error:
         raise ValueError(f"cannot use the table {path}: {error}; jaxwgks table makes a new one") from None
 

@@ -2,8 +2,8 @@
 
 import csv
 import io
-import itertools
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,48 +28,41 @@ def write_columns(
             writer.writerows(zip(*parts, strict=True))
 
 
-def read_columns(path: PathLike) -> tuple[dict[str, str], dict[str, NDArray[np.float64]]]:
-    """The notes and the numeric columns. The ValueError for a bad file names the line."""
+def read_columns(
+    path: PathLike, names: Sequence[str]
+) -> tuple[dict[str, str], dict[str, NDArray[np.float64]]]:
+    """The notes, and those of the named numeric columns that are there, however a spreadsheet has saved them."""
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig", newline="") as text:
-            return _parse(enumerate(csv.reader(text), start=1))
+            header = next((line for line in text if re.match(r'[\s",;]*\w', line)), "")
+            delimiter = max(",;\t", key=header.count)
+            text.seek(0)
+            return _parse(csv.reader(text, delimiter=delimiter), names)
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text") from None
     except csv.Error as error:
         raise ValueError(str(error)) from None
 
 
-def _parse(lines: Iterator[tuple[int, list[str]]]) -> tuple[dict[str, str], dict[str, NDArray[np.float64]]]:
-    rows = _without_padding(lines)
+def _parse(reader: Any, names: Sequence[str]) -> tuple[dict[str, str], dict[str, NDArray[np.float64]]]:
+    rows = (cells for cells in reader if "".join(cells).strip())
     notes = {}
-    for _, cells in rows:
+    for cells in rows:
         if not cells[0].startswith("#"):
             break
         name, _, value = ",".join(cells)[1:].partition(":")
-        notes[name.strip()] = value.strip()
+        notes[name.strip()] = value.strip(", ")
     else:
         raise ValueError("it has no line of column names")
-    names = [cell.strip() for cell in cells]
-    if len(names) == 1:
-        raise ValueError(f"expected column names separated by commas, but found {names[0]!r:.60}")
-    values = itertools.chain.from_iterable(_numbers(line, cells, len(names)) for line, cells in rows)
-    matrix = np.fromiter(values, float).reshape(-1, len(names))
-    return notes, dict(zip(names, matrix.T.copy(), strict=True))
-
-
-def _without_padding(lines: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
-    """Drops the empty rows and trailing cells that spreadsheets add."""
-    for line, cells in lines:
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield line, cells
-
-
-def _numbers(line: int, cells: list[str], width: int) -> list[float]:
-    if len(cells) != width:
-        raise ValueError(f"line {line} has {len(cells)} values, not {width}")
+    header = [cell.strip().lower() for cell in cells]
+    places = {name: header.index(name) for name in names if name in header}
+    if not places:
+        raise ValueError(f"line {reader.line_num} should name the columns {', '.join(names)}")
     try:
-        return list(map(float, cells))
-    except ValueError as error:
-        raise ValueError(f"line {line}: {error}") from None
+        values = np.fromiter(
+            (float(cells[i].replace(",", ".")) for cells in rows for i in places.values()), float
+        )
+    except (ValueError, IndexError) as error:
+        cause = "it has too few values" if isinstance(error, IndexError) else error
+        raise ValueError(f"line {reader.line_num}: {cause}") from None
+    return notes, dict(zip(places, values.reshape(-1, len(places)).T.copy(), strict=True))
