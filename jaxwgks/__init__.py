@@ -34,6 +34,11 @@ if TYPE_CHECKING:
     from jaxwgks.recipes.replay import Replay as Replay
     from jaxwgks.recipes.replay import replay as replay
     from jaxwgks.recipes.simplex import generate as generate
+    from jaxwgks.studies.boundary import study_boundary as study_boundary
+    from jaxwgks.studies.evaluation import Evaluation as Evaluation
+    from jaxwgks.studies.evaluation import evaluate as evaluate
+    from jaxwgks.studies.nn import study_nn as study_nn
+    from jaxwgks.studies.results import Study as Study
 
 _MODULES = ("densities", "kernels", "plots", "transforms")
 _HOMES = {
@@ -41,14 +46,17 @@ _HOMES = {
     "Boundary": "boundary.measure",
     "Density": "densities.density",
     "Estimate": "estimation.estimate",
+    "Evaluation": "studies.evaluation",
     "Problem": "data.problem",
     "Replay": "recipes.replay",
     "Solution": "estimation.search.solve",
+    "Study": "studies.results",
     "Table": "estimation.table",
     "bayes_error": "estimation.exact",
     "build_table": "estimation.precompute",
     "edge_length": "estimation.exact",
     "estimate_error": "estimation.estimate",
+    "evaluate": "studies.evaluation",
     "generate": "recipes.simplex",
     "label_boundary": "boundary.generate",
     "load_table": "estimation.table",
@@ -58,6 +66,8 @@ _HOMES = {
     "measure_boundary": "boundary.measure",
     "replay": "recipes.replay",
     "solve_edge_length": "estimation.search.solve",
+    "study_boundary": "studies.boundary",
+    "study_nn": "studies.nn",
 }
 
 __all__ = [*_HOMES, *_MODULES]

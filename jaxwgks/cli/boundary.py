@@ -67,6 +67,10 @@ def register(commands: Any) -> None:
 
 def _add_input(parser: Parser) -> None:
     parser.add_argument("file", help=_FORMATS)
+    _add_reading(parser)
+
+
+def _add_reading(parser: Parser) -> None:
     parser.add_argument("--label", metavar="COLUMN", help="by name, or by number from 1 (default: the last)")
     parser.add_argument(
         "--drop", metavar="COLUMNS", action="append", default=[], help="leave out, such as id,7"

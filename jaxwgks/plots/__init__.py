@@ -1,8 +1,19 @@
 """Figures. Each function returns a Matplotlib figure, and saves it when given a path."""
 
 from jaxwgks.plots.curves import plot_sweep, plot_table
+from jaxwgks.plots.reliability import plot_reliability
 from jaxwgks.plots.scatter import plot_data
 from jaxwgks.plots.search import plot_search
+from jaxwgks.plots.studies import plot_boundary_study, plot_nn_study
 from jaxwgks.plots.tree import plot_tree
 
-__all__ = ["plot_data", "plot_search", "plot_sweep", "plot_table", "plot_tree"]
+__all__ = [
+    "plot_boundary_study",
+    "plot_data",
+    "plot_nn_study",
+    "plot_reliability",
+    "plot_search",
+    "plot_sweep",
+    "plot_table",
+    "plot_tree",
+]

@@ -1,0 +1,1 @@
+"""Judging classifiers against the truth, and the experiments of the two papers."""

@@ -1,0 +1,201 @@
+"""Section 4 of Frasch et al. (2011): the error of 1-NN against the Bayes error, classes and rows."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxwgks.base import checks, runtime, seeds
+from jaxwgks.base.checks import Floats
+from jaxwgks.base.extras import import_extra
+from jaxwgks.data.problem import Problem
+from jaxwgks.estimation.exact import edge_length
+from jaxwgks.io.atomic import PathLike
+from jaxwgks.kernels.geometry import vertices
+from jaxwgks.kernels.nearest import nearest_class
+from jaxwgks.plots.studies import plot_nn_study
+from jaxwgks.studies import estimators
+from jaxwgks.studies.journal import Journal
+from jaxwgks.studies.results import Study, as_table, summarize, table_files, written
+
+CLASSES = (2, 5, 10, 20)
+REPEATS = 12
+_TEST_ROWS = {True: 5000, False: 1000}
+_STEPS = 20  # errors are multiples of 1/20
+_MAX_CLASSES, _MAX_REPEATS = 1000, 10**4
+_CPU_TILE, _ACCELERATOR_TILE = 256, 2048  # test rows a call; on a CPU their scores stay in the cache
+
+_nearest_class = jax.jit(nearest_class)
+
+
+class Run(NamedTuple):
+    """One draw of the noise, which serves every error."""
+
+    k: int
+    n: int
+    repeat: int
+
+
+def paper_errors(k: int) -> list[float]:
+    return [step / _STEPS for step in range(1, _STEPS) if step * k < _STEPS * (k - 1)] + [(k - 1) / k]
+
+
+def paper_sizes(k: int) -> list[int]:
+    return [100, 1000, 10_000] if k < 20 else [10, 100, 1000]
+
+
+def draw_noise(run: Run, n_test: int, seed: int) -> tuple[Floats, Floats]:
+    """Training noise (k, n, d) and test noise (k, n_test, d): at λ = 0 a row does not depend on its class."""
+    problem = Problem(run.k, lam=0.0)
+
+    def rows(count: int, purpose: str) -> Floats:
+        X = np.empty((run.k * count, run.k - 1))
+        problem._draw(len(X), seed, False, X.dtype, f"{purpose} nn {run.k} {run.n} {run.repeat}").fill(X)
+        return X.reshape(run.k, count, -1)
+
+    return rows(run.n, "train"), rows(n_test, "evaluate")
+
+
+def kernel_errors(train: Floats, test: Floats, lams: Floats) -> Floats:
+    """The share of the test rows that 1-NN gets wrong, at each edge length."""
+    k, m, _ = test.shape
+    size = _CPU_TILE if runtime.on_cpu() else _ACCELERATOR_TILE
+    with runtime.pinned():
+        points, centers, lengths = jax.device_put(
+            (train, vertices(np.arange(k), k, np.float64), lams), runtime.device()
+        )
+
+    def wrong(tile: tuple[int, int]) -> Any:
+        own, first = tile
+        rows = test[own, np.minimum(np.arange(first, first + size), m - 1)]
+        found = np.asarray(_nearest_class(points, rows, centers, own, lengths))
+        return (found[:, : m - first] != own).sum(1)
+
+    tiles = ((own, first) for own in range(k) for first in range(0, m, size))
+    return np.sum(list(runtime.pipeline(wrong, tiles)), axis=0) / (k * m)
+
+
+def classifier_errors(model: Any, train: Floats, test: Floats, lams: Floats) -> Floats:
+    """The same for a scikit-learn classifier, which is fitted afresh at each edge length."""
+    k = len(train)
+    clone = import_extra("sklearn.base", "study").clone
+    centers = vertices(np.arange(k), k, np.float64)
+
+    def data(noise: Floats, lam: float) -> tuple[Floats, Any]:
+        # The classes take turns, for learners that go through the rows in order or hold out the last ones.
+        X = (noise.swapaxes(0, 1) + lam * centers).reshape(-1, k - 1)
+        return X, np.arange(len(X)) % k
+
+    errors = []
+    for lam in lams:
+        fitted = clone(model)
+        fitted.fit(*data(train, lam))
+        X, y = data(test, lam)
+        found = np.asarray(fitted.predict(X))
+        if found.shape not in ((len(y),), (len(y), 1)) or not np.isin(found, np.arange(k)).all():
+            raise ValueError(f"the classifier's predict must give one class from 0 to {k - 1} for each row")
+        errors.append(np.mean(found.ravel() != y))
+    return np.array(errors)
+
+
+def _distinct(name: str, values: ArrayLike) -> list[float]:
+    array = checks.numbers(name, values)
+    if array.ndim > 1 or not array.size:
+        raise ValueError(f"{name} must be a number or a list of some; got shape {array.shape}")
+    return np.unique(array).tolist()
+
+
+def _grid(
+    k: ArrayLike, errors: ArrayLike | None, n_per_class: ArrayLike | None, n_test: int
+) -> dict[int, tuple[list[float], list[int]]]:
+    """The errors and the sizes for each k."""
+    grid = {}
+    for classes in (checks.count("k", value, 2, _MAX_CLASSES) for value in _distinct("k", k)):
+        targets = paper_errors(classes) if errors is None else _distinct("errors", errors)
+        checks.error_cells(targets, checks.classes(classes))
+        given = paper_sizes(classes) if n_per_class is None else _distinct("n_per_class", n_per_class)
+        sizes = [checks.count("n_per_class", n) for n in given]
+        rows = classes * (sizes[-1] + n_test)
+        checks.fits_memory(f"{rows:,} rows of {classes:,} classes", 8 * rows * (4 * classes + len(targets)))
+        grid[classes] = targets, sizes
+    return grid
+
+
+def study_nn(
+    out: PathLike | None = None,
+    *,
+    full: bool = False,
+    classifier: Any = None,
+    k: ArrayLike = CLASSES,
+    errors: ArrayLike | None = None,
+    n_per_class: ArrayLike | None = None,
+    n_test_per_class: int | None = None,
+    repeats: int = REPEATS,
+    seed: seeds.Seed = 0,
+    figures: bool = True,
+    progress: bool | None = None,
+) -> Study:
+    """The test error of 1-NN on white Gaussians, over a grid of classes, Bayes errors and training sizes.
+
+    Args:
+        out: a folder for the tables and figures. A run that was interrupted there continues.
+        full: the paper's 5,000 test rows a class, in place of 1,000.
+        classifier: a scikit-learn classifier to fit in place of 1-NN, on the same rows.
+        k, errors, n_per_class, n_test_per_class, repeats: replace that part of the paper's grid.
+
+    The errors of one repeat share their noise, so its curve is smooth. Repeats are independent.
+    """
+    n_test = _TEST_ROWS[checks.flag("full", full)]
+    n_test = n_test if n_test_per_class is None else checks.count("n_test_per_class", n_test_per_class)
+    repeats, seed = checks.count("repeats", repeats, 2, _MAX_REPEATS), seeds.as_integer(seed)
+    grid = _grid(k, errors, n_per_class, n_test)
+    model = None if classifier is None else estimators.checked(classifier)
+    parameters = {
+        "classifier": "1-NN" if model is None else type(model).__name__,
+        "k": list(grid),
+        "errors": [targets for targets, _ in grid.values()],
+        "n_per_class": [sizes for _, sizes in grid.values()],
+        "n_test_per_class": n_test,
+        "repeats": repeats,
+        "seed": seed,
+    }
+    if model is not None:
+        parameters |= {f"classifier's {name}": value for name, value in estimators.describe(model).items()}
+        parameters["scikit-learn"] = import_extra("sklearn", "study").__version__
+    plots: dict[str, Any] = {}
+    if checks.flag("figures", figures) and out is not None:
+        import_extra("matplotlib", "plot")
+        plots = {"nn.png": plot_nn_study, **{f"nn-k{c}.png": partial(plot_nn_study, k=c) for c in grid}}
+    journal = Journal(out, "nn", parameters, [*table_files("nn"), *plots])
+    lams = {c: edge_length(np.array(targets), c) for c, (targets, _) in grid.items()}
+
+    def work(runs: list[Run]) -> Iterator[list[float]]:
+        for run in runs:
+            arguments = *draw_noise(run, n_test, seed), lams[run.k]
+            if model is None:
+                yield kernel_errors(*arguments).tolist()
+            else:
+                copy = estimators.seeded_copy(model, seed, f"nn {run.k} {run.n} {run.repeat}")
+                yield classifier_errors(copy, *arguments).tolist()
+
+    # Repeat by repeat, so that the bar moves evenly and a classifier that fails somewhere fails early.
+    runs = [Run(c, n, repeat) for repeat in range(repeats) for c, (_, sizes) in grid.items() for n in sizes]
+    results = dict(zip(runs, journal.complete(runs, work, progress), strict=True))
+    records = [
+        {
+            "k": run.k,
+            "n_per_class": run.n,
+            "bayes_error": target,
+            "lam": lam,
+            "nn_bound": target * (2 - target * run.k / (run.k - 1)),  # the paper inverts the fraction
+            "repeat": run.repeat,
+            "error": error,
+        }
+        for run in sorted(runs)
+        for target, lam, error in zip(grid[run.k][0], lams[run.k], results[run], strict=True)
+    ]
+    summary = summarize(records, ("k", "n_per_class", "bayes_error", "lam", "nn_bound"), "error")
+    return written(Study("nn", journal.parameters, as_table(records), summary), journal.folder, plots)
