@@ -20,8 +20,10 @@ Shape = tuple[int, ...]
 _VALUE, _CHOICE, _COMPONENT, _BOOST, _GAMMA = range(5)  # slots; the gamma's attempts take all from its own on
 
 
-def _words(key: Array, shape: Shape, slot: Any) -> bits.Words:
-    return bits.threefry(bits.stream_of(key), lax.iota(jnp.uint32, math.prod(shape)).reshape(shape), slot)
+def _draw(shaped: Any, key: Array, shape: Shape, slot: Any) -> Array:
+    return bits.draw_array(
+        shaped, bits.stream_of(key), lax.iota(jnp.uint32, math.prod(shape)).reshape(shape), slot
+    )
 
 
 def _float() -> Any:
@@ -47,13 +49,13 @@ def _standard(x: Array, loc: Any, scale: Any) -> tuple[Array, Array]:
 
 def _total(terms: Array) -> Array:
     """The sum over features. XLA fuses a short written-out sum, and on a CPU it does not fuse a reduction."""
-    if terms.shape[-1] > 16:
+    if terms.shape[-1] > 128:
         return terms.sum(-1)
     return sum((terms[..., j] for j in range(1, terms.shape[-1])), terms[..., 0])
 
 
 def sample_gaussian(key: Array, shape: Shape, *, cov: Any, loc: Any, scale: Any) -> Array:
-    z = bits.normal(_words(key, shape, _VALUE), _float())
+    z = _draw(bits.normal, key, shape, _VALUE)
     if cov is not None:
         z = jnp.matmul(z, jnp.linalg.cholesky(jnp.asarray(cov, z.dtype)).T, precision="highest")
     return _placed(z, loc, scale)
@@ -69,9 +71,7 @@ def log_gaussian(x: Array, *, cov: Any, loc: Any, scale: Any) -> Array:
 
 
 def sample_laplace(key: Array, shape: Shape, *, loc: Any, scale: Any) -> Array:
-    tail, upper = bits.folded(_words(key, shape, _VALUE), _float())
-    z = jnp.log(2 * tail)
-    return _placed(jnp.where(upper, -z, z), loc, scale)
+    return _placed(_draw(bits.laplace, key, shape, _VALUE), loc, scale)
 
 
 def log_laplace(x: Array, *, loc: Any, scale: Any) -> Array:
@@ -80,7 +80,7 @@ def log_laplace(x: Array, *, loc: Any, scale: Any) -> Array:
 
 
 def sample_uniform(key: Array, shape: Shape, *, low: Any, high: Any) -> Array:
-    u = bits.uniform(_words(key, shape, _VALUE), _float())
+    u = _draw(bits.uniform, key, shape, _VALUE)
     return jnp.minimum(_placed(u, low, high - low), _along(high, u))
 
 
@@ -96,15 +96,15 @@ def _log_gamma(key: Array, shape: Shape, alpha: Array) -> Array:
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
         slot, value = state
-        z = bits.normal(_words(key, shape, slot), alpha.dtype)
-        u = bits.uniform(_words(key, shape, slot + 1), alpha.dtype)
+        z = _draw(bits.normal, key, shape, slot)
+        u = _draw(bits.uniform, key, shape, slot + 1)
         v = (1 + z / jnp.sqrt(9 * d)) ** 3
         accepted = (v > 0) & (jnp.log(u) < z * z / 2 + d * (1 - v + jnp.log(jnp.abs(v))))
         return slot + 2, jnp.where((value == 0) & accepted, d * v, value)
 
     start = (jnp.uint32(_GAMMA), jnp.zeros(shape, alpha.dtype))
     _, value = lax.while_loop(lambda state: (state[1] == 0).any() & (state[0] < 100), attempt, start)
-    return jnp.log(value) + jnp.log(bits.uniform(_words(key, shape, _BOOST), alpha.dtype)) / alpha
+    return jnp.log(value) + jnp.log(_draw(bits.uniform, key, shape, _BOOST)) / alpha
 
 
 def sample_t_factor(key: Array, shape: Shape, *, df: Any, scale: Any) -> Array:
@@ -118,7 +118,7 @@ def sample_constant(key: Array, shape: Shape, *, scale: Any) -> Array:
 
 
 def sample_student_t(key: Array, shape: Shape, *, df: Any, loc: Any, scale: Any) -> Array:
-    z = bits.normal(_words(key, shape, _VALUE), _float())
+    z = _draw(bits.normal, key, shape, _VALUE)
     return _placed(z * sample_t_factor(key, (*shape[:-1], 1), df=df, scale=1), loc, scale)
 
 
@@ -130,7 +130,7 @@ def log_student_t(x: Array, *, df: Any, loc: Any, scale: Any) -> Array:
 
 
 def sample_mixture(key: Array, shape: Shape, *, components: tuple[Any, ...], weights: Any) -> Array:
-    u = bits.uniform(_words(key, (*shape[:-1], 1), _CHOICE), _float())
+    u = _draw(bits.uniform, key, (*shape[:-1], 1), _CHOICE)
     edges = jnp.cumsum(jnp.asarray(weights, u.dtype))
     x = jnp.zeros(shape, u.dtype)
     for i, component in enumerate(components):

@@ -5,6 +5,7 @@ the device, or JAX's own generator and its settings. The cipher is Threefry-2x32
 Written out in array operations it fuses with whatever consumes the bits.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -13,6 +14,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+from jaxwgks.kernels.fusion import apart
+from jaxwgks.kernels.logarithm import log_of_draw
 from jaxwgks.kernels.quantile import tail_quantile
 
 Words = tuple[Array, Array]
@@ -90,3 +93,33 @@ def normal(words: Words, dtype: DTypeLike) -> Array:
     tail, upper = folded(words, dtype)
     z = tail_quantile(tail)
     return jnp.where(upper, -z, z)
+
+
+def laplace(words: Words, dtype: DTypeLike) -> Array:
+    tail, upper = folded(words, dtype)
+    z = log_of_draw(2 * tail)
+    return jnp.where(upper, -z, z)
+
+
+def draw_array(
+    shaped: Callable[[Words, DTypeLike], Array], key: Array, index: Array, slot: ArrayLike
+) -> Array:
+    """`shaped(threefry(key, index, slot))` in JAX's default float type, and several times as fast under `vmap`.
+
+    XLA vectorises the last axis, which here is a few features long, and narrows the cipher to the width of
+    any float64 that it is fused with. So this runs flat, and keeps the two apart.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def flat(*arrays: Array) -> Array:
+        dtype, first = jax.dtypes.canonicalize_dtype(float), arrays[0].ravel()[0]
+        words = apart(lambda a, b, *counter: threefry((a, b), *counter), first, *(a.ravel() for a in arrays))
+        return apart(lambda words: shaped(words, dtype), first, words).reshape(arrays[0].shape)
+
+    @flat.def_vmap
+    def _(size: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
+        return flat(
+            *(a if b else lax.broadcast(a, (size,)) for a, b in zip(arrays, batched, strict=True))
+        ), True
+
+    return flat(*jnp.broadcast_arrays(key[0], key[1], index, jnp.asarray(slot, jnp.uint32)))

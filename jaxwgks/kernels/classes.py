@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 
 from jaxwgks.kernels import foreign
 from jaxwgks.kernels.bits import Rows, uniform
+from jaxwgks.kernels.fusion import apart
 from jaxwgks.kernels.geometry import vertices
 
 _LABEL, _NOISE = 0, 1  # slots
@@ -79,8 +80,8 @@ class Classes:
         """
         largest = float(jnp.finfo(offset.dtype).max) / 4
 
-        def score(c: Array) -> Array:
-            x = offset + lam * (own - self.center(c, offset.dtype)[:, None])
+        def score(center: Array) -> Array:
+            x = offset + lam * (own - center[:, None])
             if guarded:
                 outside = jnp.isneginf(log_density(*lax.stop_gradient((self.density, x))))
                 value = log_density(self.density, jnp.where(outside[None, :], offset, x))
@@ -89,7 +90,11 @@ class Classes:
                 outside = jnp.isneginf(value)
             return jnp.where(outside, -jnp.inf, jnp.minimum(value, largest))
 
-        scores = lax.map(jax.checkpoint(score) if guarded else score, jnp.arange(self.k, dtype=jnp.int32))
+        def score_of(c: Array) -> Array:
+            center = self.center(c, offset.dtype)
+            return jax.checkpoint(score)(center) if guarded else apart(score, c, center)
+
+        scores = lax.map(score_of, jnp.arange(self.k, dtype=jnp.int32))
         scores = jnp.where(jnp.isneginf(scores.max(0, keepdims=True)), 0, scores)
         return scores if self.priors is None else scores + jnp.log(self.priors)[:, None]
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxwgks.kernels.bits import Rows, block_key, normal, rows_from, threefry, uniform
+from jaxwgks.kernels.bits import Rows, block_key, draw_array, normal, rows_from, threefry, uniform
 from jaxwgks.kernels.classes import Classes, draw_labels, noise
 from jaxwgks.kernels.geometry import simplex_steps
 from jaxwgks.kernels.maps import Map, undo_all
@@ -82,7 +82,7 @@ def features(model: Model, rows: Rows, clean: Array) -> Array:
         if step.n_noise:
             key = lax.optimization_barrier(jnp.stack(rows.words(_FEATURES + i)))
             column = lax.iota(jnp.uint32, step.n_noise)
-            extra = jax.vmap(lambda key, column=column: normal(threefry(key, column, 0), float), 1)(key)
+            extra = jax.vmap(lambda key, column=column: draw_array(normal, key, column, 0), 1)(key)
         x = step.apply(x, extra)
     return x
 

@@ -7,6 +7,8 @@ function, takes one logarithm and one division where JAX's `ndtri` evaluates all
 import jax.numpy as jnp
 from jax import Array
 
+from jaxwgks.kernels.logarithm import log_of_draw
+
 # A row for each power, from the seventh down; a column for the centre, the tail and the far tail.
 _NUMERATOR = (
     (2509.0809287301227, 0.0007745450142783414, 2.0103343992922881e-07),
@@ -32,7 +34,7 @@ _DENOMINATOR = (
 
 def tail_quantile(tail: Array) -> Array:
     """The z ≥ 0 that a normal value exceeds with probability `tail`, in (0, 1/2]."""
-    gap, depth = 0.5 - tail, jnp.sqrt(-jnp.log(tail))
+    gap, depth = 0.5 - tail, jnp.sqrt(-log_of_draw(tail))
     central, far = gap <= 0.425, depth > 5
     t = jnp.where(central, 0.180625 - gap * gap, jnp.where(far, depth - 5, depth - 1.6))
 
