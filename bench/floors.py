@@ -41,7 +41,7 @@ def _measure_rates():
         "quantiles": (repeated(tail_quantile), values, size * _STEPS),
         "erfcs": (repeated(lax.erfc), values, size * _STEPS),
         "exps": (repeated(jnp.exp), values, size * _STEPS),
-        "flops": (lambda x: x @ x, jnp.ones((side, side), jnp.float32), 2 * side**3),
+        "flops": (lambda x: x @ x, np.ones((side, side)), 2 * side**3),
     }
     found = {}
     for name, (kernel, operand, count) in cases.items():
@@ -49,7 +49,7 @@ def _measure_rates():
         for _ in range(6):
             start = time.perf_counter()
             calls = list(
-                runtime.pipeline(lambda x, f=compiled: f(x).block_until_ready().size, [operand] * 16)
+                runtime.pipeline(lambda x, f=compiled: f(x).block_until_ready().size, [operand] * 32)
             )
             times.append(time.perf_counter() - start)
         found[name] = count * len(calls) / min(times)
@@ -58,7 +58,7 @@ def _measure_rates():
 
 @functools.cache
 def rates():
-    """Operations a second, on the engine's own threads. All are float64 but the matrix product."""
+    """Operations a second, on the engine's own threads. Floats are float64."""
     found = in_fresh_process(_measure_rates)
     print("  rates a second:", ", ".join(f"{rate:.3g} {name}" for name, rate in found.items()))
     return found

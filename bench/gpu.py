@@ -63,6 +63,13 @@ def _deviations():
     problem = jw.Problem(5, bayes_error=0.1, transforms=[jw.transforms.Rotate(), jw.transforms.Warp()])
     X, y = problem.sample(n)
     sigmas["Problem.predict"] = abs((problem.predict(X) != y).mean() - 0.1) / (0.09 / n) ** 0.5
+    nearest = jw.study_nn(k=2, errors=0.2, n_per_class=1000, repeats=12, progress=False).summary
+    z = np.linspace(-9, 9, 1801)
+    densities = (
+        np.exp(-((z + np.array([[1], [-1]]) * jw.edge_length(0.2, 2) / 2) ** 2) / 2) / (2 * np.pi) ** 0.5
+    )
+    limit = (densities.prod(0) / densities.sum(0)).sum() / 100  # 1-NN's error with unlimited rows
+    sigmas["the 1-NN search"] = abs(nearest["mean"] - limit) / nearest["stderr"]
     return [{name: float(np.max(value)) for name, value in group.items()} for group in (tolerances, sigmas)]
 
 

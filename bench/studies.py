@@ -3,6 +3,7 @@
 import math
 import time
 
+from bench.floors import floor
 from bench.harness import in_fresh_process, measure, target
 
 # Every repeat of the grid is the same work, and scikit-learn needs many minutes for all twelve. Fewer
@@ -78,5 +79,7 @@ def main():
     for (k, n), (algorithm, jobs) in searches.items():
         print(f"    k = {k}, {n:,} rows a class: {algorithm}, n_jobs={jobs}")
     target("study_nn, compilation included, against scikit-learn", theirs.first / kernel.first, at_least=2)
+    sizes = [(k, n) for k in (2, 5, 10, 20) for n in ((10, 100, 1000) if k == 20 else (100, 1000, 10_000))]
+    floor("study_nn", kernel, flops=REPEATS * sum(2 * (k * n) * (k * TEST_ROWS) * (k - 1) for k, n in sizes))
     gap = math.nan if theirs.result is None else abs(theirs.result - kernel.result).max()
     target("largest difference between their errors", gap, at_most=1e-3)

@@ -6,6 +6,7 @@ import sys
 import jax
 import numpy as np
 import pytest
+from jaxwgks.boundary.draws import Draws
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -15,7 +16,6 @@ from sklearn.tree import ExtraTreeClassifier
 
 import jaxwgks as jw
 from jaxwgks.base import runtime
-from jaxwgks.boundary.draws import Draws
 from jaxwgks.kernels.nearest import nearest_class
 from jaxwgks.studies import boundary, crossval, nn
 from tests.truth import SIGMAS, assert_agrees

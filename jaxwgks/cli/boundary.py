@@ -67,10 +67,10 @@ def register(commands: Any) -> None:
 
 def _add_input(parser: Parser) -> None:
     parser.add_argument("file", help=_FORMATS)
-    _add_reading(parser)
+    add_reading(parser)
 
 
-def _add_reading(parser: Parser) -> None:
+def add_reading(parser: Parser) -> None:
     parser.add_argument("--label", metavar="COLUMN", help="by name, or by number from 1 (default: the last)")
     parser.add_argument(
         "--drop", metavar="COLUMNS", action="append", default=[], help="leave out, such as id,7"
@@ -136,13 +136,13 @@ def _made(arguments: dict[str, Any]) -> dict[str, Any]:
     return {"boundary_length": cuts / edges, "cross_edges": cuts, **{name: arguments[name] for name in same}}
 
 
-def _refuse_gpu(args: Args) -> None:
+def refuse_gpu(args: Args) -> None:
     if args.device == "gpu":
         raise ValueError("the spanning tree is built on the CPU; leave out --device gpu")
 
 
 def _generate(args: Args) -> None:
-    _refuse_gpu(args)
+    refuse_gpu(args)
     _check(args, [args.out], args.samples, args.features)
     arguments = {
         "n_samples": args.samples,
@@ -158,11 +158,11 @@ def _generate(args: Args) -> None:
     _report(args, {**_made(arguments), "proportions": shares.tolist(), "seed": args.seed, "out": args.out})
 
 
-def _read(args: Args) -> tuple[Any, dict[str, Any]]:
+def read_input(args: Args) -> tuple[Any, dict[str, Any]]:
     """The file, and the fields that say what was taken from it."""
     from jaxwgks.io.labelled import read_labelled
 
-    _refuse_gpu(args)
+    refuse_gpu(args)
     drop = [name for names in args.drop for name in names.split(",")]
     data = read_labelled(
         args.file,
@@ -178,7 +178,7 @@ def _read(args: Args) -> tuple[Any, dict[str, Any]]:
 
 
 def _measure(args: Args) -> None:
-    data, used = _read(args)
+    data, used = read_input(args)
     _check(args, [], *data.X.shape)
     result = jw.measure_boundary(data.X, data.y, scale=_scale(args), progress=not args.quiet)
     if args.plot:
@@ -201,7 +201,7 @@ def _twin(args: Args) -> None:
     paths = [args.out] if twins == 1 else list(numbered)
     if Path(args.file).expanduser().resolve() in {Path(path).expanduser().resolve() for path in paths}:
         raise ValueError(f"a twin would replace {args.file}; give --out another name")
-    data, used = _read(args)
+    data, used = read_input(args)
     _check(args, paths, *data.X.shape)
     arguments, _ = twin_arguments(data.X, data.y, scale=_scale(args), progress=not args.quiet)
     names = None if data.classes == [*map(str, range(len(data.classes)))] else data.classes

@@ -10,7 +10,7 @@ from typing import Any
 
 import jaxwgks as jw
 from jaxwgks.cli import options
-from jaxwgks.cli.boundary import _add_reading, _read, _refuse_gpu
+from jaxwgks.cli.boundary import add_reading, read_input, refuse_gpu
 from jaxwgks.cli.options import Args, Parser, count, numbers
 from jaxwgks.cli.output import report, tell
 
@@ -55,7 +55,7 @@ def register(commands: Any) -> None:
     _add_common(parser, "100 data sets a level and 100 twins, not 30")
     parser.add_argument("--experiments", metavar="NAMES", help="some of same_tree,new_tree,twins")
     parser.add_argument("--repeats", type=count, help="data sets a level, in every experiment")
-    _add_reading(parser)
+    add_reading(parser)
 
 
 def _add_common(parser: Parser, full: str) -> None:
@@ -104,14 +104,14 @@ def _nn(args: Args) -> None:
 def _boundary(args: Args) -> None:
     import jax
 
-    _refuse_gpu(args)
+    refuse_gpu(args)
     if not args.files and any(getattr(args, name) or args.header is False for name in _READING):
         raise ValueError("--label, --drop and their like say how to read a file; name one, or leave them out")
     names = [Path(file).stem for file in args.files]
     names = names if len(set(names)) == len(names) else args.files
     data = {}
     for name, file in zip(names, args.files, strict=True):
-        table, _ = _read(argparse.Namespace(**vars(args), file=file))
+        table, _ = read_input(argparse.Namespace(**vars(args), file=file))
         data[name] = table.X, table.y
         if not args.quiet:
             tell(

@@ -104,7 +104,7 @@ def _write_rows(file: BinaryIO, batches: Iterable[Batch], width: int, names: lis
             file.write((f"{line}\n" * len(cells) % tuple(cells.ravel().tolist())).encode())
 
 
-def _csv_text(name: str) -> str:
+def csv_text(name: str) -> str:
     # A spreadsheet runs a cell that starts like a formula, quoted or not. Counting the apostrophes that a
     # name already has keeps different names different.
     if re.match(r"['\s]*[-+=@]", name) and not re.fullmatch(r"[-+]\d*\.?\d+", name):
@@ -121,7 +121,7 @@ def _arff_text(name: str) -> str:
 
 def _csv(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: Classes) -> None:
     file.write(f"{','.join(header)}\n".encode())
-    _write_rows(file, batches, len(header), None if isinstance(classes, int) else [*map(_csv_text, classes)])
+    _write_rows(file, batches, len(header), None if isinstance(classes, int) else [*map(csv_text, classes)])
 
 
 def _arff(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: Classes) -> None:

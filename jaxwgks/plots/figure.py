@@ -38,3 +38,8 @@ def finish(figure: Any, path: PathLike | None) -> Any:
         with replacing(path) as file:
             figure.savefig(file, format=_format(path))
     return figure
+
+
+def literal(text: str) -> str:
+    """Matplotlib reads what lies between dollar signs as a formula."""
+    return text.replace("$", r"\$")

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.plots.figure import colors, finish, new_figure
+from jaxwgks.plots.figure import colors, finish, literal, new_figure
 
 MOST_ROWS = 5000
 _MOST_IN_LEGEND = 12
@@ -44,7 +44,7 @@ def plot_data(X: ArrayLike, y: ArrayLike, path: PathLike | None = None) -> Any:
             title = title.removesuffix(", far tails cut") + ", far tails cut"
     if names.size <= _MOST_IN_LEGEND:
         for name, color in zip(names, palette, strict=True):
-            axes.plot([], [], "o", color=color, label=str(name).replace("$", r"\$"))
+            axes.plot([], [], "o", color=color, label=literal(str(name)))
         figure.legend(loc="outside right upper", title="class")
     axes.set(xlabel=titles[0], ylabel=titles[1], title=title)
     return finish(figure, path)

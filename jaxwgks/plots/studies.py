@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.plots.figure import colors, finish, new_figure
-from jaxwgks.plots.tree import _literal
+from jaxwgks.plots.figure import colors, finish, literal, new_figure
 
 _TITLES = {
     "same_tree": "26 × 5 points, one tree",
@@ -54,7 +53,7 @@ def plot_nn_study(study: Any, path: PathLike | None = None, *, k: int | None = N
             axes.errorbar(
                 curve["bayes_error"], curve["mean"], curve["sd"], label=f"{n:,} rows a class", **style
             )
-        name = _literal(study.parameters["classifier"])
+        name = literal(study.parameters["classifier"])
         axes.set(
             xlabel="Bayes error", ylabel=f"error of {name}", title=f"k = {c}", xlim=(0, None), ylim=(0, None)
         )
@@ -98,9 +97,7 @@ def _by_dataset(axes: Any, rows: Any) -> dict[str, Any]:
     legend = {"twins": _boxes(axes, twins, places, 0.5, colors(1)[0])}
     legend["real data"] = axes.scatter(places, real["accuracy"], color="tab:red", marker="D", zorder=3)
     legend["largest class"] = axes.hlines(real["majority"], places - 0.4, places + 0.4, "0.3", ":")
-    labels = [
-        f"{_literal(name)}\nb = {b:.3f}" for name, b in zip(names, real["boundary_length"], strict=True)
-    ]
+    labels = [f"{literal(name)}\nb = {b:.3f}" for name, b in zip(names, real["boundary_length"], strict=True)]
     axes.set_xticks(places, labels, fontsize="small", rotation=90 if len(names) > 3 else 0)
     axes.set_xlim(-0.6, len(names) - 0.4)
     return legend

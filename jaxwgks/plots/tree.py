@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxwgks.base.extras import import_extra
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.plots.figure import colors, finish, new_figure
+from jaxwgks.plots.figure import colors, finish, literal, new_figure
 
 _CLASSES_IN_LEGEND = 10
 _RASTER_FROM = 20_000
@@ -51,18 +51,13 @@ def plot_tree(
     axes.scatter(*points.T, s=size, c=palette[codes], linewidths=0, zorder=2, rasterized=raster)
     if len(classes) <= _CLASSES_IN_LEGEND:
         handles += [axes.scatter([], [], s=28, color=color) for color in palette]
-        entries += [_literal(f"class {name}") for name in classes]
+        entries += [literal(f"class {name}") for name in classes]
     figure.legend(handles, entries, loc="outside right upper", frameon=False)
 
     names = feature_names if feature_names is not None else getattr(X, "columns", ("x0", "x1"))
-    across, up = (_literal(f"{name} ({scale})" if scale else str(name)) for name in names)
+    across, up = (literal(f"{name} ({scale})" if scale else str(name)) for name in names)
     cross = tree.cross_edges()
     title = f"Boundary length {cross / (n - 1):.3g}: {cross:,} of {n - 1:,} edges"
     axes.set(xlabel=across, ylabel=up, title=title)
     axes.set_aspect("equal", "datalim")  # or the tree would not look minimal
     return finish(figure, path)
-
-
-def _literal(text: str) -> str:
-    """Matplotlib reads what lies between dollar signs as a formula."""
-    return text.replace("$", r"\$")

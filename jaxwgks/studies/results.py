@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from jaxwgks.base.results import frozen
 from jaxwgks.io.columns import write_columns
-from jaxwgks.io.datasets import _csv_text
+from jaxwgks.io.datasets import csv_text
 
 Table = dict[str, NDArray[Any]]
 Figures = Mapping[str, Callable[["Study", Path], Any]]
@@ -62,7 +62,7 @@ def _cells(column: NDArray[Any]) -> NDArray[Any]:
     if column.dtype.kind != "U":
         return without_nan(column)
     # The data sets' guard against formulas also quotes, which write_columns would do a second time.
-    return np.array([next(csv.reader([_csv_text(text)]))[0] for text in column.tolist()])
+    return np.array([next(csv.reader([csv_text(text)]))[0] for text in column.tolist()])
 
 
 def written(study: Study, folder: Path | None, figures: Figures) -> Study:
