@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.dice import Dice
 from jaxwgks.base.extras import import_extra
-from jaxwgks.boundary.draws import Draws
 from jaxwgks.boundary.generate import label_boundary, make_boundary, twin_arguments
 from jaxwgks.boundary.inputs import as_classes, as_points, scaled
 from jaxwgks.boundary.labelings import LABELINGS
@@ -46,7 +46,7 @@ class Real(NamedTuple):
 
 
 def _seed(seed: int, *purpose: Any) -> int:
-    return Draws(seed, f"boundary study {purpose}").one_below(2**63)
+    return Dice(seed, f"boundary study {purpose}").one_below(2**63)
 
 
 def labeling_count(cuts: int, wanted: int) -> int:
@@ -56,7 +56,7 @@ def labeling_count(cuts: int, wanted: int) -> int:
 
 def same_tree_data(cuts: int, wanted: int, seed: int) -> tuple[Floats, list[Integers]]:
     """The first experiment's points, and different labellings of them with this many cross edges."""
-    X = Draws(seed, "boundary study points").uniform(_SMALL)
+    X = Dice(seed, "boundary study points").uniform(_SMALL)
     count, attempt = labeling_count(cuts, wanted), 0
     found: dict[bytes, Integers] = {}
     while len(found) < count:
@@ -179,7 +179,7 @@ def study_boundary(
                 random_state=state,
                 progress=False,
             )
-        return X, y, Draws(state, "folds")
+        return X, y, Dice(state, "folds")
 
     def score(made: tuple[Floats, Integers, Draws]) -> list[float]:
         y = made[1]

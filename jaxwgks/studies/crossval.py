@@ -7,7 +7,6 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
-from jaxwgks.boundary.draws import Draws
 
 FOLDS = 10
 CLASSIFIERS = ("naive_bayes", "decision_tree", "random_tree")
