@@ -100,6 +100,7 @@ def test_a_checkpoint_of_format_1_still_continues(tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.slow
 def test_real_kills_and_a_change_of_devices(tmp_path):
     path = tmp_path / "run"
     script = "from jaxwgks.estimation import checkpoint as c; c.INTERVAL = 0.05; import jaxwgks.__main__"

@@ -54,6 +54,7 @@ def test_a_custom_gaussian_with_priors_matches_the_quadrature(method):
     assert_agrees(est.class_error[0], est.class_stderr[0], 1 - np.array(wins) @ stats.norm.pdf(z) / 100)
 
 
+@pytest.mark.slow
 def test_spherical_densities_take_the_one_class_paths(compilations):
     lam, k = np.array([0.0, 2.0, 5.0]), np.array([300, 2, 3])[:, None]
     est = jw.estimate_error(lam, k, density=ROUND_NORMAL, n_samples=N // 4)
@@ -69,6 +70,7 @@ def test_spherical_densities_take_the_one_class_paths(compilations):
     assert_agrees(*huge, student_t_error(18, 10**9, 5, jw.bayes_error))
 
 
+@pytest.mark.slow
 def test_closed_forms():
     lam = np.arange(6.0)
     assert_agrees(*estimate(lam, 4, density=GUMBEL, centers=np.eye(4)), 1 - 1 / (1 + 3 * np.exp(-lam)))
@@ -79,6 +81,7 @@ def test_closed_forms():
     )
 
 
+@pytest.mark.slow
 def test_laplace_classes_differ_as_brute_force_says():
     rng, centers = np.random.default_rng(0), 3 * simplex(5)
     rule = [np.abs(c + rng.laplace(size=(N, 1, 4)) - centers).sum(-1).argmin(1) for c in centers]
@@ -98,6 +101,7 @@ def test_layouts_put_neighbours_one_apart(name, k, dim):
     np.testing.assert_allclose(distances.min(1), 1)
 
 
+@pytest.mark.slow
 def test_other_libraries_distributions():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -13,6 +13,8 @@ import pytest
 
 import jaxwgks as jw
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 SWEEP = "sweep --k 2,9,30 --lam-grid 0 6 5 --samples 100003 --method orthant --json"
 

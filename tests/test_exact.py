@@ -42,6 +42,7 @@ def test_closed_forms_and_published_values():
     [[0.1, 0.2, 0.7], [1 - 1e-9, 5e-10, 5e-10], [0.4999, 0.4999, 0.0002], [0.2] + [0.8 / 999] * 999],
     ids=["mild", "lopsided", "tied", "many"],
 )
+@pytest.mark.slow
 def test_priors_match_mpmath(priors):
     k, chance = len(priors), sum(sorted(priors)[:-1])
     for target in (chance * (1 - 1e-6), chance / 3, 1e-290):

@@ -120,6 +120,7 @@ def test_gradients():
         assert_agrees(noisy.mean(), stats.sem(noisy), float(slope(9.0, 10.0)))
 
 
+@pytest.mark.slow
 def test_gradients_with_priors_match_finite_differences():
     priors, move = np.array([0.1, 0.2, 0.7]), np.array([1e-6, 0, -1e-6])
     with jax.enable_x64(True):

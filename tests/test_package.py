@@ -62,6 +62,7 @@ def test_every_public_name_loads():
     assert all(getattr(jw, name).__doc__ for name in jw.__all__)
 
 
+@pytest.mark.slow
 def test_docstring_examples():
     names = [".".join(s.with_suffix("").parts) for s in SOURCES if ">>>" in (ROOT / s).read_text()]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
@@ -69,6 +70,7 @@ def test_docstring_examples():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

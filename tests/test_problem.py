@@ -35,6 +35,7 @@ def random_stack(rng, width):
 
 
 @pytest.mark.parametrize("case", range(6))
+@pytest.mark.slow
 def test_any_stack_keeps_the_error_and_calibrated_posteriors(case):
     rng = np.random.default_rng(case)
     noise, target = rng.choice([0, 0.05]), rng.uniform(0.1, 0.15)
@@ -84,6 +85,7 @@ def test_points_off_the_subspace_and_outside_every_support():
     np.testing.assert_allclose(boxes.posterior([[50, 50]]), [PRIORS])
 
 
+@pytest.mark.slow
 def test_lda_reaches_the_target_until_the_data_are_warped():
     lda = pytest.importorskip("sklearn.discriminant_analysis").LinearDiscriminantAnalysis()
 
@@ -111,6 +113,7 @@ def test_rotations_are_uniform_and_proper():
 
 
 @pytest.mark.parametrize("density", [None, BUMPS, D.uniform(0, [1, 3]), D.laplace(loc=4), D.student_t(12)])
+@pytest.mark.slow
 def test_a_covariance_centroid_and_rank_are_met(density):
     factor = np.random.default_rng(0).normal(size=(3, 5)) * [1e-4, 1, 1, 1, 1e4]
     cov, centroid = factor.T @ factor, np.arange(5.0)
@@ -199,6 +202,7 @@ def test_ten_thousand_classes_build_no_square_matrix():
     assert peak < 8 * 10_000**2 / 3
 
 
+@pytest.mark.slow
 def test_make_wgks():
     X, y = jw.make_wgks(N, n_features=6, weights=[0.3], random_state=0)
     assert X.shape == (N, 6) and np.bincount(y).tolist() == [12_000, 28_000]

@@ -85,6 +85,7 @@ def test_data_that_differ_are_reported_and_not_written(cli, recipe):
     assert sorted(os.listdir()) == ["d.csv", "d.csv.recipe.json"]
 
 
+@pytest.mark.slow
 def test_a_custom_density_must_be_passed_again(cli):
     recipe = jw.generate(jw.Problem(3, lam=1, density=NORMAL, error_tol=0.01), 50, "d.npz", dtype=np.float32)
     assert jw.replay(recipe, density=NORMAL).identical

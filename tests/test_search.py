@@ -30,6 +30,7 @@ def test_solvers_agree_with_the_quadrature(solver, used):
     assert_solves(solution, lambda lam: jw.bayes_error(lam, 3, priors=priors))
 
 
+@pytest.mark.slow
 def test_the_users_optimiser_descends():
     solution = jw.solve_edge_length(
         0.2, 3, density=NORMAL, priors=[0.1, 0.2, 0.7], solver="gradient", optimizer=optax.sgd(0.2)
@@ -51,10 +52,12 @@ def test_the_users_optimiser_descends():
     ],
     ids=["box", "box's end", "one-sided", "cauchy", "small", "large, near chance", "rare"],
 )
+@pytest.mark.slow
 def test_hard_densities(density, target, true_error):
     assert_solves(jw.solve_edge_length(target, 2, density=density), true_error)
 
 
+@pytest.mark.slow
 def test_centres_and_many_classes():
     assert_solves(
         jw.solve_edge_length(0.3, 4, density=GUMBEL, centers=np.eye(4)),
@@ -64,6 +67,7 @@ def test_centres_and_many_classes():
     assert_solves(solution, lambda lam: student_t_error(lam, 10_000, 3, jw.bayes_error))
 
 
+@pytest.mark.slow
 def test_lam_stderr_is_honest():
     runs = [
         jw.solve_edge_length(0.1, 2, density=D.laplace(), error_tol=0.01, seed=seed) for seed in range(60)
@@ -73,6 +77,7 @@ def test_lam_stderr_is_honest():
 
 
 @pytest.mark.parametrize("solver", ["auto", "multisection"])
+@pytest.mark.slow
 def test_the_first_of_several_crossings(solver):
     with pytest.warns(jw.AccuracyWarning, match="not monotone"):
         solution = jw.solve_edge_length(0.1, 2, density=BUMPS, solver=solver)
@@ -81,6 +86,7 @@ def test_the_first_of_several_crossings(solver):
 
 
 @pytest.mark.parametrize(("density", "k"), [(D.uniform(), 5), (EXPONENTIAL, 3)], ids=["cube", "one-sided"])
+@pytest.mark.slow
 def test_jumps_never_pass_for_a_gradients_answer(density, k, recwarn):
     right = jw.solve_edge_length(0.1, k, density=density)
     assert right.converged and right.solver == "multisection"
@@ -116,6 +122,7 @@ def test_command_line(cli):
     cli.refuses("lambda --k 2 --error 0.1 --solver gradient", "--density")
 
 
+@pytest.mark.slow
 def test_lam_stderr_owns_up_where_priors_flatten_the_curve():
     priors = [0.1, 0.2, 0.7]
     solution = jw.solve_edge_length([0.2999, 0.298], 3, density=NORMAL, priors=priors)

@@ -40,6 +40,7 @@ def test_smoothing_overstates_the_error_and_bad_values_give_nan():
     assert (np.diff(errors[:4]) < 0).all() and np.isnan(errors[4:]).all()
 
 
+@pytest.mark.slow
 def test_pathwise_gradients_match_finite_differences():
     @jax.jit
     def f(x):
@@ -54,6 +55,7 @@ def test_pathwise_gradients_match_finite_differences():
         np.testing.assert_allclose(jax.grad(f)(x), differences, rtol=1e-5, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_gradients_in_parameters_that_move_no_sample():
     def mixed(x, key):
         parts = [D.gaussian(loc=x[1], scale=0.5), D.gaussian(loc=2, scale=0.5)]
@@ -79,6 +81,7 @@ def test_gradients_in_parameters_that_move_no_sample():
 
 
 @pytest.mark.parametrize("temperature", [0.0, 0.3])
+@pytest.mark.slow
 def test_gradients_are_finite_and_right_where_the_density_is_zero(temperature):
     """A triangle, whose log_prob has a NaN gradient outside. Two of them overlap by (1 - λ/2)²."""
     triangle = jw.Density(

@@ -6,7 +6,6 @@ import sys
 import jax
 import numpy as np
 import pytest
-from jaxwgks.boundary.draws import Draws
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -16,6 +15,7 @@ from sklearn.tree import ExtraTreeClassifier
 
 import jaxwgks as jw
 from jaxwgks.base import runtime
+from jaxwgks.base.dice import Dice
 from jaxwgks.kernels.nearest import nearest_class
 from jaxwgks.studies import boundary, crossval, nn
 from tests.truth import SIGMAS, assert_agrees
@@ -130,11 +130,11 @@ def test_labelings_of_one_tree_differ(cuts):
 
 def test_cross_validation_agrees_with_scikit_learn():
     X, y = IRIS
-    folds = crossval.stratified_folds(y, Draws(0, "folds"))
+    folds = crossval.stratified_folds(y, Dice(0, "folds"))
     counts = np.array([np.bincount(folds[y == c], minlength=10) for c in range(3)])
     assert np.ptp(counts, axis=1).max() == 1 and not np.ptp(counts.sum(0))
     theirs = np.mean(cross_val_predict(GaussianNB(), X, y, cv=PredefinedSplit(folds)) == y)
-    assert crossval.accuracies(X, y, Draws(0, "folds"))[0] == theirs
+    assert crossval.accuracies(X, y, Dice(0, "folds"))[0] == theirs
 
 
 def test_twins_continue_and_names_stay_text(tmp_path, monkeypatch):

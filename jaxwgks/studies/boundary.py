@@ -158,7 +158,7 @@ def study_boundary(
     journal = Journal(out, "boundary", parameters, [*table_files("boundary"), *plots])
     small = cache(same_tree_data)
 
-    def make(case: Case) -> tuple[Floats, Integers, Draws]:
+    def make(case: Case) -> tuple[Floats, Integers, Dice]:
         # A real data set's rows do not depend on what it is called.
         state = _seed(
             seed, *case._replace(dataset=digests[case.dataset] if case.experiment == "twins" else "")
@@ -181,7 +181,7 @@ def study_boundary(
             )
         return X, y, Dice(state, "folds")
 
-    def score(made: tuple[Floats, Integers, Draws]) -> list[float]:
+    def score(made: tuple[Floats, Integers, Dice]) -> list[float]:
         y = made[1]
         return [float(np.bincount(y).max() / len(y)), *accuracies(*made)]
 

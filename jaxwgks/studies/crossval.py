@@ -22,17 +22,17 @@ def counterparts(n_features: int, random_state: int) -> list[Any]:
     ]
 
 
-def stratified_folds(y: Integers, draws: Draws) -> Integers:
+def stratified_folds(y: Integers, dice: Dice) -> Integers:
     """Each row's fold. Dealing the classes out in turn also works where all have under ten rows."""
-    order = draws.permutation(len(y))
+    order = dice.permutation(len(y))
     folds = np.empty(len(y), np.int64)
     folds[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % FOLDS
     return folds
 
 
-def accuracies(X: Floats, y: Integers, draws: Draws) -> list[float]:
+def accuracies(X: Floats, y: Integers, dice: Dice) -> list[float]:
     """The share of rows that each classifier gets right when they are held out, on the same folds."""
-    folds = stratified_folds(y, draws)
+    folds = stratified_folds(y, dice)
     right = np.zeros(len(CLASSIFIERS), np.int64)
     # At 26 rows scikit-learn's checks cost more than its fits.
     with import_extra("sklearn", "study").config_context(assume_finite=True, skip_parameter_validation=True):
