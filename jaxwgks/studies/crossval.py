@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.dice import Dice
 from jaxwgks.base.extras import import_extra
 
 FOLDS = 10
@@ -41,6 +42,6 @@ def accuracies(X: Floats, y: Integers, dice: Dice) -> list[float]:
             if not np.ptp(X[~held], axis=0).any():  # GaussianNB would divide by a variance of 0
                 right += (np.bincount(y[~held]).argmax() == y[held]).sum()
                 continue
-            for i, model in enumerate(counterparts(X.shape[1], draws.one_below(2**32))):
+            for i, model in enumerate(counterparts(X.shape[1], dice.one_below(2**32))):
                 right[i] += (model.fit(X[~held], y[~held]).predict(X[held]) == y[held]).sum()
     return (right / len(y)).tolist()
