@@ -56,7 +56,7 @@ def test_a_custom_gaussian_with_priors_matches_the_quadrature(method):
 
 @pytest.mark.slow
 def test_spherical_densities_take_the_one_class_paths(compilations):
-    lam, k = np.array([0.0, 2.0, 5.0]), np.array([300, 2, 3])[:, None]
+    lam, k = np.array([0.0, 2.0, 5.0]), np.array([30, 2, 300])[:, None]
     est = jw.estimate_error(lam, k, density=ROUND_NORMAL, n_samples=N // 4)
     assert est.method == "orthant"
     assert_agrees(est.error, est.stderr, jw.bayes_error(lam, k))

@@ -13,4 +13,6 @@ def margin(noise: Array) -> Array:
     a common shift. The last vertex then lies along the diagonal.
     """
     last = noise.sum(1) / (math.sqrt(noise.shape[1] + 1) - 1)
-    return math.sqrt(2) * (jnp.maximum(noise.max(1), last) - noise[:, 0])
+    # The own column stays out: XLA may compute it twice, and at λ = 0 a last bit would then decide.
+    rival = noise[:, 1:].max(1, initial=-jnp.inf)
+    return math.sqrt(2) * (jnp.maximum(rival, last) - noise[:, 0])
