@@ -35,7 +35,8 @@ class Reachable:
         for node in range(self._tree.n - 1, 0, -1):
             parent = self._tree.parent[node]
             before[node] = own[parent]
-            own[parent] = _sums(own[parent], self._hung(own[node]).any(axis=0))[: self._counted + 1].copy()
+            hung = np.asarray(self._hung(own[node]).any(axis=0))
+            own[parent] = _sums(own[parent], hung)[: self._counted + 1].copy()
         return own, before
 
     def _hung(self, table: Flags) -> Flags:

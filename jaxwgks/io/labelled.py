@@ -142,7 +142,7 @@ def _labelled(
             )
             raise ValueError(
                 f"{cells.unit} {where[row]}, column {name!r} is missing or infinite, and {bad.sum():,} of "
-                f"{len(bad):,} rows have such a value; {remedy}"
+                f"{bad.size:,} rows have such a value; {remedy}"
             )
         notes.append(
             f"dropped {bad.sum():,} rows with missing or infinite values: {cells.unit}s {_listed(where[bad])}"

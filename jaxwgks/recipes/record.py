@@ -50,8 +50,8 @@ class Witness:
 
     def see(self, batch: Batch) -> None:
         x = batch["X"]
-        self._features.update(np.ascontiguousarray(x, x.dtype.newbyteorder("<")))
-        self._labels.update(np.ascontiguousarray(batch["y"], "<i8"))
+        self._features.update(np.ascontiguousarray(x, x.dtype.newbyteorder("<")).data)
+        self._labels.update(np.ascontiguousarray(batch["y"], "<i8").data)
         self._columns = _spaced(x.shape[1], _PROBE_COLUMNS)
         self._values += [
             x[i - self._seen, self._columns].tolist() for i in self._rows if 0 <= i - self._seen < len(x)

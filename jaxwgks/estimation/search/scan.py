@@ -44,7 +44,7 @@ class Scan:
         if classes.centers is not None:
             points = np.unique(classes.centers, axis=0)
             nearest = cKDTree(points).query(points, 2)[0][:, 1].min()
-            farthest = np.linalg.norm(np.ptp(points, axis=0))
+            farthest = float(np.linalg.norm(np.ptp(points, axis=0)))
         width = (upper - lower)[upper > lower].min(initial=(most - least).max())
         return float(width / farthest), float(2 * np.sqrt(min(dim, 16)) * (most - least).max() / nearest)
 
