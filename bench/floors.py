@@ -17,8 +17,8 @@ def _measure_rates():
 
     from jaxwgks.base import runtime
     from jaxwgks.estimation.engine import budget
-    from jaxwgks.kernels.bits import rows_from
-    from jaxwgks.kernels.quantile import tail_quantile
+    from jaxwgks.frozen.bits import rows_from
+    from jaxwgks.frozen.quantile import tail_quantile
 
     size, side = budget().tile_values, 512 if runtime.on_cpu() else 4096
 

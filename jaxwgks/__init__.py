@@ -31,12 +31,12 @@ if TYPE_CHECKING:
     from jaxwgks.estimation.search.solve import solve_edge_length as solve_edge_length
     from jaxwgks.estimation.table import Table as Table
     from jaxwgks.estimation.table import load_table as load_table
+    from jaxwgks.evaluation.evaluate import Evaluation as Evaluation
+    from jaxwgks.evaluation.evaluate import evaluate as evaluate
     from jaxwgks.recipes.replay import Replay as Replay
     from jaxwgks.recipes.replay import replay as replay
     from jaxwgks.recipes.simplex import generate as generate
     from jaxwgks.studies.boundary import study_boundary as study_boundary
-    from jaxwgks.studies.evaluation import Evaluation as Evaluation
-    from jaxwgks.studies.evaluation import evaluate as evaluate
     from jaxwgks.studies.nn import study_nn as study_nn
     from jaxwgks.studies.results import Study as Study
 
@@ -46,7 +46,7 @@ _HOMES = {
     "Boundary": "boundary.measure",
     "Density": "densities.density",
     "Estimate": "estimation.estimate",
-    "Evaluation": "studies.evaluation",
+    "Evaluation": "evaluation.evaluate",
     "Problem": "data.problem",
     "Replay": "recipes.replay",
     "Solution": "estimation.search.solve",
@@ -56,7 +56,7 @@ _HOMES = {
     "build_table": "estimation.precompute",
     "edge_length": "estimation.exact",
     "estimate_error": "estimation.estimate",
-    "evaluate": "studies.evaluation",
+    "evaluate": "evaluation.evaluate",
     "generate": "recipes.simplex",
     "label_boundary": "boundary.generate",
     "load_table": "estimation.table",

@@ -1,7 +1,7 @@
 """Post-processing for a `Problem` that leaves its Bayes error alone."""
 
-from jaxwgks.data.covariance import match_covariance
-from jaxwgks.data.transforms import Embed, FixCentroid, FixCovariance, Rotate, Scale, Shear, Translate, Warp
+from jaxwgks.frozen.covariance import match_covariance
+from jaxwgks.frozen.transforms import Embed, FixCentroid, FixCovariance, Rotate, Scale, Shear, Translate, Warp
 
 __all__ = [
     "Embed",

@@ -12,10 +12,10 @@ from scipy.stats import chisquare
 from sklearn.datasets import load_iris, load_wine
 
 import jaxwgks as jw
-from jaxwgks.base.dice import Dice
 from jaxwgks.boundary.generate import twin_arguments
 from jaxwgks.boundary.labelings import RootedTree
 from jaxwgks.boundary.reachable import Reachable
+from jaxwgks.frozen.host_random import HostRandom
 
 LABELINGS = ("uniform", "leaves-first")
 misses_expected = pytest.mark.filterwarnings("ignore:the class proportions")
@@ -136,7 +136,7 @@ def test_the_exact_search_reaches_what_enumeration_does():
         reachable, sizes = Reachable(tree, cuts), set(every[counts == cuts].sum(axis=1))
         assert {reachable.nearest(size) for size in range(14)} == sizes
         for size in sizes:
-            y = reachable.sample(size, Dice(cuts, "test"))[tree.node_of_row]
+            y = reachable.sample(size, HostRandom(cuts, "test"))[tree.node_of_row]
             assert (crossing(edges, y).sum(), y.sum()) == (cuts, size)
 
 

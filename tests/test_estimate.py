@@ -5,10 +5,11 @@ from scipy import stats
 from truth import assert_agrees, assert_covers
 
 import jaxwgks as jw
-from jaxwgks.base import runtime, seeds
+from jaxwgks.base import runtime
 from jaxwgks.estimation import engine, stopping
 from jaxwgks.estimation.intervals import Proportion
 from jaxwgks.estimation.samplers import SAMPLERS
+from jaxwgks.frozen.streams import named_stream
 
 LAM = np.array([4.0, 0.0, 1.5, 4.0, 7.0])
 KS = np.array([30, 2, 9, 30])[:, None]
@@ -48,7 +49,7 @@ def test_steps_lower_for_cuda(method):
     job = SAMPLERS[method](LAM, np.full(5, 9.0)).job
     with runtime.pinned():
         export = jax.export.export(engine.chunk, platforms=["cuda"])
-        lowered = export(job.step, job.totals, 1024, seeds.stream(0, ""), np.array([0, 9]), job.grid)
+        lowered = export(job.step, job.totals, 1024, named_stream(0, ""), np.array([0, 9]), job.grid)
     assert lowered.platforms == ("cuda",)
 
 
@@ -140,7 +141,7 @@ def test_the_cap_is_reported_cell_by_cell():
 
 def test_counts_stay_right_past_two_to_the_32():
     sampler = SAMPLERS["extreme"](np.array([0.0, 50.0]), np.array([1e15, 1e15]))
-    stream = seeds.stream(0, "test")
+    stream = named_stream(0, "test")
     # A run that has already put 2**32 - 5000 samples between the two edges.
     run = engine.Run(sampler.job, stream, 2**33)
     run.totals[1] = run.n = 2**32 - 5000

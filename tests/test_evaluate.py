@@ -88,7 +88,7 @@ def test_probability_scores_match_quadrature(tmp_path):
 
 
 def test_agrees_with_a_count_under_noise_and_another_density(monkeypatch):
-    monkeypatch.setattr("jaxwgks.studies.evaluation._BATCH_VALUES", 3000)
+    monkeypatch.setattr("jaxwgks.evaluation.evaluate._BATCH_VALUES", 3000)
     density = jw.densities.laplace()
     problem = jw.Problem(3, lam=3, priors=[0.6, 0.3, 0.1], label_noise=0.2, density=density)
     model = LinearDiscriminantAnalysis().fit(*problem.sample(60))
@@ -177,7 +177,7 @@ def test_match_labels():
 
 
 def test_a_function_that_clusters_its_input_is_called_once(monkeypatch):
-    monkeypatch.setattr("jaxwgks.studies.evaluation._BATCH_VALUES", 1000)
+    monkeypatch.setattr("jaxwgks.evaluation.evaluate._BATCH_VALUES", 1000)
     assert (
         jw.evaluate(KMeans(3, n_init=3).fit_predict, THREE, n_samples=N, match_labels=True).excess_error.value
         < 0.03

@@ -15,9 +15,9 @@ from sklearn.tree import ExtraTreeClassifier
 
 import jaxwgks as jw
 from jaxwgks.base import runtime
-from jaxwgks.base.dice import Dice
-from jaxwgks.kernels.nearest import nearest_class
+from jaxwgks.frozen.host_random import HostRandom
 from jaxwgks.studies import boundary, crossval, nn
+from jaxwgks.studies.nearest import nearest_class
 from tests.truth import SIGMAS, assert_agrees
 
 SMALL = {"k": 2, "errors": [0.1, 0.5], "n_per_class": [10, 30], "n_test_per_class": 300, "repeats": 3}
@@ -130,11 +130,11 @@ def test_labelings_of_one_tree_differ(cuts):
 
 def test_cross_validation_agrees_with_scikit_learn():
     X, y = IRIS
-    folds = crossval.stratified_folds(y, Dice(0, "folds"))
+    folds = crossval.stratified_folds(y, HostRandom(0, "folds"))
     counts = np.array([np.bincount(folds[y == c], minlength=10) for c in range(3)])
     assert np.ptp(counts, axis=1).max() == 1 and not np.ptp(counts.sum(0))
     theirs = np.mean(cross_val_predict(GaussianNB(), X, y, cv=PredefinedSplit(folds)) == y)
-    assert crossval.accuracies(X, y, Dice(0, "folds"))[0] == theirs
+    assert crossval.accuracies(X, y, HostRandom(0, "folds"))[0] == theirs
 
 
 def test_twins_continue_and_names_stay_text(tmp_path, monkeypatch):

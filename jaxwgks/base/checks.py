@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxwgks.kernels.domain import MAX_CLASSES, chance_margins
-
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+MAX_CLASSES = 1e15  # exact in float64, and within reach of the quadrature's step
 MAX_CELLS = 3 * 10**7
 MAX_PRIORS = 10**6
 MAX_SAMPLES = 2**53
@@ -164,6 +163,11 @@ def _unit_diagonal(matrix: Floats) -> Floats:
 def chance(k: Any, weights: Floats | None) -> Any:
     """The error of always guessing the likeliest class."""
     return (k - 1) / k if weights is None else math.fsum(np.delete(weights, weights.argmax()))
+
+
+def chance_margins(chance: Any, eps: float) -> tuple[Any, Any]:
+    """The range of errors that mean `chance`: in floating point, 0.1 is not 1 - 0.9."""
+    return chance - 2 * eps * chance / (chance + 1e-4), chance + 2 * eps
 
 
 def cells(name: str, values: Floats, k: Floats) -> tuple[Floats, Floats]:

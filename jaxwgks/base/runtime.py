@@ -7,8 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
+
+from jaxwgks.base import plans
+from jaxwgks.base.lazy import jax
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -74,11 +76,11 @@ def pipeline(work: Callable[[T], R], items: Iterable[T], *, serial: bool = False
     XLA runs loops and scatters on one CPU core, so threads are what fills the others. On an accelerator
     the second thread hides the transfers. Work that spans devices must be `serial`, to start in one order on all.
     """
-    chosen = device()
+    chosen, plan = device(), plans.current()
     threads = 1 if serial else min(cores(), _MAX_THREADS) if on_cpu() else 2
 
     def run(item: T) -> R:
-        with pinned(), jax.default_device(chosen):
+        with pinned(), jax.default_device(chosen), plans.using(plan):
             return work(item)
 
     pending: deque[Future[R]] = deque()

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.dice import Dice
 from jaxwgks.boundary.carving import carved
 from jaxwgks.boundary.forest import Flags
 from jaxwgks.boundary.labelings import RootedTree
 from jaxwgks.boundary.reachable import Reachable
+from jaxwgks.frozen.host_random import HostRandom
 
 _PATIENCE = 60  # rounds without progress
 _PATIENCE_WHEN_LARGE = 16
@@ -53,31 +53,31 @@ class Balancer:
         reachable = Reachable(tree, cuts)
         self._exact = reachable if len(target) == 2 and cuts and reachable.affordable else None
 
-    def balanced(self, start: Callable[[], Integers], dice: Dice) -> Integers:
+    def balanced(self, start: Callable[[], Integers], random: HostRandom) -> Integers:
         """The best labelling found from one or more calls of `start`."""
         tree, target = self._tree, self._target
         results = []
         # Small trees have dead ends, and are cheap to try again.
         for attempt in range(min(_MAX_STARTS, 2 + _RESTART_ROWS // tree.n)):
-            labels = carved(tree, self._cuts, target, dice) if attempt else None
+            labels = carved(tree, self._cuts, target, random) if attempt else None
             if labels is None and attempt * tree.n > _RESTART_ROWS:
                 break
-            labels = _descend(tree, start() if labels is None else labels, target, dice)
+            labels = _descend(tree, start() if labels is None else labels, target, random)
             excess = np.bincount(labels, minlength=len(target)) - target
             if not excess.any():
                 return labels
             if self._exact:
                 size = self._exact.nearest(target[1])
-                return labels if abs(size - target[1]) == abs(excess[1]) else self._exact.sample(size, dice)
+                return labels if abs(size - target[1]) == abs(excess[1]) else self._exact.sample(size, random)
             results.append((int(excess @ excess), labels))
         return min(results, key=lambda result: result[0])[1]
 
 
-def _descend(tree: RootedTree, labels: Integers, target: Integers, dice: Dice) -> Integers:
+def _descend(tree: RootedTree, labels: Integers, target: Integers, random: HostRandom) -> Integers:
     k = len(target)
     cuts = int((labels != labels[tree.parent]).sum())
     rename = np.empty(k, np.int64)
-    rename[np.argsort(np.bincount(labels, minlength=k), kind="stable")] = np.lexsort((dice.keys(k), target))
+    rename[np.argsort(np.bincount(labels, minlength=k), kind="stable")] = np.lexsort((random.keys(k), target))
     labels = rename[labels]
     if cuts == 0:
         return labels
@@ -85,15 +85,15 @@ def _descend(tree: RootedTree, labels: Integers, target: Integers, dice: Dice) -
     record, idle = np.abs(excess).sum(), 0
     while excess.any() and idle < (_PATIENCE if tree.n < _LARGE else _PATIENCE_WHEN_LARGE):
         # Where two classes nearly alternate, what can move is a stretch in which they do alternate.
-        alternating = k == 2 and 2 * cuts > tree.n and dice.one_below(3) > 0
+        alternating = k == 2 and 2 * cuts > tree.n and random.one_below(3) > 0
         fences = (labels != labels[tree.parent]) ^ alternating
-        coarseness = dice.one_below(2) * dice.one_below(
+        coarseness = random.one_below(2) * random.one_below(
             (tree.n // max(1, int(fences.sum()))).bit_length() + 3
         )
         block_of, moves = _propose(
-            tree, labels, excess, fences | (dice.below(1 << coarseness, tree.n) == 0), dice
+            tree, labels, excess, fences | (random.below(1 << coarseness, tree.n) == 0), random
         )
-        chosen = _accept(moves, _bundle(moves, excess, dice), excess, target)
+        chosen = _accept(moves, _bundle(moves, excess, random), excess, target)
         shift = np.zeros(tree.n, np.int64)
         shift[moves.block[chosen]] = (moves.new - moves.old)[chosen]
         labels = (labels + shift[block_of]) % k
@@ -106,27 +106,27 @@ def _descend(tree: RootedTree, labels: Integers, target: Integers, dice: Dice) -
 
 
 def _propose(
-    tree: RootedTree, labels: Integers, excess: Integers, split: Flags, dice: Dice
+    tree: RootedTree, labels: Integers, excess: Integers, split: Flags, random: HostRandom
 ) -> tuple[Integers, _Moves]:
     """Each node's block, named by its top node, and a change of class for every other block."""
     n, k = tree.n, len(excess)
     split[0] = False
     block_of, lower = tree.tops(split), np.flatnonzero(split)
-    moving = tree.path_sums(lower, 1) % 2 == dice.one_below(2)
+    moving = tree.path_sums(lower, 1) % 2 == random.one_below(2)
     # Each edge between blocks has one end that may move and one that stays.
     upper = tree.parent[lower]
     end, beside = np.where(moving[lower], lower, upper), labels[np.where(moving[lower], upper, lower)]
     mover = block_of[end]
     blocks = np.flatnonzero(moving & (block_of == np.arange(n)))
     old = labels[blocks]
-    new = (old + 1 + dice.below(k - 1, len(blocks))) % k
+    new = (old + 1 + random.below(k - 1, len(blocks))) % k
     if k > 2:
         # Among many classes a blind choice seldom helps: try those that lack rows, and the neighbours'.
         lacking = np.cumsum(np.maximum(-excess, 0))
-        needy = np.searchsorted(lacking, dice.below(int(lacking[-1]), len(blocks)), side="right")
+        needy = np.searchsorted(lacking, random.below(int(lacking[-1]), len(blocks)), side="right")
         neighbor = np.zeros(n, np.int64)
-        np.maximum.at(neighbor, mover, dice.below(2**20, len(mover)) * k + beside)
-        wish = np.choose(dice.below(3, len(blocks)), [new, needy, neighbor[blocks] % k])
+        np.maximum.at(neighbor, mover, random.below(2**20, len(mover)) * k + beside)
+        wish = np.choose(random.below(3, len(blocks)), [new, needy, neighbor[blocks] % k])
         new = np.where(wish == old, new, wish)
     shift = np.zeros(n, np.int64)
     shift[blocks] = new - old
@@ -140,11 +140,11 @@ def _propose(
     return block_of, _Moves(blocks, old, new, np.abs(rows), (made - lost)[blocks])
 
 
-def _bundle(moves: _Moves, excess: Integers, dice: Dice) -> Integers:
+def _bundle(moves: _Moves, excess: Integers, random: HostRandom) -> Integers:
     """A bundle number for each move, or -1 for none. The moves of a bundle keep the number of cross edges."""
     gain = moves.rows * (excess[moves.old] - excess[moves.new])
-    order = dice.permutation(len(gain))
-    if dice.one_below(2):
+    order = random.permutation(len(gain))
+    if random.one_below(2):
         # Near the limit of what the tree allows, only the best moves pay for each other.
         worth = (gain - moves.rows**2) / np.maximum(np.abs(moves.cuts), 1)
         order = order[np.argsort(-worth[order], kind="stable")]

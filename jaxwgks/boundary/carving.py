@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxwgks.base.checks import Integers
-from jaxwgks.base.dice import Dice
 from jaxwgks.boundary.labelings import RootedTree
+from jaxwgks.frozen.host_random import HostRandom
 
 _CUTS_A_CLASS = 10
 _MAX_WORK = 10**8  # cuts × rows
@@ -12,12 +12,12 @@ _WORK_ON_TRIES = 2 * 10**6
 _MAX_TRIES = 24
 
 
-def carved(tree: RootedTree, cuts: int, target: Integers, dice: Dice) -> Integers | None:
+def carved(tree: RootedTree, cuts: int, target: Integers, random: HostRandom) -> Integers | None:
     """The best of a few tries, or None where this way does not suit."""
     k, work = len(target), cuts * tree.n
     if not k - 1 <= cuts <= _CUTS_A_CLASS * k or work > _MAX_WORK:
         return None
-    tries = (_carve(tree, cuts, target, dice) for _ in range(min(_MAX_TRIES, 1 + _WORK_ON_TRIES // work)))
+    tries = (_carve(tree, cuts, target, random) for _ in range(min(_MAX_TRIES, 1 + _WORK_ON_TRIES // work)))
     return min(
         (labels for labels in tries if labels is not None),
         key=lambda labels: np.square(np.bincount(labels, minlength=k) - target).sum(),
@@ -25,12 +25,12 @@ def carved(tree: RootedTree, cuts: int, target: Integers, dice: Dice) -> Integer
     )
 
 
-def _carve(tree: RootedTree, cuts: int, target: Integers, dice: Dice) -> Integers | None:
+def _carve(tree: RootedTree, cuts: int, target: Integers, random: HostRandom) -> Integers | None:
     """One class starts with the whole tree, and each cut gives the best-fitting branch of it to another."""
-    trunk = int(np.searchsorted(np.cumsum(target), dice.one_below(tree.n), side="right"))
+    trunk = int(np.searchsorted(np.cumsum(target), random.one_below(tree.n), side="right"))
     labels, need = np.full(tree.n, trunk), target.copy()
     need[trunk] = -tree.n
-    waiting = [int(c) for c in dice.permutation(len(target)) if c != trunk]
+    waiting = [int(c) for c in random.permutation(len(target)) if c != trunk]
     for left in range(cuts, 0, -1):
         taker = waiting.pop() if waiting else int(need.argmax())
         free = labels == trunk
@@ -47,9 +47,9 @@ def _carve(tree: RootedTree, cuts: int, target: Integers, dice: Dice) -> Integer
         if spare == 0:  # share out what earlier classes lack, or it all stays with the trunk
             owed = free.sum() - target[trunk] - need[taker] - target[waiting].sum()
             gap -= owed // (len(waiting) + 2)
-        cost = np.where(gap > 0, gap * (1 + min(spare, dice.one_below(8))), -gap)
+        cost = np.where(gap > 0, gap * (1 + min(spare, random.one_below(8))), -gap)
         best = branches[cost == cost.min()]
-        node = best[dice.one_below(len(best))]
+        node = best[random.one_below(len(best))]
         span = slice(node, tree.end[node])
         labels[span][free[span]] = taker
         need[taker] -= size[node]

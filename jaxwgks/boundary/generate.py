@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.dice import Dice
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.base.results import AccuracyWarning
@@ -18,6 +17,7 @@ from jaxwgks.boundary.inputs import as_classes, as_points, check_scale, scaled
 from jaxwgks.boundary.labelings import LABELINGS, RootedTree, label
 from jaxwgks.boundary.measure import measure_boundary
 from jaxwgks.boundary.tree import spanning_tree
+from jaxwgks.frozen.host_random import HostRandom
 
 MAX_ROWS = 2**31 - 1
 _BYTES_A_ROW, _BYTES_A_CELL = 400, 48
@@ -63,7 +63,7 @@ def make_boundary(
         f"a tree on {n:,} rows of {d:,} features", n * (_BYTES_A_ROW + _BYTES_A_CELL * d), _FEWER
     )
     seed = from_random_state(random_state)
-    X = scaled(Dice(seed, "boundary points").uniform((n, d)), scale)
+    X = scaled(HostRandom(seed, "boundary points").uniform((n, d)), scale)
     return X, _label(X, request, 1, seed, progress)[0]
 
 
@@ -175,9 +175,9 @@ def _label(X: Floats, request: _Request, count: int, seed: int, progress: bool |
     labels = np.empty((count, len(X)), np.int64)
     with progress_bar(count, "labelling", progress if count > 1 else False, "labellings") as bar:
         for i in range(count):
-            dice = Dice(seed, f"boundary labels {i}")
-            start = partial(label, tree, cuts, k, labeling, dice)
-            labels[i] = (balancer.balanced(start, dice) if balancer else start())[tree.node_of_row]
+            random = HostRandom(seed, f"boundary labels {i}")
+            start = partial(label, tree, cuts, k, labeling, random)
+            labels[i] = (balancer.balanced(start, random) if balancer else start())[tree.node_of_row]
             bar.update()
     if weights is not None:
         _warn_if_off(labels, weights, cuts)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxwgks.base.checks import Integers
-from jaxwgks.base.dice import Dice
 from jaxwgks.boundary.forest import Flags, roots
+from jaxwgks.frozen.host_random import HostRandom
 
 LABELINGS = ("uniform", "leaves-first")
 
@@ -58,9 +58,9 @@ class RootedTree:
         return roots(np.where(cut, np.arange(self.n), self.parent))
 
 
-def label(tree: RootedTree, cuts: int, k: int, labeling: str, dice: Dice) -> Integers:
+def label(tree: RootedTree, cuts: int, k: int, labeling: str, random: HostRandom) -> Integers:
     """A class for each node, with exactly `cuts` cross edges. Every class occurs if there are enough cuts."""
-    keys = dice.keys(tree.n - 1)
+    keys = random.keys(tree.n - 1)
     if labeling == "leaves-first" and cuts:
         layer = tree.layer[1:]
         last = np.partition(layer, cuts - 1)[cuts - 1]
@@ -68,17 +68,19 @@ def label(tree: RootedTree, cuts: int, k: int, labeling: str, dice: Dice) -> Int
         keys[layer > last] = np.iinfo(np.int64).max
     cut = 1 + np.sort(np.argpartition(keys, cuts - 1)[:cuts])
     # A step of 1 to k - 1 classes across each cut makes every valid colouring of the pieces equally likely.
-    labels = (dice.one_below(k) + tree.path_sums(cut, 1 + dice.below(k - 1, cuts))) % k
-    return _with_every_class(tree, labels, np.append(0, cut), k, dice) if k > 2 else labels
+    labels = (random.one_below(k) + tree.path_sums(cut, 1 + random.below(k - 1, cuts))) % k
+    return _with_every_class(tree, labels, np.append(0, cut), k, random) if k > 2 else labels
 
 
-def _with_every_class(tree: RootedTree, labels: Integers, pieces: Integers, k: int, dice: Dice) -> Integers:
+def _with_every_class(
+    tree: RootedTree, labels: Integers, pieces: Integers, k: int, random: HostRandom
+) -> Integers:
     """Gives each absent class a piece that another can spare, which changes no edge."""
     absent = np.flatnonzero(np.bincount(labels[pieces], minlength=k) == 0)
     if not len(absent):
         return labels
-    pieces = pieces[dice.permutation(len(pieces))]
+    pieces = pieces[random.permutation(len(pieces))]
     spare = np.delete(pieces, np.unique(labels[pieces], return_index=True)[1])
     tops = tree.tops(labels != labels[tree.parent])
-    labels[spare[: len(absent)]] = absent[dice.permutation(len(absent))]
+    labels[spare[: len(absent)]] = absent[random.permutation(len(absent))]
     return labels[tops]

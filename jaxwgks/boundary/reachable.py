@@ -10,9 +10,9 @@ import numpy as np
 from scipy import fft
 
 from jaxwgks.base.checks import Integers
-from jaxwgks.base.dice import Dice
 from jaxwgks.boundary.forest import Flags
 from jaxwgks.boundary.labelings import RootedTree
+from jaxwgks.frozen.host_random import HostRandom
 
 _MAX_CELLS = 10**8
 _CELLS_A_NODE = 2000  # what a node's overhead is worth
@@ -53,12 +53,12 @@ class Reachable:
         sizes = np.union1d(unlike, self._tree.n - unlike)
         return int(sizes[np.abs(sizes - size).argmin()])
 
-    def sample(self, size: int, dice: Dice) -> Integers:
+    def sample(self, size: int, random: HostRandom) -> Integers:
         """A random labelling in which class 1 has this reachable size."""
         tree, (own, before) = self._tree, self._tables
         labels = np.zeros(tree.n, np.int64)
         choices = [(top, m) for top, m in enumerate((size, tree.n - size)) if own[0][self._counted, m]]
-        labels[0], unlike = choices[dice.one_below(len(choices))]
+        labels[0], unlike = choices[random.one_below(len(choices))]
         wanted = {0: (self._counted, unlike)}
         for node in range(1, tree.n):
             parent, rest = int(tree.parent[node]), before[node]
@@ -66,7 +66,7 @@ class Reachable:
             left = wanted[parent] - options[:, 1:]
             fits = np.flatnonzero(((left >= 0) & (left < rest.shape)).all(axis=1))
             fits = fits[rest[tuple(left[fits].T)]]
-            pick = fits[dice.one_below(len(fits))]
+            pick = fits[random.one_below(len(fits))]
             differs, counted, unlike = options[pick].tolist()
             labels[node] = labels[parent] ^ differs
             wanted[parent] = tuple(left[pick])

@@ -90,7 +90,7 @@ def register(commands: Any) -> None:
 
 
 def _generate(args: Args) -> None:
-    from jaxwgks.data.transforms import TRANSFORMS
+    from jaxwgks.frozen.transforms import TRANSFORMS
     from jaxwgks.recipes.record import check_paths
 
     options.check_outputs(args.out, args.plot)

@@ -9,8 +9,8 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Integers
 from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.data.problem import MAX_CLASSES, Problem
-from jaxwgks.data.transforms import Embed
-from jaxwgks.kernels.geometry import layout
+from jaxwgks.frozen.geometry import layout
+from jaxwgks.frozen.transforms import Embed
 
 
 def make_wgks(

@@ -17,15 +17,15 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.results import AccuracyWarning, frozen
 from jaxwgks.data import difficulty, schema
 from jaxwgks.data.difficulty import Difficulty
-from jaxwgks.data.placement import place, unit_centers
 from jaxwgks.data.rows import Draw, rebatched, tile_rows
-from jaxwgks.data.transforms import Transform
 from jaxwgks.densities.density import Density
 from jaxwgks.densities.families import spherical_family
 from jaxwgks.estimation.setting import Centers, class_priors, classes_for
+from jaxwgks.frozen import dataset
+from jaxwgks.frozen.dataset import Model
+from jaxwgks.frozen.placement import place, unit_centers
+from jaxwgks.frozen.transforms import Transform
 from jaxwgks.io import documents
-from jaxwgks.kernels import dataset
-from jaxwgks.kernels.dataset import Model
 
 MAX_CLASSES = 10**5
 

@@ -13,8 +13,9 @@ from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.estimation.engine import budget
 from jaxwgks.estimation.setting import class_priors
-from jaxwgks.kernels import dataset
-from jaxwgks.kernels.dataset import Deck, Model
+from jaxwgks.frozen import dataset
+from jaxwgks.frozen.dataset import Deck, Model
+from jaxwgks.frozen.streams import named_stream
 
 Columns = tuple[Any, ...]
 
@@ -67,9 +68,9 @@ class Draw:
             height = max(_LEAST_SIDE, math.isqrt(n))
             sides = np.array([height, max(_LEAST_SIDE, -(-n // height))])
             ends = np.cumsum(class_counts(class_priors(model.classes), n))
-            deck = Deck(seeds.stream(seed, f"{name} shuffle"), ends, sides)
+            deck = Deck(named_stream(seed, f"{name} shuffle"), ends, sides)
         with runtime.pinned():
-            self._operands = jax.device_put((model, deck, seeds.stream(seed, name)), runtime.device())
+            self._operands = jax.device_put((model, deck, named_stream(seed, name)), runtime.device())
         self._size, self._dtype = tile_rows(n, width), dtype
 
     def each_tile(self, use: Callable[[int, Columns], Any]) -> Iterator[Any]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.data.difficulty import Difficulty
-from jaxwgks.data.transforms import TRANSFORMS
 from jaxwgks.densities.schema import decode_density, encode_density, is_same_density
+from jaxwgks.frozen.transforms import TRANSFORMS
 
 FORMAT, VERSION = "jaxwgks problem", 1
 

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxwgks.base import runtime, seeds
+from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.densities.density import Density
-from jaxwgks.kernels.bits import rows_from
+from jaxwgks.frozen.bits import rows_from
+from jaxwgks.frozen.streams import named_stream
 from jaxwgks.kernels.classes import log_density, noise
 
 _VALUES = 2**19  # coordinates in a test sample
@@ -29,7 +30,7 @@ _log_density = jax.jit(log_density)
 def probe_samples(density: Density, n: int, dim: int) -> Floats:
     """(n, dim) samples that no seed affects."""
     with runtime.pinned():
-        return np.asarray(_draw(density, seeds.stream(0, "audit"), n, dim))
+        return np.asarray(_draw(density, named_stream(0, "audit"), n, dim))
 
 
 def fingerprint(density: Density, dim: int, points: Any = None) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
-from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density, as_density
+from jaxwgks.frozen import draws
 
 _LEAST_DF = 0.1  # heavier tails overflow float64
 

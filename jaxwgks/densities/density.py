@@ -7,7 +7,7 @@ import jax
 from jax import Array
 
 from jaxwgks.base import checks
-from jaxwgks.kernels import foreign
+from jaxwgks.densities import foreign
 
 
 @jax.tree_util.register_pytree_node_class

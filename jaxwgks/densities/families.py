@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density
+from jaxwgks.frozen import draws
 
 _NAMES = {
     (draws.sample_gaussian, draws.log_gaussian): "gaussian",

@@ -14,7 +14,7 @@ from jax.sharding import PartitionSpec as P
 from numpy.typing import NDArray
 
 from jaxwgks.base import hosts, runtime
-from jaxwgks.kernels.bits import Rows, block_key, rows_from
+from jaxwgks.frozen.bits import Rows, block_key, rows_from
 
 Step = Callable[[Array, Rows, Array, Any], Array]
 Totals = NDArray[Any]

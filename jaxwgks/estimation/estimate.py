@@ -15,6 +15,7 @@ from jaxwgks.estimation.density_samplers import density_method, density_sampler
 from jaxwgks.estimation.samplers import SAMPLERS
 from jaxwgks.estimation.setting import Centers, classes_for
 from jaxwgks.estimation.stopping import Goal, run_to_goal
+from jaxwgks.frozen.streams import named_stream
 from jaxwgks.io.atomic import PathLike
 
 
@@ -101,7 +102,7 @@ def estimate_error(
         place = np.argsort(np.argsort(k.ravel(), kind="stable"))
     if saved:
         saved.method = method
-    outcome = run_to_goal(samplers, goal, seeds.stream(seed, "estimate"), saved, method, progress)
+    outcome = run_to_goal(samplers, goal, named_stream(seed, "estimate"), saved, method, progress)
 
     fields = (outcome.error, outcome.stderr, outcome.low, outcome.high, outcome.converged)
     error, stderr, low, high, converged = (frozen(field[place].reshape(k.shape)) for field in fields)

@@ -16,8 +16,9 @@ from jaxwgks.estimation.exact import edge_length
 from jaxwgks.estimation.samplers import SAMPLERS
 from jaxwgks.estimation.table import Table, slope_for
 from jaxwgks.estimation.tally import Tally
+from jaxwgks.frozen.streams import named_stream
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.kernels.normal import SQRT2, max_median
+from jaxwgks.maths.normal import SQRT2, max_median
 
 MAX_ROWS = checks.MAX_CELLS // 3
 DEFAULT_SHIFT_STDERR = 0.002
@@ -69,7 +70,7 @@ def build_table(
     method = "extreme" if method == "auto" else method
     if saved:
         saved.method = method
-    tally = Tally([SAMPLERS[method](lam.ravel(), np.tile(k, 3))], seeds.stream(seed, "table"), n, saved)
+    tally = Tally([SAMPLERS[method](lam.ravel(), np.tile(k, 3))], named_stream(seed, "table"), n, saved)
     with progress_bar(n, method, progress, done=tally.n_samples[0]) as bar:
         tally.extend(n, bar.update)
     summary = tally.summaries(0)["cells"]

@@ -12,8 +12,8 @@ from jaxwgks.densities import gaussian
 from jaxwgks.densities.audit import audit
 from jaxwgks.densities.density import as_density
 from jaxwgks.densities.families import family, gaussian_factors
+from jaxwgks.frozen.geometry import layout
 from jaxwgks.kernels.classes import Classes
-from jaxwgks.kernels.geometry import layout
 
 MAX_CLASSES = 10**5  # for anything that draws or scores every class under a density
 Centers = ArrayLike | str | None

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxwgks.kernels import foreign
-from jaxwgks.kernels.bits import Rows, uniform
-from jaxwgks.kernels.fusion import apart
-from jaxwgks.kernels.geometry import vertices
+from jaxwgks.base.fusion import unfused
+from jaxwgks.densities import foreign
+from jaxwgks.frozen.bits import Rows, uniform
+from jaxwgks.frozen.geometry import vertices
 
 _LABEL, _NOISE = 0, 1  # slots
 
@@ -92,7 +92,7 @@ class Classes:
 
         def score_of(c: Array) -> Array:
             center = self.center(c, offset.dtype)
-            return jax.checkpoint(score)(center) if guarded else apart(score, c, center)
+            return jax.checkpoint(score)(center) if guarded else unfused(score, c, center)
 
         scores = lax.map(score_of, jnp.arange(self.k, dtype=jnp.int32))
         scores = jnp.where(jnp.isneginf(scores.max(0, keepdims=True)), 0, scores)

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxwgks.frozen.bits import Rows
 from jaxwgks.kernels import classes as rule
 from jaxwgks.kernels import extreme, spherical
-from jaxwgks.kernels.bits import Rows
 from jaxwgks.kernels.classes import Classes, noise
 from jaxwgks.kernels.sweep import Thresholds, add_to_bins
 

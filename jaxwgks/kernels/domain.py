@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-MAX_CLASSES = 1e15  # exact in float64, and within reach of the quadrature's step
+from jaxwgks.base.checks import MAX_CLASSES
 
 
 def as_floats(*values: Any) -> tuple[Array, ...]:
@@ -41,8 +41,3 @@ def valid_priors(priors: Array) -> Array:
 def nan_unless(valid: Array, value: Array) -> Array:
     """NaN where not valid, as a product so that the gradient is NaN there too."""
     return value * jnp.where(valid, 1.0, jnp.nan).astype(value.dtype)
-
-
-def chance_margins(chance: Any, eps: float) -> tuple[Any, Any]:
-    """The range of errors that mean `chance`: in floating point, 0.1 is not 1 - 0.9."""
-    return chance - 2 * eps * chance / (chance + 1e-4), chance + 2 * eps

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxwgks.kernels import quadrature
-from jaxwgks.kernels.domain import as_floats, chance_margins, nan_unless, valid_classes, valid_priors
-from jaxwgks.kernels.normal import SQRT2
+from jaxwgks.base.checks import chance_margins
+from jaxwgks.kernels.domain import as_floats, nan_unless, valid_classes, valid_priors
+from jaxwgks.maths import quadrature
+from jaxwgks.maths.normal import SQRT2
 
 
 def log_bayes_error(lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Array:

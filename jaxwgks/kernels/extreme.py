@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxwgks.kernels.bits import Rows, normal, uniform
+from jaxwgks.frozen.bits import Rows, normal, uniform
 from jaxwgks.kernels.domain import as_floats, valid_cell
-from jaxwgks.kernels.normal import SQRT2, log_cdf, max_quantile
 from jaxwgks.kernels.reduce import ErrorEstimate, count_errors, over_cells, sample_count
+from jaxwgks.maths.normal import SQRT2, log_cdf, max_quantile
 
 
 def draws(rows: Rows, dtype: DTypeLike) -> tuple[Array, Array]:

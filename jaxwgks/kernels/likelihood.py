@@ -7,8 +7,8 @@ coordinates stream past once, shared by all the cells, so memory does not grow w
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxwgks.kernels.bits import Rows, normal, uniform
-from jaxwgks.kernels.normal import SQRT2
+from jaxwgks.frozen.bits import Rows, normal, uniform
+from jaxwgks.maths.normal import SQRT2
 
 _SEPARATED = 1e3  # an edge length past which no sample is in doubt, and before any score overflows
 

@@ -14,10 +14,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxwgks.kernels.bits import Rows, block_key, normal, rows_from, stream_of, threefry
+from jaxwgks.frozen.bits import Rows, block_key, normal, rows_from, stream_of, threefry
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_cell
-from jaxwgks.kernels.normal import SQRT2
 from jaxwgks.kernels.reduce import ErrorEstimate, count_errors, over_cells, sample_count
+from jaxwgks.maths.normal import SQRT2
 
 MAX_COORDINATES = 10**7  # far enough under 2**32 that two rivals rarely share the lowest word
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxwgks.kernels.bits import Rows, block_key, rows_from, stream_of
+from jaxwgks.frozen.bits import Rows, block_key, rows_from, stream_of
 from jaxwgks.kernels.domain import nan_unless
 
 _TILE = 2**16

@@ -10,11 +10,11 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from jaxwgks.kernels import foreign
-from jaxwgks.kernels.bits import Rows, rows_from
+from jaxwgks.densities import foreign
+from jaxwgks.frozen.bits import Rows, rows_from
+from jaxwgks.frozen.geometry import layout
 from jaxwgks.kernels.classes import Classes, doubt, log_density, noise
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
-from jaxwgks.kernels.geometry import layout
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
 
 _TILE_VALUES = 2**18

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxwgks.frozen.bits import Rows
 from jaxwgks.kernels import extreme, likelihood, orthant, tilted
-from jaxwgks.kernels.bits import Rows
 
 
 class Thresholds(NamedTuple):

@@ -13,12 +13,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxwgks.kernels.bits import Rows, normal
+from jaxwgks.frozen.bits import Rows, normal
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_cell
-from jaxwgks.kernels.normal import SQRT2, log_max_tail, max_median
-from jaxwgks.kernels.quadrature import rough_mode
 from jaxwgks.kernels.reduce import ErrorEstimate, over_cells, sample_count, standard_error, sum_over_rows
-from jaxwgks.kernels.roots import bisect
+from jaxwgks.maths.normal import SQRT2, log_max_tail, max_median
+from jaxwgks.maths.quadrature import rough_mode
+from jaxwgks.maths.roots import bisect
 
 _UNDERFLOW = 200.0  # an edge length whose error is 0 in float64, for every k
 

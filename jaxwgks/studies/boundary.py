@@ -10,11 +10,11 @@ import numpy as np
 
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.dice import Dice
 from jaxwgks.base.extras import import_extra
 from jaxwgks.boundary.generate import label_boundary, make_boundary, twin_arguments
 from jaxwgks.boundary.inputs import as_classes, as_points, scaled
 from jaxwgks.boundary.labelings import LABELINGS
+from jaxwgks.frozen.host_random import HostRandom
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.studies import plot_boundary_study
 from jaxwgks.studies.crossval import CLASSIFIERS, FOLDS, accuracies
@@ -46,7 +46,7 @@ class Real(NamedTuple):
 
 
 def _seed(seed: int, *purpose: Any) -> int:
-    return Dice(seed, f"boundary study {purpose}").one_below(2**63)
+    return HostRandom(seed, f"boundary study {purpose}").one_below(2**63)
 
 
 def labeling_count(cuts: int, wanted: int) -> int:
@@ -56,7 +56,7 @@ def labeling_count(cuts: int, wanted: int) -> int:
 
 def same_tree_data(cuts: int, wanted: int, seed: int) -> tuple[Floats, list[Integers]]:
     """The first experiment's points, and different labellings of them with this many cross edges."""
-    X = Dice(seed, "boundary study points").uniform(_SMALL)
+    X = HostRandom(seed, "boundary study points").uniform(_SMALL)
     count, attempt = labeling_count(cuts, wanted), 0
     found: dict[bytes, Integers] = {}
     while len(found) < count:
@@ -158,7 +158,7 @@ def study_boundary(
     journal = Journal(out, "boundary", parameters, [*table_files("boundary"), *plots])
     small = cache(same_tree_data)
 
-    def make(case: Case) -> tuple[Floats, Integers, Dice]:
+    def make(case: Case) -> tuple[Floats, Integers, HostRandom]:
         # A real data set's rows do not depend on what it is called.
         state = _seed(
             seed, *case._replace(dataset=digests[case.dataset] if case.experiment == "twins" else "")
@@ -179,9 +179,9 @@ def study_boundary(
                 random_state=state,
                 progress=False,
             )
-        return X, y, Dice(state, "folds")
+        return X, y, HostRandom(state, "folds")
 
-    def score(made: tuple[Floats, Integers, Dice]) -> list[float]:
+    def score(made: tuple[Floats, Integers, HostRandom]) -> list[float]:
         y = made[1]
         return [float(np.bincount(y).max() / len(y)), *accuracies(*made)]
 

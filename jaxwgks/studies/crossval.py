@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.dice import Dice
 from jaxwgks.base.extras import import_extra
+from jaxwgks.frozen.host_random import HostRandom
 
 FOLDS = 10
 CLASSIFIERS = ("naive_bayes", "decision_tree", "random_tree")
@@ -23,17 +23,17 @@ def counterparts(n_features: int, random_state: int) -> list[Any]:
     ]
 
 
-def stratified_folds(y: Integers, dice: Dice) -> Integers:
+def stratified_folds(y: Integers, random: HostRandom) -> Integers:
     """Each row's fold. Dealing the classes out in turn also works where all have under ten rows."""
-    order = dice.permutation(len(y))
+    order = random.permutation(len(y))
     folds = np.empty(len(y), np.int64)
     folds[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % FOLDS
     return folds
 
 
-def accuracies(X: Floats, y: Integers, dice: Dice) -> list[float]:
+def accuracies(X: Floats, y: Integers, random: HostRandom) -> list[float]:
     """The share of rows that each classifier gets right when they are held out, on the same folds."""
-    folds = stratified_folds(y, dice)
+    folds = stratified_folds(y, random)
     right = np.zeros(len(CLASSIFIERS), np.int64)
     # At 26 rows scikit-learn's checks cost more than its fits.
     with import_extra("sklearn", "study").config_context(assume_finite=True, skip_parameter_validation=True):
@@ -42,6 +42,6 @@ def accuracies(X: Floats, y: Integers, dice: Dice) -> list[float]:
             if not np.ptp(X[~held], axis=0).any():  # GaussianNB would divide by a variance of 0
                 right += (np.bincount(y[~held]).argmax() == y[held]).sum()
                 continue
-            for i, model in enumerate(counterparts(X.shape[1], dice.one_below(2**32))):
+            for i, model in enumerate(counterparts(X.shape[1], random.one_below(2**32))):
                 right[i] += (model.fit(X[~held], y[~held]).predict(X[held]) == y[held]).sum()
     return (right / len(y)).tolist()

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from jaxwgks.base import seeds
 from jaxwgks.base.extras import import_extra
+from jaxwgks.frozen.streams import named_stream
 
 
 def checked(classifier: Any) -> Any:
@@ -29,7 +29,7 @@ def seeded_copy(model: Any, seed: int, purpose: str) -> Any:
     """A copy whose unset random states come from the seed, so that a run can be repeated and continued."""
     copy = import_extra("sklearn.base", "study").clone(model)
     unset = [n for n, v in copy.get_params().items() if n.split("__")[-1] == "random_state" and v is None]
-    states = {name: int(seeds.stream(seed, f"{purpose} {name}")[0]) for name in unset}
+    states = {name: int(named_stream(seed, f"{purpose} {name}")[0]) for name in unset}
     return copy.set_params(**states) if states else copy
 
 

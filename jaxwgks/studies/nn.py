@@ -13,12 +13,12 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.extras import import_extra
 from jaxwgks.data.problem import Problem
 from jaxwgks.estimation.exact import edge_length
+from jaxwgks.frozen.geometry import vertices
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.kernels.geometry import vertices
-from jaxwgks.kernels.nearest import nearest_class
 from jaxwgks.plots.studies import plot_nn_study
 from jaxwgks.studies import estimators
 from jaxwgks.studies.journal import Journal
+from jaxwgks.studies.nearest import nearest_class
 from jaxwgks.studies.results import Study, as_table, summarize, table_files, written
 
 CLASSES = (2, 5, 10, 20)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxwgks.base import checks, seeds
+from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.estimation.density_samplers import density_sampler, slope_sampler
 from jaxwgks.estimation.engine import Run
 from jaxwgks.estimation.intervals import Summary
 from jaxwgks.estimation.samplers import Sampler
+from jaxwgks.frozen.streams import named_stream
 from jaxwgks.kernels.classes import Classes
 
 _DEFAULT_WORK = 6e11  # of one pass, in the units of Job.cost: about ten minutes on one core
@@ -43,7 +44,7 @@ class Curve:
 
     def fresh_stream(self) -> NDArray[np.uint32]:
         self._passes += 1
-        return seeds.stream(self._seed, f"solve {self.classes.k} {self._passes}")
+        return named_stream(self._seed, f"solve {self.classes.k} {self._passes}")
 
     def samples(self, wanted: float) -> int:
         return max(2, int(min(wanted, self.cap)))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks, runtime, seeds
+from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning, brief, frozen
 from jaxwgks.estimation.density_samplers import density_method
@@ -16,7 +17,6 @@ from jaxwgks.estimation.search.curve import Curve, Step
 from jaxwgks.estimation.search.descent import check_optimizer, descend
 from jaxwgks.estimation.search.scan import Bracket, Scan
 from jaxwgks.estimation.setting import Centers, check_size, classes_for, error_floor
-from jaxwgks.kernels.domain import chance_margins
 
 SOLVERS = ("auto", "gradient", "multisection")
 POINTS_AN_OCTAVE = 16

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.dice import Dice
+from jaxwgks.frozen.host_random import HostRandom
 
 
 def _deviations(variances: Floats) -> Floats:
@@ -29,7 +29,7 @@ def _nearest_frame(matrix: Floats) -> Floats:
     return left @ right
 
 
-def recolored(mixing: Floats, cov: Floats, dice: Dice) -> Floats:
+def recolored(mixing: Floats, cov: Floats, random: HostRandom) -> Floats:
     """For data w·mixing with white w, the matrix to take `mixing`'s place so that the covariance is `cov`."""
     rank, n = mixing.shape
     if cov.shape != (n, n):
@@ -45,7 +45,7 @@ def recolored(mixing: Floats, cov: Floats, dice: Dice) -> Floats:
     if rank == n:
         return _nearest_frame(mixing / np.linalg.norm(mixing, axis=0)) @ target
     # The old subspace may be at right angles to the new one, so no way across is nearest.
-    return _nearest_frame(dice.normal((rank, n)) @ basis) @ basis.T @ target
+    return _nearest_frame(random.normal((rank, n)) @ basis) @ basis.T @ target
 
 
 def match_covariance(X: ArrayLike, cov: ArrayLike) -> Floats:
@@ -61,4 +61,4 @@ def match_covariance(X: ArrayLike, cov: ArrayLike) -> Floats:
     if not rank:
         raise ValueError("X needs at least two different rows to have a covariance")
     white = np.linalg.svd(centered / _deviations(centered.var(0)), full_matrices=False)[0][:, :rank]
-    return mean + np.sqrt(len(x) - 1) * white @ recolored(white.T @ centered, target, Dice(0, "match"))
+    return mean + np.sqrt(len(x) - 1) * white @ recolored(white.T @ centered, target, HostRandom(0, "match"))

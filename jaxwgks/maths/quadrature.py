@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.nn import logsumexp
 
-from jaxwgks.kernels.normal import SQRT2, log_cdf, log_hazard, log_max_tail, log_pdf, max_median
-from jaxwgks.kernels.quantile import upper_quantile
-from jaxwgks.kernels.roots import bisect, newton
+from jaxwgks.frozen.quantile import upper_quantile
+from jaxwgks.maths.normal import SQRT2, log_cdf, log_hazard, log_max_tail, log_pdf, max_median
+from jaxwgks.maths.roots import bisect, newton
 
 # The step resolves M's spread, which is 0.12 at k = 1e15; the window leaves out 1e-13.
 _STEP, _NODES = 0.05, 300

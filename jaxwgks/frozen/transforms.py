@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base import checks
-from jaxwgks.base.dice import Dice
-from jaxwgks.data.covariance import recolored
-from jaxwgks.data.stack import Stack, check_dense
-from jaxwgks.kernels.maps import Waves
+from jaxwgks.frozen.covariance import recolored
+from jaxwgks.frozen.host_random import HostRandom
+from jaxwgks.frozen.maps import Waves
+from jaxwgks.frozen.stack import Stack, check_dense
 
 _WARP_LAYERS = 4
 
@@ -24,7 +24,7 @@ class Transform:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
-    def act(self, stack: Stack, dice: Dice) -> None:
+    def act(self, stack: Stack, random: HostRandom) -> None:
         raise NotImplementedError
 
 
@@ -39,18 +39,18 @@ class Translate(Transform):
         checks.choice("length", self.length, ("normal", "uniform"))
         self._keep(scale=checks.non_negative("scale", self.scale))
 
-    def act(self, stack: Stack, dice: Dice) -> None:
-        length = dice.normal(1) if self.length == "normal" else dice.uniform(1)
-        stack.shift(self.scale * length * dice.frame(1, stack.n_features)[0])
+    def act(self, stack: Stack, random: HostRandom) -> None:
+        length = random.normal(1) if self.length == "normal" else random.uniform(1)
+        stack.shift(self.scale * length * random.frame(1, stack.n_features)[0])
 
 
 @dataclass(frozen=True)
 class Rotate(Transform):
     """A uniformly random rotation, with determinant +1."""
 
-    def act(self, stack: Stack, dice: Dice) -> None:
+    def act(self, stack: Stack, random: HostRandom) -> None:
         check_dense(stack.n_features, stack.n_features)
-        rotation = dice.frame(stack.n_features, stack.n_features)
+        rotation = random.frame(stack.n_features, stack.n_features)
         rotation[0] *= np.linalg.slogdet(rotation)[0]
         stack.multiply(rotation)
 
@@ -67,8 +67,8 @@ class Scale(Transform):
             sigma=checks.non_negative("sigma", self.sigma), per_axis=checks.flag("per_axis", self.per_axis)
         )
 
-    def act(self, stack: Stack, dice: Dice) -> None:
-        exponents = dice.normal(stack.n_features if self.per_axis else 1)
+    def act(self, stack: Stack, random: HostRandom) -> None:
+        exponents = random.normal(stack.n_features if self.per_axis else 1)
         stack.multiply(np.exp(self.sigma * exponents) * np.ones(stack.n_features))
 
 
@@ -86,14 +86,14 @@ class Shear(Transform):
         count = None if self.count is None else checks.count("count", self.count, 0)
         self._keep(count=count, sigma=checks.non_negative("sigma", self.sigma))
 
-    def act(self, stack: Stack, dice: Dice) -> None:
+    def act(self, stack: Stack, random: HostRandom) -> None:
         n = stack.n_features
         count = min(n, n * (n - 1)) if self.count is None else self.count
         if count > n * (n - 1):
             raise ValueError(f"count must be at most {n * (n - 1)}, the ordered pairs of {n} features")
         check_dense(n, n)
         matrix = np.eye(n)
-        for pair, multiple in zip(dice.permutation(n * (n - 1))[:count], dice.normal(count), strict=True):
+        for pair, multiple in zip(random.permutation(n * (n - 1))[:count], random.normal(count), strict=True):
             source, step = divmod(pair, n - 1)
             matrix[:, (source + 1 + step) % n] += self.sigma * multiple * matrix[:, source]
         stack.multiply(matrix)
@@ -111,7 +111,7 @@ class Embed(Transform):
             n_features=checks.count("n_features", self.n_features), noise=checks.flag("noise", self.noise)
         )
 
-    def act(self, stack: Stack, dice: Dice) -> None:
+    def act(self, stack: Stack, random: HostRandom) -> None:
         if self.n_features < stack.n_features:
             raise ValueError(
                 f"the data have {stack.n_features} features here, and fewer would change the Bayes error; ask "
@@ -121,7 +121,7 @@ class Embed(Transform):
             stack.add_noise(self.n_features - stack.n_features)
         else:
             check_dense(stack.n_features, self.n_features)
-            stack.multiply(dice.frame(stack.n_features, self.n_features))
+            stack.multiply(random.frame(stack.n_features, self.n_features))
 
 
 @dataclass(frozen=True)
@@ -134,10 +134,10 @@ class FixCovariance(Transform):
         if self.cov is not None:
             self._keep(cov=tuple(map(tuple, checks.covariance("cov", self.cov).tolist())))
 
-    def act(self, stack: Stack, dice: Dice) -> None:
+    def act(self, stack: Stack, random: HostRandom) -> None:
         check_dense(stack.n_features, stack.n_features)
         cov = np.eye(stack.n_features) if self.cov is None else np.array(self.cov)
-        stack.remix(lambda mixing: recolored(mixing, cov, dice))
+        stack.remix(lambda mixing: recolored(mixing, cov, random))
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class FixCentroid(Transform):
         checks.require("centroid", centroid, np.isfinite(centroid), "finite")
         self._keep(centroid=tuple(centroid.tolist()) if centroid.ndim else float(centroid))
 
-    def act(self, stack: Stack, dice: Dice) -> None:
+    def act(self, stack: Stack, random: HostRandom) -> None:
         if np.shape(self.centroid) not in ((), (stack.n_features,)):
             raise ValueError(
                 f"centroid must have {stack.n_features} values; got shape {np.shape(self.centroid)}"
@@ -171,18 +171,18 @@ class Warp(Transform):
     def __post_init__(self) -> None:
         self._keep(strength=checks.non_negative("strength", self.strength))
 
-    def act(self, stack: Stack, dice: Dice) -> None:
+    def act(self, stack: Stack, random: HostRandom) -> None:
         lower, middle, upper = np.quantile(stack.probe(), [0.16, 0.5, 0.84], axis=0)
         n = stack.n_features
         partner, moves = np.zeros((_WARP_LAYERS, n), int), np.zeros((_WARP_LAYERS, n))
         for layer in range(0, _WARP_LAYERS if n > 1 else 0, 2):
-            halves = np.array_split(dice.permutation(n), 2)
+            halves = np.array_split(random.permutation(n), 2)
             for side in (0, 1):
                 partner[layer + side, halves[side]] = np.resize(halves[1 - side], halves[side].size)
                 moves[layer + side, halves[side]] = 1
         spread = np.where(upper > lower, (upper - lower) / 2, 1)
-        skew = self.strength * (dice.uniform(n) - 0.5)
-        frequency, phase = 1 + dice.uniform(moves.shape), 2 * np.pi * dice.uniform(moves.shape)
+        skew = self.strength * (random.uniform(n) - 0.5)
+        frequency, phase = 1 + random.uniform(moves.shape), 2 * np.pi * random.uniform(moves.shape)
         stack.bend(Waves(middle, spread, skew, partner, 1.1 * self.strength * moves, frequency, phase))
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
-def apart(f: Callable[..., Any], witness: Array, *operands: Any) -> Any:
+def unfused(f: Callable[..., Any], witness: Array, *operands: Any) -> Any:
     """f(*operands), fused with nothing around it. `witness` is any 32-bit integer known only at run time.
 
     Older JAX drops `optimization_barrier` before it fuses, so this takes a branch that XLA cannot see through:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.dice import Dice
-from jaxwgks.data.stack import Stack
-from jaxwgks.data.transforms import Transform
 from jaxwgks.densities.audit import probe_samples
 from jaxwgks.densities.families import covariance, mean
 from jaxwgks.estimation.setting import class_priors
+from jaxwgks.frozen.geometry import simplex_steps, vertices
+from jaxwgks.frozen.host_random import HostRandom
+from jaxwgks.frozen.maps import Map, undo_all
+from jaxwgks.frozen.stack import Stack
+from jaxwgks.frozen.transforms import Transform
 from jaxwgks.kernels.classes import Classes
-from jaxwgks.kernels.geometry import simplex_steps, vertices
-from jaxwgks.kernels.maps import Map, undo_all
 
 _PROBE_ROWS = 256
 
@@ -56,7 +56,7 @@ def place(classes: Classes, lam: float, transforms: tuple[Transform, ...], seed:
     with np.errstate(all="ignore"):  # an overflow shows as blur
         for position, transform in enumerate(transforms):
             try:
-                transform.act(stack, Dice(seed, f"transform {position}"))
+                transform.act(stack, HostRandom(seed, f"transform {position}"))
             except ValueError as error:
                 raise ValueError(f"{type(transform).__name__}: {error}") from None
         spread = np.ptp(np.quantile(noise, [0.25, 0.75], axis=0), axis=0)

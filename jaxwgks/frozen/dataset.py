@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxwgks.kernels.bits import Rows, block_key, draw_array, normal, rows_from, threefry, uniform
+from jaxwgks.frozen.bits import Rows, block_key, draw_array, normal, rows_from, threefry, uniform
+from jaxwgks.frozen.geometry import simplex_steps
+from jaxwgks.frozen.maps import Map, undo_all
 from jaxwgks.kernels.classes import Classes, draw_labels, noise
-from jaxwgks.kernels.geometry import simplex_steps
-from jaxwgks.kernels.maps import Map, undo_all
 
 _FLIP, _FLIP_TO, _FEATURES = 2, 3, 4  # slots after those of `classes`; each map has one from _FEATURES on
 _ROUNDS = 5  # of the shuffle, in pairs

@@ -11,7 +11,7 @@ import numpy as np
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.results import frozen
 from jaxwgks.estimation.intervals import BoundedMean
-from jaxwgks.studies.metrics import ALPHA, Mean, Metric, exactly, metric
+from jaxwgks.evaluation.metrics import ALPHA, Mean, Metric, exactly, metric
 
 _BINS = 20
 

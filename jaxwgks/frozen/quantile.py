@@ -7,7 +7,7 @@ function, takes one logarithm and one division where JAX's `ndtri` evaluates all
 import jax.numpy as jnp
 from jax import Array
 
-from jaxwgks.kernels.logarithm import log_of_draw
+from jaxwgks.frozen.logarithm import log_of_draw
 
 # A row for each power, from the seventh down; a column for the centre, the tail and the far tail.
 _NUMERATOR = (

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from jaxwgks.kernels import bits
-from jaxwgks.kernels.normal import LOG_SQRT_2PI
+from jaxwgks.frozen import bits
+from jaxwgks.maths.normal import LOG_SQRT_2PI
 
 Shape = tuple[int, ...]
 

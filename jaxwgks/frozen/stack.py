@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.dice import Dice
-from jaxwgks.kernels.maps import Affine, Map, Waves, times
+from jaxwgks.frozen.host_random import HostRandom
+from jaxwgks.frozen.maps import Affine, Map, Waves, times
 
 Moment = Callable[[], Floats]
 
@@ -87,7 +87,7 @@ class Stack:
         self._append(waves)
 
     def _append(self, step: Map) -> None:
-        noise = Dice(len(self.maps), "probe").normal((len(self._probe), step.n_noise))
+        noise = HostRandom(len(self.maps), "probe").normal((len(self._probe), step.n_noise))
         self._probe = step.apply(self._probe, noise)
         self.maps.append(step)
 

@@ -14,9 +14,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxwgks.kernels.fusion import apart
-from jaxwgks.kernels.logarithm import log_of_draw
-from jaxwgks.kernels.quantile import tail_quantile
+from jaxwgks.base.fusion import unfused
+from jaxwgks.frozen.logarithm import log_of_draw
+from jaxwgks.frozen.quantile import tail_quantile
 
 Words = tuple[Array, Array]
 
@@ -113,8 +113,10 @@ def draw_array(
     @jax.custom_batching.custom_vmap
     def flat(*arrays: Array) -> Array:
         dtype, first = jax.dtypes.canonicalize_dtype(float), arrays[0].ravel()[0]
-        words = apart(lambda a, b, *counter: threefry((a, b), *counter), first, *(a.ravel() for a in arrays))
-        return apart(lambda words: shaped(words, dtype), first, words).reshape(arrays[0].shape)
+        words = unfused(
+            lambda a, b, *counter: threefry((a, b), *counter), first, *(a.ravel() for a in arrays)
+        )
+        return unfused(lambda words: shaped(words, dtype), first, words).reshape(arrays[0].shape)
 
     @flat.def_vmap
     def _(size: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base import seeds
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.frozen.streams import named_stream
 
 
-class Dice:
+class HostRandom:
     def __init__(self, seed: int, purpose: str) -> None:
-        high, low = seeds.stream(seed, purpose).tolist()
+        high, low = named_stream(seed, purpose).tolist()
         self._bits = np.random.PCG64(high << 32 | low)
 
     def keys(self, shape: Any) -> Integers:

@@ -15,9 +15,9 @@ from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.data.difficulty import is_exact
 from jaxwgks.data.problem import Problem
 from jaxwgks.data.rows import Draw, rebatched
-from jaxwgks.studies import models
-from jaxwgks.studies.metrics import Metric
-from jaxwgks.studies.scores import ErrorScores, ProbabilityScores, Reliability
+from jaxwgks.evaluation import predictors
+from jaxwgks.evaluation.metrics import Metric
+from jaxwgks.evaluation.scores import ErrorScores, ProbabilityScores, Reliability
 
 _BATCH_VALUES, _LEAST_BATCH = 2**20, 64
 _FEW_ROWS = 10
@@ -57,10 +57,10 @@ class _Batch(NamedTuple):
 
 def _classified(model: Any, problem: Problem, draw: Draw, size: int) -> Iterator[_Batch]:
     for (X,) in rebatched((tile[:1] for tile in draw.tiles()), size, draw.n):
-        answer = models.ask(model, X)
-        predicted, q = models.as_classes(answer.labels, problem.k), answer.probabilities
+        answer = predictors.ask(model, X)
+        predicted, q = predictors.as_classes(answer.labels, problem.k), answer.probabilities
         yield _Batch(
-            X, predicted, q, None if q is None else models.column_classes(answer, q.shape[1], problem.k)
+            X, predicted, q, None if q is None else predictors.column_classes(answer, q.shape[1], problem.k)
         )
 
 
@@ -73,8 +73,8 @@ def _clustered(model: Any, problem: Problem, draw: Draw, size: int) -> tuple[lis
     checks.fits_memory(f"matching labels on {draw.n:,} rows", 8 * draw.n * width, remedy)
     X = np.empty((draw.n, problem.n_features))
     draw.fill(X)
-    answer = models.ask(model, X)
-    clusters, of_row, of_column = models.as_clusters(answer)
+    answer = predictors.ask(model, X)
+    clusters, of_row, of_column = predictors.as_clusters(answer)
     checks.fits_memory(
         f"matching {len(clusters):,} clusters to {k:,} classes", 24 * len(clusters) * k, remedy
     )
@@ -134,7 +134,7 @@ def evaluate(
     """
     if not isinstance(problem, Problem):
         raise ValueError(f"problem must be a jaxwgks.Problem, after the model; got {problem!r:.60}")
-    models.check_model(model)
+    predictors.check_model(model)
     n, match_labels = checks.count("n_samples", n_samples, 2), checks.flag("match_labels", match_labels)
     draw = problem._draw(
         n, seed, False, np.dtype(float), "evaluate"

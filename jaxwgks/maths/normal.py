@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxwgks.kernels.quantile import upper_quantile
+from jaxwgks.frozen.quantile import upper_quantile
 
 SQRT2 = math.sqrt(2)
 LOG_SQRT_2PI = math.log(2 * math.pi) / 2

@@ -1,0 +1,67 @@
+"""JAX, imported when it is first used. Small calls run in NumPy, and the import would be most of their time."""
+
+import dataclasses
+import importlib
+import sys
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+__all__ = ["Array", "is_loaded", "is_traced", "jax", "jnp", "lax", "load", "namespace", "pytree"]
+
+Kind = TypeVar("Kind", bound=type)
+
+_waiting: list[Callable[[Any], Any]] = []
+_lock = threading.RLock()
+
+
+def load() -> Any:
+    """The `jax` module, which now knows our pytrees."""
+    module = importlib.import_module("jax")
+    with _lock:
+        while _waiting:
+            _waiting.pop()(module.tree_util)
+    return module
+
+
+def is_loaded() -> bool:
+    return "jax" in sys.modules
+
+
+def pytree(kind: Kind) -> Kind:
+    """Makes a dataclass, or a class with `tree_flatten`, a pytree as soon as JAX is in use."""
+    name = "register_dataclass" if dataclasses.is_dataclass(kind) else "register_pytree_node_class"
+    _waiting.append(lambda tree_util: getattr(tree_util, name)(kind))
+    if is_loaded():
+        load()
+    return kind
+
+
+class _Module:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, name: str) -> Any:
+        load()
+        value = getattr(importlib.import_module(self._name), name)
+        setattr(self, name, value)
+        return value
+
+
+if TYPE_CHECKING:
+    import jax
+    import jax.numpy as jnp
+    from jax import Array, lax
+else:
+    jax, jnp, lax, Array = _Module("jax"), _Module("jax.numpy"), _Module("jax.lax"), Any
+
+
+def namespace(*values: Any) -> Any:
+    """`jax.numpy` if any of the values is a JAX array, and else NumPy. A formula written on it serves both."""
+    return jnp if is_loaded() and any(isinstance(value, jax.Array) for value in values) else np
+
+
+def is_traced(tree: Any) -> bool:
+    return is_loaded() and any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))

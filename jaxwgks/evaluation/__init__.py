@@ -1,0 +1,1 @@
+"""Scores models against the truth that a `Problem` knows."""

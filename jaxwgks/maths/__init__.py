@@ -1,0 +1,1 @@
+"""The formulas of the normal distribution and of the exact Gaussian error, each written once."""
