@@ -100,11 +100,11 @@ def command(*arguments):
 
 
 def startup():
-    """The first call fills an empty compilation cache."""
+    """One exact value needs only NumPy."""
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
         bare = measure("python -c 'import jax'", command, "-c", "import jax")
         ours = measure("jaxwgks lambda", command, "-m", "jaxwgks", "lambda", "--k", "10", "--error", "0.1")
-    target("jaxwgks lambda over importing JAX", ours.warm / bare.warm, at_most=2)
+    target("jaxwgks lambda over importing JAX", ours.warm / bare.warm, at_most=1)
 
 
 def main():

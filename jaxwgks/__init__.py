@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from jaxwgks.densities.density import Density as Density
     from jaxwgks.estimation.estimate import Estimate as Estimate
     from jaxwgks.estimation.estimate import estimate_error as estimate_error
-    from jaxwgks.estimation.exact import bayes_error as bayes_error
-    from jaxwgks.estimation.exact import edge_length as edge_length
     from jaxwgks.estimation.precompute import build_table as build_table
     from jaxwgks.estimation.search.solve import Solution as Solution
     from jaxwgks.estimation.search.solve import solve_edge_length as solve_edge_length
@@ -33,6 +31,8 @@ if TYPE_CHECKING:
     from jaxwgks.estimation.table import load_table as load_table
     from jaxwgks.evaluation.evaluate import Evaluation as Evaluation
     from jaxwgks.evaluation.evaluate import evaluate as evaluate
+    from jaxwgks.models.exact import bayes_error as bayes_error
+    from jaxwgks.models.exact import edge_length as edge_length
     from jaxwgks.recipes.replay import Replay as Replay
     from jaxwgks.recipes.replay import replay as replay
     from jaxwgks.recipes.simplex import generate as generate
@@ -52,9 +52,9 @@ _HOMES = {
     "Solution": "estimation.search.solve",
     "Study": "studies.results",
     "Table": "estimation.table",
-    "bayes_error": "estimation.exact",
+    "bayes_error": "models.exact",
     "build_table": "estimation.precompute",
-    "edge_length": "estimation.exact",
+    "edge_length": "models.exact",
     "estimate_error": "estimation.estimate",
     "evaluate": "evaluation.evaluate",
     "generate": "recipes.simplex",

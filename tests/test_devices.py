@@ -105,7 +105,7 @@ def test_a_named_device_is_used_alone(cli):
 
 
 def test_the_command_line_keeps_its_compilations(tmp_path):
-    arguments = ["-m", "jaxwgks", *["lambda", "--k", "10", "--error", "0.1"]]
+    arguments = ["-m", "jaxwgks", *SWEEP.split(), "--quiet"]
     first, second = (finish(start(arguments, XDG_CACHE_HOME=str(tmp_path)))[0] for _ in range(2))
     assert first == second and first[1:] == ("", 0)
     assert os.listdir(tmp_path / "jaxwgks")

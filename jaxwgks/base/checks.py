@@ -1,12 +1,13 @@
 """Turns users' arguments into clean NumPy values, or raises a ValueError that names the cause."""
 
 import math
-import os
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from jaxwgks.base.memory import fits_memory as fits_memory
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -21,11 +22,34 @@ _SMALLEST_ERROR = float(np.finfo(float).tiny)
 
 
 def show(value: Any) -> str:
-    return f"{value:.15g}"
+    """Without the noise of rounding, but never as a whole number that the value is not."""
+    if isinstance(value, int | np.integer) and abs(int(value)) < 10**20:
+        return str(value)
+    text = f"{value:.15g}"
+    return (
+        repr(float(value)).removesuffix(".0") if float(text) != value and float(text).is_integer() else text
+    )
+
+
+def _values_in_ranges(value: Any) -> int:
+    """A range costs nothing until it becomes an array. Of lists of lists, the first stands for all."""
+    if isinstance(value, range):
+        return max(0, -((value.start - value.stop) // value.step))  # len overflows
+    if not (isinstance(value, list | tuple) and value):
+        return 0
+    if range in map(type, value):
+        return sum(map(_values_in_ranges, value))
+    return len(value) * _values_in_ranges(value[0])
 
 
 def numbers(name: str, value: Any, *, copy: bool = True) -> Floats:
+    if (size := _values_in_ranges(value)) > MAX_CELLS:
+        raise ValueError(
+            f"{name} holds {size:,} values, and the limit is {MAX_CELLS:,}; ask for fewer at a time"
+        )
     try:
+        if isinstance(value, range) and max(map(abs, (value.start, value.stop, value.step))) < 2**40:
+            return np.arange(value.start, value.stop, value.step, dtype=float)  # no object for each
         array = np.asarray(value)
         if array.dtype.kind not in "iufO" or value is None:
             raise TypeError
@@ -84,18 +108,13 @@ def points(name: str, value: Any, width: int | None = None) -> Floats:
     return x
 
 
-def fits_memory(what: str, size: float, remedy: str = "ask for less") -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
-    if size > memory:
-        needs = f"{size / 1e9:,.1f} GB of memory, and this machine has {memory / 1e9:,.1f} GB"
-        raise ValueError(f"{what} would need {needs}; {remedy}")
-
-
 def count(name: str, value: Any, least: int = 1, most: int = MAX_SAMPLES) -> int:
     """A whole number, which may be written as a float such as 1e6."""
-    number = scalar(name, value)
-    if not (least <= number <= most and number.is_integer()):
-        raise ValueError(f"{name} must be a whole number from {least:,} to {most:.3g}; got {show(number)}")
+    number: Any = scalar(name, value)
+    if np.asarray(value).dtype.kind in "iu" or isinstance(value, int):
+        number = int(value)  # past 2**53 a float has lost the last digits
+    if not (least <= number <= most and number % 1 == 0):
+        raise ValueError(f"{name} must be a whole number from {least:,} to {most:,}; got {show(number)}")
     return int(number)
 
 
@@ -106,10 +125,12 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
 
 
 def classes(k: ArrayLike) -> Floats:
-    k = numbers("k", k)
-    valid = (k >= 2) & (k <= MAX_CLASSES) & (k == np.floor(k))
-    require("k", k, valid, f"a whole number of classes from 2 to {MAX_CLASSES:.0e}")
-    return k
+    values = numbers("k", k)
+    valid = (values >= 2) & (values <= MAX_CLASSES) & (values == np.floor(values))
+    if not valid.all():  # shown as given, since a large integer has been rounded
+        given = values if isinstance(k, range) else np.asarray(k)
+        require("k", given, valid, f"a whole number of classes from 2 to {MAX_CLASSES:.0e}")
+    return values
 
 
 def edge_lengths(lam: ArrayLike) -> Floats:

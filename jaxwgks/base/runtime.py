@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jaxwgks.base import plans
-from jaxwgks.base.lazy import jax
+from jaxwgks.base.lazy import is_loaded, jax
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,6 +38,12 @@ def _chosen() -> Any:
     return getattr(jax.config, "jax_default_device", None)
 
 
+def accelerator_chosen() -> bool:
+    """Whether the caller named a device other than the CPU. Asking starts nothing."""
+    chosen = _chosen() if is_loaded() else None
+    return getattr(chosen, "platform", chosen) not in (None, "cpu")
+
+
 def device() -> Any:
     """Where this process runs whatever is not shared out."""
     chosen = _chosen()
@@ -51,7 +57,9 @@ def devices() -> list[Any]:
 
 
 def device_name(*, shared: bool = False) -> str:
-    """Of `device`, or with `shared` of `devices`."""
+    """Of `device`, or with `shared` of `devices`. Until JAX is imported, NumPy has done all the work."""
+    if not is_loaded():
+        return "cpu"
     chosen, count = device(), len(devices()) if shared else 1
     name = "cpu" if chosen.platform == "cpu" else f"{chosen.platform} ({chosen.device_kind})"
     return name if count == 1 else f"{count} × {name}"

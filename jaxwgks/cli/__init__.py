@@ -1,4 +1,4 @@
-"""The command line: parse, call, print. JAX loads only once a command runs."""
+"""The command line: parse, call, print. JAX loads only if a command uses it."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from jaxwgks import __version__
-from jaxwgks.cli import boundary, errors, generate, info, startup, study, sweep, table
+from jaxwgks.cli import boundary, errors, failures, generate, info, startup, study, sweep, table
 from jaxwgks.cli.options import Parser
 from jaxwgks.cli.output import tell
 
@@ -27,41 +27,37 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs one command, and returns its exit status: 2 for bad input."""
+    """Runs one command, and returns its exit status: 2 for bad input, 130 after Ctrl-C, 143 after SIGTERM."""
     args = build_parser().parse_args(argv)
 
-    import jax
-
-    from jaxwgks.base.extras import MissingExtraError
+    from jaxwgks.base import plans
     from jaxwgks.base.results import AccuracyWarning
 
+    own_process = argv is None  # a program that calls this function keeps its JAX settings and its signals
+    joined = False
     try:
-        if argv is None:  # a program that calls this function keeps its own JAX settings
+        plans.forced()
+        if own_process:
+            startup.end_on_sigterm()
             startup.keep_compilations()
-        startup.join_hosts(args)
-        with warnings.catch_warnings(), jax.default_device(_platform(args.device)):
+        device = startup.choose_device(args, own_process)
+        joined = startup.join_hosts(args)
+        with warnings.catch_warnings(), device():
             warnings.simplefilter("always", AccuracyWarning)
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             args.run(args)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, OSError, MissingExtraError) as error:
-        tell(f"error: {' '.join(str(error).split())}")
+    except KeyboardInterrupt as stop:
+        word, status = ("terminated", 143) if isinstance(stop, startup.Terminated) else ("interrupted", 130)
+        tell(word)
+        if joined and own_process:  # JAX would wait at exit for hosts that are waiting for this one
+            os._exit(status)
+        return status
+    except Exception as error:
+        if (line := failures.explain(error)) is None:
+            raise
+        tell(f"error: {' '.join(line.split())}")
         return 2
-    except KeyboardInterrupt:
-        tell("interrupted")
-        return 130
     return 0
-
-
-def _platform(kind: str) -> str:
-    import jax
-
-    try:
-        return jax.local_devices(backend=None if kind == "auto" else kind)[0].platform
-    except RuntimeError as error:
-        raise ValueError(
-            f'JAX sees no {kind.upper()} device ({error}); for a GPU run pip install ".[cuda12]" or '
-            '".[cuda13]" in your clone, or else use --device cpu'
-        ) from None

@@ -19,6 +19,7 @@ def register(commands: Any) -> None:
     summary = "data with a chosen class-boundary length, and the boundary length of your files"
     epilog = "example:\n  jaxwgks boundary measure data.csv"
     group = commands.add_parser("boundary", help=summary, description=summary, epilog=epilog)
+    group.set_defaults(cpu_only=True)  # NumPy and SciPy do the work
     actions = group.add_subparsers(required=True, metavar="action")
 
     parser = options.command(
@@ -215,8 +216,6 @@ def _twin(args: Args) -> None:
 
 
 def _report(args: Args, fields: dict[str, Any]) -> None:
-    import jax
-
     fields = {**fields, "plot": args.plot}
     if not args.json:
         fields["scale"] = args.scale
@@ -225,5 +224,4 @@ def _report(args: Args, fields: dict[str, Any]) -> None:
                 fields[name] = f"{', '.join(map(str, value[:3]))}, ..., {value[-1]} ({len(value):,} in all)"
             elif isinstance(value, list) and not value:
                 fields[name] = None
-    with jax.default_device(jax.local_devices(backend="cpu")[0]):  # where NumPy and SciPy did the work
-        report(args, {}, fields)
+    report(args, {}, fields)

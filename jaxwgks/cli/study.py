@@ -56,6 +56,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--experiments", metavar="NAMES", help="some of same_tree,new_tree,twins")
     parser.add_argument("--repeats", type=count, help="data sets a level, in every experiment")
     add_reading(parser)
+    parser.set_defaults(cpu_only=True)  # scikit-learn does the work
 
 
 def _add_common(parser: Parser, full: str) -> None:
@@ -102,8 +103,6 @@ def _nn(args: Args) -> None:
 
 
 def _boundary(args: Args) -> None:
-    import jax
-
     refuse_gpu(args)
     if not args.files and any(getattr(args, name) or args.header is False for name in _READING):
         raise ValueError("--label, --drop and their like say how to read a file; name one, or leave them out")
@@ -119,11 +118,10 @@ def _boundary(args: Args) -> None:
                 f"features, {len(table.classes):,} classes in the column {table.label}"
             )
     experiments = None if args.experiments is None else args.experiments.split(",")
-    with jax.default_device(jax.local_devices(backend="cpu")[0]):  # where scikit-learn does the work
-        study = jw.study_boundary(
-            args.out, data=data, experiments=experiments, repeats=args.repeats, **_common(args)
-        )
-        _report(args, study)
+    study = jw.study_boundary(
+        args.out, data=data, experiments=experiments, repeats=args.repeats, **_common(args)
+    )
+    _report(args, study)
 
 
 def _report(args: Args, study: Any) -> None:

@@ -11,10 +11,10 @@ from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.densities.families import spherical_family
 from jaxwgks.estimation.density_samplers import density_method, density_sampler
 from jaxwgks.estimation.estimate import estimate_error
-from jaxwgks.estimation.exact import bayes_error, edge_length
 from jaxwgks.estimation.search.solve import solve_edge_length
 from jaxwgks.estimation.setting import error_floor
 from jaxwgks.kernels.classes import Classes
+from jaxwgks.models.exact import bayes_error, edge_length
 
 _NEXT_TO_CHANCE = 0.02  # of the error by chance or of the accuracy by chance, whichever is smaller
 _MEASURING_WORK = 1e10  # in the units of Job.cost

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.estimation.exact import bayes_error
 from jaxwgks.estimation.samplers import DRAW_COST, GROUP_COST, WEIGHT_COST, distinct
 from jaxwgks.estimation.stopping import Goal
+from jaxwgks.models.exact import bayes_error
 
 _ENOUGH_ERRORS = 100  # a count with a standard error of 10%
 _SHORT_RUN = 2**23  # samples that cost too little to be worth saving

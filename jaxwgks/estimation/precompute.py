@@ -12,13 +12,13 @@ from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.estimation.checkpoint import Checkpoint
-from jaxwgks.estimation.exact import edge_length
 from jaxwgks.estimation.samplers import SAMPLERS
 from jaxwgks.estimation.table import Table, slope_for
 from jaxwgks.estimation.tally import Tally
 from jaxwgks.frozen.streams import named_stream
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.maths.normal import SQRT2, max_median
+from jaxwgks.models.exact import edge_length
 
 MAX_ROWS = checks.MAX_CELLS // 3
 DEFAULT_SHIFT_STDERR = 0.002

@@ -13,7 +13,7 @@ from jaxwgks import __version__
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.results import AccuracyWarning, frozen
-from jaxwgks.io.atomic import PathLike
+from jaxwgks.io.atomic import PathLike, checked_path
 from jaxwgks.io.columns import read_columns, write_columns
 
 FORMAT_VERSION = 1
@@ -119,7 +119,7 @@ def load_table(path: PathLike | None = None) -> Table:
     >>> print(f"{load_table().approx_edge_length(0.5, 10):.6f}")
     2.085721
     """
-    path = shipped_path() if path is None else path
+    path = shipped_path() if path is None else checked_path("path", path)
     try:
         return _parse(*read_columns(path, COLUMNS))
     except ValueError as error:

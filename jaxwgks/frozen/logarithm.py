@@ -2,9 +2,9 @@
 
 import math
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+
+from jaxwgks.base.lazy import Array, jnp, lax, namespace
 
 _ONE, _ROOT_HALF, _TWO_TO_52 = np.array([1, math.sqrt(0.5), 2**52]).view(np.uint64)
 _FRACTION = np.uint64(2**52 - 1)
@@ -15,8 +15,8 @@ def log_of_draw(x: Array) -> Array:
 
     On a CPU, older JAX calls libm for each float64, which also stops the rest of the loop from vectorising.
     """
-    if x.dtype != jnp.float64:
-        return jnp.log(x)
+    if (xp := namespace(x)) is np or x.dtype != np.float64:
+        return xp.log(x)
     # x = m·2**e with m between √½ and √2, and log m = 2·atanh(s).
     shifted = lax.bitcast_convert_type(x, jnp.uint64) + (_ONE - _ROOT_HALF)
     e = lax.bitcast_convert_type((shifted >> np.uint64(52)) | _TWO_TO_52, jnp.float64) - (2.0**52 + 1023)

@@ -4,9 +4,12 @@ Every sampler spends much of its time here. Choosing the coefficients first, and
 function, takes one logarithm and one division where JAX's `ndtri` evaluates all of its branches.
 """
 
-import jax.numpy as jnp
-from jax import Array
+from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
+
+from jaxwgks.base.lazy import Array, namespace
 from jaxwgks.frozen.logarithm import log_of_draw
 
 # A row for each power, from the seventh down; a column for the centre, the tail and the far tail.
@@ -32,24 +35,35 @@ _DENOMINATOR = (
 )
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def tail_quantile(tail: Array) -> Array:
     """The z ≥ 0 that a normal value exceeds with probability `tail`, in (0, 1/2]."""
-    gap, depth = 0.5 - tail, jnp.sqrt(-log_of_draw(tail))
+    xp = namespace(tail)
+    gap, depth = 0.5 - tail, xp.sqrt(-log_of_draw(tail))
     central, far = gap <= 0.425, depth > 5
-    t = jnp.where(central, 0.180625 - gap * gap, jnp.where(far, depth - 5, depth - 1.6))
+    t = xp.where(central, 0.180625 - gap * gap, xp.where(far, depth - 5, depth - 1.6))
+
+    def chosen(coefficients: tuple[tuple[float, float, float], ...]) -> Iterator[Any]:
+        if xp is np:  # which looks up faster than it selects
+            column = np.where(central, 0, 1 + far)
+            yield from (row[column] for row in np.array(coefficients, t.dtype))
+            return
+        for row in coefficients:
+            middle, near, beyond = (xp.full_like(t, c) for c in row)
+            yield xp.where(central, middle, xp.where(far, beyond, near))
 
     def polynomial(coefficients: tuple[tuple[float, float, float], ...]) -> Array:
-        total = jnp.zeros_like(t)
-        for row in coefficients:
-            middle, near, beyond = (jnp.full_like(t, c) for c in row)
-            total = total * t + jnp.where(central, middle, jnp.where(far, beyond, near))
+        total = xp.zeros_like(t)
+        for coefficient in chosen(coefficients):
+            total = total * t + coefficient
         return total
 
-    return polynomial(_NUMERATOR) * jnp.where(central, gap, 1) / polynomial(_DENOMINATOR)
+    return polynomial(_NUMERATOR) * xp.where(central, gap, 1) / polynomial(_DENOMINATOR)
 
 
 def upper_quantile(p: Array) -> Array:
     """The z that a normal value exceeds with probability p, in [0, 1]."""
-    tail = jnp.minimum(p, 1 - p)
-    z = jnp.where(tail == 0, jnp.inf, tail_quantile(tail))
-    return jnp.where(p > 0.5, -z, z)
+    xp = namespace(p)
+    tail = xp.minimum(p, 1 - p)
+    z = xp.where(tail == 0, np.inf, tail_quantile(tail))
+    return xp.where(p > 0.5, -z, z)

@@ -1,49 +1,116 @@
 """Files that appear whole or not at all."""
 
+import errno
+import io
 import os
-import secrets
-import shutil
+import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from jaxwgks.io import drafts
 
 PathLike = str | os.PathLike[str]
 
 
-def _reserve(path: PathLike) -> tuple[Path, Path]:
-    """The real target, behind any link, and a new empty file beside it."""
-    target = Path(path).expanduser().resolve()
+def checked_path(name: str, value: Any) -> Path:
+    """The argument called `name` as a path, with ~ expanded."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or "\0" in text:
+        raise ValueError(f"{name} must be a path, as text or a pathlib.Path; got {value!r:.60}")
+    return Path(os.path.expanduser(text))
+
+
+@contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    """The system's errors name no file, or only the draft."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
+
+
+class _NamedFile(io.FileIO):
+    """Names its own failures, and not those of whatever else runs while it is open."""
+
+    path: PathLike
+
+    def write(self, data: Any) -> int:
+        with _naming(self.path):
+            return super().write(data)
+
+    def close(self) -> None:
+        with _naming(self.path):
+            super().close()
+
+
+def _reserve(path: PathLike) -> tuple[Path, Path, int]:
+    """The real target, behind any link, and a new empty draft beside it with its descriptor."""
+    target = checked_path("path", path).resolve()
     if not target.parent.is_dir():
         raise ValueError(f"cannot write {path}: the folder {target.parent} does not exist; create it first")
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         raise ValueError(f"cannot write {path}: it is a folder; give a file name")
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise ValueError(f"cannot write {path}: it is read-only or not a regular file; choose another path")
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    drafts.clear_stale(target)
     try:
-        draft.touch(exist_ok=False)
+        return target, *drafts.create(target)
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}; choose another path") from None
-    return target, draft
 
 
 def check_writable(path: PathLike) -> None:
     """Raises now what `replacing` would raise after the work."""
-    _reserve(path)[1].unlink()
+    _, draft, descriptor = _reserve(path)
+    os.close(descriptor)
+    draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(target: Path, draft: Path) -> None:
+    old = target.stat()
+    mode = stat.S_IMODE(old.st_mode)
+    if old.st_gid != draft.stat().st_gid:
+        try:
+            os.chown(draft, -1, old.st_gid)
+        except OSError:  # the group's rights must not pass to another group, which keeps those of anyone
+            mode &= ~0o070 | (mode & 0o007) << 3
+    draft.chmod(mode)
+
+
+def _sync(folder: Path) -> None:
+    """Makes a rename outlast a power cut, where the folder can be opened and synced."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` if the block ends without an error."""
-    target, draft = _reserve(path)
+    target, draft, descriptor = _reserve(path)
     try:
-        with draft.open("wb") as file:
-            yield file
-        with draft.open("rb+") as written:  # some writers close the file that they are given
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        with ExitStack() as lock:
+            lock.callback(os.close, descriptor)
+            raw = _NamedFile(os.dup(descriptor), "wb")  # some writers close the file that they are given
+            raw.path = path
+            with io.BufferedWriter(raw) as file:
+                yield file
+            with _naming(path):
+                os.fsync(descriptor)
+                if target.exists():
+                    _copy_permissions(target, draft)
+                if sys.platform == "win32":  # which cannot rename an open file
+                    lock.close()
+                draft.replace(target)
+                _sync(target.parent)
     finally:
         draft.unlink(missing_ok=True)

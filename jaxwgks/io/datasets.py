@@ -3,18 +3,17 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.extras import import_extra
-from jaxwgks.io.atomic import PathLike, check_writable, replacing
+from jaxwgks.io.atomic import PathLike, check_writable, checked_path, replacing
 
 # "X" (rows, d) and "y" (rows,), and optionally "y_clean" (rows,) and "posterior" (rows, k).
 Batch = Mapping[str, np.ndarray]
-Classes = Sequence[str] | int
+ClassNames = Sequence[str] | int
 
 _PREFIXES = {"X": "x", "posterior": "posterior_"}
 _LABELS = ("y_clean", "y")
@@ -39,7 +38,7 @@ def check_dataset_path(path: PathLike, n_rows: int, row_bytes: int) -> None:
         checks.fits_memory(f"{n_rows:,} rows as {suffix}", 2 * size, _STREAM)
 
 
-def write_dataset(path: PathLike, batches: Iterable[Batch], *, class_names: Classes) -> None:
+def write_dataset(path: PathLike, batches: Iterable[Batch], *, class_names: ClassNames) -> None:
     """Writes the batches as one file, which appears whole or not at all.
 
     `class_names` is the number of classes, or a name for each. CSV, ARFF and Parquet stream, with the columns
@@ -47,7 +46,7 @@ def write_dataset(path: PathLike, batches: Iterable[Batch], *, class_names: Clas
     keys, and any names as `class_names`. Floats read back exactly at their own precision.
     """
     writer = _WRITERS[_suffix(path)]
-    classes: Classes
+    classes: ClassNames
     if isinstance(class_names, int | np.integer):
         classes = count = int(class_names)
     else:
@@ -63,7 +62,7 @@ def write_dataset(path: PathLike, batches: Iterable[Batch], *, class_names: Clas
 
 
 def _suffix(path: PathLike) -> str:
-    suffix = Path(path).suffix.lower()
+    suffix = checked_path("path", path).suffix.lower()
     if suffix not in _WRITERS:
         raise ValueError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
     return suffix
@@ -119,12 +118,12 @@ def _arff_text(name: str) -> str:
     return f"'{name.translate(str.maketrans(escapes))}'"
 
 
-def _csv(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: Classes) -> None:
+def _csv(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
     file.write(f"{','.join(header)}\n".encode())
     _write_rows(file, batches, len(header), None if isinstance(classes, int) else [*map(csv_text, classes)])
 
 
-def _arff(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: Classes) -> None:
+def _arff(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
     names = [*map(str, range(classes))] if isinstance(classes, int) else [*map(_arff_text, classes)]
     nominal = "{" + ",".join(names) + "}"
     attributes = "".join(
@@ -134,7 +133,7 @@ def _arff(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: 
     _write_rows(file, batches, len(header), names)
 
 
-def _parquet(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: Classes) -> None:
+def _parquet(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
     arrow, parquet = import_extra("pyarrow", "data"), import_extra("pyarrow.parquet", "data")
     names = None if isinstance(classes, int) else arrow.array(classes)
 
@@ -151,24 +150,24 @@ def _parquet(file: BinaryIO, header: list[str], batches: Iterable[Batch], classe
             writer.write_table(part)
 
 
-def _joined(batches: Iterable[Batch], classes: Classes, text: type) -> dict[str, Any]:
+def _joined(batches: Iterable[Batch], classes: ClassNames, text: type) -> dict[str, Any]:
     parts = list(batches)
     arrays = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     return arrays if isinstance(classes, int) else {**arrays, "class_names": np.array(classes, text)}
 
 
-def _npz(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: Classes) -> None:
+def _npz(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
     np.savez(file, **_joined(batches, classes, str))
 
 
-def _mat(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: Classes) -> None:
+def _mat(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
     from scipy.io import savemat
 
     # Objects become a cell array; a character matrix would pad the names with spaces.
     savemat(file, _joined(batches, classes, object), oned_as="column")
 
 
-_WRITERS: dict[str, Callable[[BinaryIO, list[str], Iterable[Batch], Classes], None]] = {
+_WRITERS: dict[str, Callable[[BinaryIO, list[str], Iterable[Batch], ClassNames], None]] = {
     ".csv": _csv,
     ".npz": _npz,
     ".parquet": _parquet,

@@ -6,26 +6,50 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.base.checks import chance_margins
+from jaxwgks.base.compiled import compiled
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_classes, valid_priors
-from jaxwgks.maths import quadrature
-from jaxwgks.maths.normal import SQRT2
+from jaxwgks.maths import exact
 
 
 def log_bayes_error(lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Array:
-    """The logarithm of `bayes_error`, right far below the smallest float."""
+    """The logarithm of `bayes_error`, right far below the smallest float.
+
+    Args:
+        lam: the edge length, at least 0.
+        k: the number of classes, which broadcasts against `lam` and may be traced.
+        priors: class probabilities of shape (k,); equal by default.
+
+    Returns:
+        The natural logarithm of the error, in the broadcast shape. It is NaN where a value is invalid.
+    """
     return _log_bayes_error(*_arguments(lam, k, priors))
 
 
 def bayes_error(lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Array:
-    """∫ φ(x - λ/√2)·(1 - Φ(x)^(k-1)) dx, or its form for `priors` of shape (k,).
+    """∫ φ(x - λ/√2)·(1 - Φ(x)^(k-1)) dx, or its form with priors. Differentiable in `lam` and `priors`.
 
-    Differentiable in `lam` and `priors`.
+    Args:
+        lam: the edge length, at least 0.
+        k: the number of classes, which broadcasts against `lam` and may be traced.
+        priors: class probabilities of shape (k,); equal by default.
+
+    Returns:
+        The error, in the broadcast shape. It is NaN where a value is invalid.
     """
     return jnp.exp(log_bayes_error(lam, k, priors=priors))
 
 
 def edge_length(error: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Array:
-    """The λ whose Bayes error is `error`, in (0, chance]. Differentiable in `error` and `priors`."""
+    """The inverse of `bayes_error`. Differentiable in `error` and `priors`.
+
+    Args:
+        error: the Bayes error, in (0, chance].
+        k: the number of classes, which broadcasts against `error` and may be traced.
+        priors: class probabilities of shape (k,); equal by default.
+
+    Returns:
+        The edge length λ, in the broadcast shape. It is NaN where a value is invalid.
+    """
     return _edge_length(*_arguments(error, k, priors))
 
 
@@ -39,49 +63,33 @@ def _arguments(x: ArrayLike, k: ArrayLike, priors: ArrayLike | None) -> tuple[Ar
     return x, k, priors
 
 
-def _classes(k: Array, priors: Array | None) -> tuple[Array, Array, Array | None]:
-    """Whether the classes are valid, the error by chance, and the priors without their rounding."""
+def _classes(k: Array, priors: Array | None) -> tuple[Array, Array | None]:
+    """Whether the classes are valid, and the priors without their rounding."""
     if priors is None:
-        return valid_classes(k), (k - 1) / k, None
-    valid = (k == priors.size) & valid_priors(priors)
-    priors = priors / priors.sum()
-    return valid, priors.at[jnp.argmax(priors)].set(0).sum(), priors
+        return valid_classes(k), None
+    return (k == priors.size) & valid_priors(priors), priors / priors.sum()
 
 
-@jax.jit
+@compiled()
 def _log_bayes_error(lam: Array, k: Array, priors: Array | None) -> Array:
-    largest = float(jnp.finfo(lam.dtype).max) ** 0.5 / 8
-
     def cell(lam: Array, k: Array) -> Array:
-        valid, _, weights = _classes(k, priors)
-        a = jnp.minimum(lam, largest) / SQRT2
-        value = (
-            quadrature.log_error(a, k) if weights is None else quadrature.log_error_with_priors(a, weights)
-        )
-        return nan_unless(valid & (lam >= 0), jnp.where(lam > largest, -jnp.inf, value))
+        valid, weights = _classes(k, priors)
+        return nan_unless(valid & (lam >= 0), exact.log_bayes_error(lam, k, weights))
 
     with jax.numpy_rank_promotion("allow"):
         return jnp.vectorize(cell)(lam, k)
 
 
-@jax.jit
+@compiled()
 def _edge_length(error: Array, k: Array, priors: Array | None) -> Array:
     eps = float(jnp.finfo(error.dtype).eps)
 
     def cell(error: Array, k: Array) -> Array:
-        valid, chance, weights = _classes(k, priors)
-        low, high = chance_margins(chance, eps)
-        valid &= (error > 0) & (error <= high)
-        at_chance = error >= low
-        # Moves the value into the solver's range and leaves the gradient alone.
-        inside = jnp.where(valid, jnp.minimum(error, jnp.minimum(chance, 1 - eps)), 0.25)
-        target = lax.stop_gradient(inside) + (error - lax.stop_gradient(error))
-        a = (
-            quadrature.offset(target, k)
-            if weights is None
-            else quadrature.offset_with_priors(target, weights)
-        )
-        return nan_unless(valid, SQRT2 * (a - lax.stop_gradient(jnp.where(at_chance, a, 0))))
+        valid, weights = _classes(k, priors)
+        valid &= (error > 0) & (error <= chance_margins(exact.chance(k, weights), eps)[1])
+        # An invalid cell must not hold up the others, and its gradient must still come out NaN.
+        target = lax.stop_gradient(jnp.where(valid, error, 0.25)) + (error - lax.stop_gradient(error))
+        return nan_unless(valid, exact.edge_length(target, k, weights))
 
     with jax.numpy_rank_promotion("allow"):
         return jnp.vectorize(cell)(error, k)

@@ -1,49 +1,73 @@
-"""Roots of increasing scalar functions."""
+"""Roots of increasing functions: of one value in JAX, and of each entry of an array in NumPy."""
 
 from collections.abc import Callable
+from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+
+from jaxwgks.base.lazy import Array, jax, lax, namespace
+from jaxwgks.maths.arrays import quiet
 
 Function = Callable[[Array], Array]
+State = tuple[Any, ...]  # x, the bracket's two ends, and |f| before the last step
+
+_MOST_STEPS = 100
 
 
 def bisect(f: Function, low: Array, high: Array, steps: int) -> Array:
     """The root in [low, high], or the nearer end. It has no gradient."""
+    xp = namespace(low, high)
 
-    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+    def halve(_: Any, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = (ends[0] + ends[1]) / 2
         below = f(middle) < 0
-        return jnp.where(below, middle, ends[0]), jnp.where(below, ends[1], middle)
+        return xp.where(below, middle, ends[0]), xp.where(below, ends[1], middle)
 
+    if xp is np:
+        for step in range(steps):
+            low, high = halve(step, (low, high))
+        return (low + high) / 2
     low, high = lax.fori_loop(0, steps, halve, (low, high))
     return lax.stop_gradient((low + high) / 2)
 
 
+@quiet
 def newton(f: Function, start: Array, high: Array, tolerance: Array) -> Array:
     """The root in [0, high], by Newton steps kept inside a bracket, differentiated implicitly.
 
     It stops one step after |f| falls under `tolerance`.
     """
+    xp = namespace(start, high, tolerance)
+
+    def first(start: Array) -> State:
+        return start, xp.zeros_like(start), high, xp.full_like(start, np.inf)
+
+    def step(state: State, value: Array, slope: Array) -> State:
+        x, low, high, _ = state
+        low, high = xp.where(value < 0, x, low), xp.where(value < 0, high, x)
+        proposal = x - value / slope
+        fallback = xp.where(xp.abs(value) <= tolerance, x, (low + high) / 2)
+        return xp.where((proposal >= low) & (proposal <= high), proposal, fallback), low, high, xp.abs(value)
+
+    if xp is np:
+        state = first(start)
+        for _ in range(_MOST_STEPS):
+            if not (moving := state[3] > tolerance).any():
+                break
+            # The slope only steers, so a difference is as good as a derivative.
+            value, gap = f(state[0]), 1e-6 * state[0] + 1e-11
+            after = step(state, value, (f(state[0] + gap) - value) / gap)
+            state = tuple(np.where(moving, new, old) for new, old in zip(after, state, strict=True))
+        return state[0]
 
     def solve(f: Function, start: Array) -> Array:
-        def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            x, low, high, _, count = state
-            value, slope = jax.jvp(f, (x,), (jnp.ones_like(x),))
-            low, high = jnp.where(value < 0, x, low), jnp.where(value < 0, high, x)
-            proposal = x - value / slope
-            fallback = jnp.where(jnp.abs(value) <= tolerance, x, (low + high) / 2)
-            x = jnp.where((proposal >= low) & (proposal <= high), proposal, fallback)
-            return x, low, high, jnp.abs(value), count + 1
+        def body(carry: tuple[State, Array]) -> tuple[State, Array]:
+            state, count = carry
+            return step(state, *jax.jvp(f, (state[0],), (xp.ones_like(state[0]),))), count + 1
 
-        state: tuple[Array, ...] = (
-            start,
-            jnp.zeros_like(start),
-            high,
-            jnp.full_like(start, jnp.inf),
-            jnp.int32(0),
-        )
-        return lax.while_loop(lambda s: (s[3] > tolerance) & (s[4] < 100), step, state)[0]
+        def unsettled(carry: tuple[State, Array]) -> Array:
+            return (carry[0][3] > tolerance) & (carry[1] < _MOST_STEPS)
 
-    return lax.custom_root(f, start, solve, lambda linear, y: y / linear(jnp.ones_like(y)))
+        return lax.while_loop(unsettled, body, (first(start), xp.int32(0)))[0][0]
+
+    return lax.custom_root(f, start, solve, lambda linear, y: y / linear(xp.ones_like(y)))

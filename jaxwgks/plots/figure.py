@@ -1,10 +1,9 @@
 """Makes and saves figures without pyplot, so that no screen is needed and no global state changes."""
 
-from pathlib import Path
 from typing import Any
 
 from jaxwgks.base.extras import import_extra
-from jaxwgks.io.atomic import PathLike, check_writable, replacing
+from jaxwgks.io.atomic import PathLike, check_writable, checked_path, replacing
 
 _FORMATS = ("png", "pdf", "svg")
 
@@ -20,7 +19,7 @@ def colors(n: int) -> list[Any]:
 
 
 def _format(path: PathLike) -> str:
-    suffix = Path(path).suffix.lower()[1:]
+    suffix = checked_path("path", path).suffix.lower()[1:]
     if suffix not in _FORMATS:
         raise ValueError(f"cannot tell the format of the plot {path}; end it in .{', .'.join(_FORMATS)}")
     return suffix

@@ -16,7 +16,7 @@ from jaxwgks.base import runtime
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike, check_writable, replacing
-from jaxwgks.io.datasets import Batch, Classes, check_dataset_path, write_dataset
+from jaxwgks.io.datasets import Batch, ClassNames, check_dataset_path, write_dataset
 
 FORMAT, VERSION = "jaxwgks recipe", 1
 _PROBE_ROWS, _PROBE_COLUMNS = 5, 32
@@ -31,7 +31,7 @@ class Source:
     description: str
     n_rows: int
     row_bytes: int
-    class_names: Classes
+    class_names: ClassNames
     batches: Iterable[Batch]
 
 

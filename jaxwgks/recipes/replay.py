@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxwgks.io import documents
-from jaxwgks.io.atomic import PathLike
+from jaxwgks.io.atomic import PathLike, checked_path
 from jaxwgks.recipes import boundary, simplex
 from jaxwgks.recipes.record import FORMAT, VERSION, Source, record, witnessed
 
@@ -41,7 +40,7 @@ def replay(
     A custom density is not stored in a recipe, so pass it again.
     """
     try:
-        fields = documents.loads(Path(recipe).expanduser().read_bytes(), FORMAT, VERSION)
+        fields = documents.loads(checked_path("recipe", recipe).read_bytes(), FORMAT, VERSION)
         if fields["kind"] not in _KINDS:
             raise ValueError(f"this release knows no data of kind {fields['kind']!r}; upgrade jaxwgks")
         source = _KINDS[fields["kind"]](fields["parameters"], density)

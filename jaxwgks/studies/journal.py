@@ -3,13 +3,12 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 from jaxwgks import __version__
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.io import documents
-from jaxwgks.io.atomic import PathLike, check_writable, replacing
+from jaxwgks.io.atomic import PathLike, check_writable, checked_path, replacing
 
 Unit = TypeVar("Unit")
 
@@ -31,7 +30,7 @@ class Journal:
         # Monte Carlo values may change between releases, and rows of two releases must not mix.
         self.parameters = json.loads(json.dumps({**parameters, "jaxwgks": __version__}))
         self._done: dict[str, Any] = {}
-        self.folder = None if out is None else Path(out).expanduser()
+        self.folder = None if out is None else checked_path("out", out)
         if self.folder is None:
             return
         self._path = self.folder / f"{name}.json"

@@ -12,9 +12,9 @@ from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.extras import import_extra
 from jaxwgks.data.problem import Problem
-from jaxwgks.estimation.exact import edge_length
 from jaxwgks.frozen.geometry import vertices
 from jaxwgks.io.atomic import PathLike
+from jaxwgks.models.exact import edge_length
 from jaxwgks.plots.studies import plot_nn_study
 from jaxwgks.studies import estimators
 from jaxwgks.studies.journal import Journal
