@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from jaxwgks.estimation.estimate import Estimate as Estimate
     from jaxwgks.estimation.estimate import estimate_error as estimate_error
     from jaxwgks.estimation.precompute import build_table as build_table
-    from jaxwgks.estimation.search.solve import Solution as Solution
+    from jaxwgks.estimation.search.solution import Solution as Solution
     from jaxwgks.estimation.search.solve import solve_edge_length as solve_edge_length
     from jaxwgks.estimation.table import Table as Table
     from jaxwgks.estimation.table import load_table as load_table
@@ -49,7 +49,7 @@ _HOMES = {
     "Evaluation": "evaluation.evaluate",
     "Problem": "data.problem",
     "Replay": "recipes.replay",
-    "Solution": "estimation.search.solve",
+    "Solution": "estimation.search.solution",
     "Study": "studies.results",
     "Table": "estimation.table",
     "bayes_error": "models.exact",

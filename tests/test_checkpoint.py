@@ -18,10 +18,11 @@ from jaxwgks.io.archives import read_archive
 
 ROOT = Path(__file__).parents[1]
 LAM, KS = np.array([4.0, 0.0, 1.5, 4.0, 7.0]), np.array([30, 2, 9, 30])[:, None]
+pytestmark = pytest.mark.filterwarnings("ignore:.*do not resolve")
 
 
 def saved_samples(path):
-    return read_archive(path.read_bytes(), checkpoint.FORMAT, 1)[0]["n_samples"] if path.exists() else [0]
+    return read_archive(path.read_bytes(), checkpoint.FORMAT, 2)[0]["n_samples"] if path.exists() else [0]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ def test_an_interrupted_rtol_run_stops_where_an_unbroken_one_does(tmp_path, monk
         return draw(self, span)
 
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-    monkeypatch.setattr(engine, "budget", lambda: engine.Budget(tile_values=2**14, chunk_cost=1))
+    monkeypatch.setattr(engine, "CHUNK_SECONDS", 0)
     monkeypatch.setattr(engine.Run, "_draw", interrupted)
     with pytest.raises(KeyboardInterrupt):
         jw.estimate_error(3, 10, checkpoint=path)

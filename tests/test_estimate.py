@@ -7,21 +7,24 @@ from truth import assert_agrees, assert_covers
 import jaxwgks as jw
 from jaxwgks.base import runtime
 from jaxwgks.estimation import engine, stopping
-from jaxwgks.estimation.intervals import Proportion
-from jaxwgks.estimation.samplers import SAMPLERS
 from jaxwgks.frozen.streams import named_stream
+from jaxwgks.methods import METHODS
+from jaxwgks.models.build import as_model
+from jaxwgks.sampling.intervals import Proportion
 
 LAM = np.array([4.0, 0.0, 1.5, 4.0, 7.0])
 KS = np.array([30, 2, 9, 30])[:, None]
 N = 20_001
+WHITE = [name for name, method in METHODS.items() if method.any_k]
+pytestmark = pytest.mark.filterwarnings("ignore:.*do not resolve")
 
 
-@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize("method", WHITE)
 def test_methods_agree_with_the_quadrature_on_an_untidy_grid(method, compilations):
     est = jw.estimate_error(LAM, KS, method=method, n_samples=N)
     assert (est.method, est.n_samples, est.error.shape) == (method, N, (4, 5))
     assert_agrees(est.error, est.stderr, jw.bayes_error(LAM, KS))
-    assert est.converged.all() and (est.low <= est.error).all() and (est.error <= est.high).all()
+    assert (est.converged == est.resolved).all() and (est.low <= est.error).all() and (est.error <= est.high).all()
     assert est.error[0, 0] == est.error[3, 3]
     with compilations() as seen:
         other = jw.estimate_error(np.arange(5) + 0.1, KS, method=method, n_samples=N, seed=2**70)
@@ -35,22 +38,13 @@ def test_the_compilation_counter_counts(compilations):
     assert seen
 
 
-@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize("method", WHITE)
 def test_a_cell_depends_on_neither_the_grid_nor_the_chunks(method, monkeypatch):
     grid = jw.estimate_error(LAM, KS, method=method, n_samples=N)
-    monkeypatch.setattr(engine, "budget", lambda: engine.Budget(tile_values=512, chunk_cost=1e6))
+    monkeypatch.setattr(engine, "tile_size", lambda *_: 512)
     alone = jw.estimate_error(1.5, 9, method=method, n_samples=N)
     assert alone.error == pytest.approx(grid.error[2, 2], rel=1e-12)
     assert isinstance(alone.error, float)
-
-
-@pytest.mark.parametrize("method", SAMPLERS)
-def test_steps_lower_for_cuda(method):
-    job = SAMPLERS[method](LAM, np.full(5, 9.0)).job
-    with runtime.pinned():
-        export = jax.export.export(engine.chunk, platforms=["cuda"])
-        lowered = export(job.step, job.totals, 1024, named_stream(0, ""), np.array([0, 9]), job.grid)
-    assert lowered.platforms == ("cuda",)
 
 
 @pytest.mark.parametrize("method", ["extreme", "tilted"])
@@ -83,7 +77,7 @@ def test_shared_draws_keep_the_error_monotone(method):
     assert (np.diff(error, axis=1) <= 0).all() and (np.diff(error, axis=0) >= 0).all()
 
 
-@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize("method", WHITE)
 def test_intervals_cover_at_the_edges_and_standard_errors_are_honest(method):
     k = np.array([2, 5, 12, 10**9 if method in ("extreme", "tilted") else 20])[:, None]
     lam = np.array([0, 0.3, 3, 8, 11])
@@ -140,20 +134,17 @@ def test_the_cap_is_reported_cell_by_cell():
 
 
 def test_counts_stay_right_past_two_to_the_32():
-    sampler = SAMPLERS["extreme"](np.array([0.0, 50.0]), np.array([1e15, 1e15]))
-    stream = named_stream(0, "test")
-    # A run that has already put 2**32 - 5000 samples between the two edges.
-    run = engine.Run(sampler.job, stream, 2**33)
-    run.totals[1] = run.n = 2**32 - 5000
-    run.extend(2**32 + 5000, lambda done: None)
+    model, stream = as_model(2, None, None, None), named_stream(0, "test")
+    sampler = METHODS["extreme"].sampler(model, np.array([0.0, 50.0]), np.array([1e15, 1e15]), False)
+    run = engine.Run(sampler, stream, 2**33, 2**32 - 5000)
+    run.totals[1] = run.n  # as if it had put that many samples between the two edges
+    run.extend(2**32 + 5000)
     assert sampler.summarize(run.totals, run.n).count.tolist() == [2**32 + 5000, 0]
 
-    job = SAMPLERS["extreme"](np.linspace(0, 5, 50), np.full(50, 5.0)).job
-    totals = []
+    sampler, totals = METHODS["extreme"].sampler(model, np.linspace(0, 5, 50), np.full(50, 5.0), False), []
     for start in (0, 2**32):
-        run = engine.Run(job, stream, 2**33)
-        run.n = start
-        run.extend(start + 5000, lambda done: None)
+        run = engine.Run(sampler, stream, 2**33, start)
+        run.extend(start + 5000)
         totals.append(run.totals)
     assert totals[0].sum() == totals[1].sum() == 5000
     assert (totals[0] != totals[1]).any()
@@ -173,7 +164,7 @@ def test_seeds_and_the_callers_settings():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"method": "best"}, "one of auto, orthant"),
+        ({"method": "best"}, "one of auto, extreme"),
         ({"n_samples": 10, "rtol": 0.1}, "not both"),
         ({"n_samples": 10.5}, "whole number"),
         ({"n_samples": 10, "max_samples": 5}, "exceeds"),

@@ -18,14 +18,20 @@ PAGES = [
     path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in path.read_text()
 ]
 LAYERS = [
-    "kernels",
     "base",
+    "frozen",
+    "maths",
     "densities",
+    "models",
+    "sampling",
+    "methods",
+    "kernels",
     "io",
     "estimation",
     "data",
     "boundary",
     "recipes",
+    "evaluation",
     "plots",
     "studies",
     "cli",

@@ -1,24 +1,32 @@
-"""Control over what XLA fuses on a CPU, where one badly fused loop can be five times as slow."""
+"""Control over what XLA fuses. On a CPU one badly fused loop can be five times as slow."""
 
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jaxwgks.base import plans
+from jaxwgks.base.lazy import Array, jax, jnp, lax
+
+
+def stored(value: Any) -> Any:
+    """Under the GPU plan, computed once and kept. Fused into a broadcast, a cipher takes minutes to compile."""
+    return lax.optimization_barrier(value) if plans.current().wide else value
 
 
 def unfused(f: Callable[..., Any], witness: Array, *operands: Any) -> Any:
     """f(*operands), fused with nothing around it. `witness` is any 32-bit integer known only at run time.
 
-    Older JAX drops `optimization_barrier` before it fuses, so this takes a branch that XLA cannot see through:
-    no square is 2, even after wrapping. A GPU fuses well, and would pay for the branch.
+    On a CPU older JAX drops `optimization_barrier` before it fuses, so this takes a branch that XLA cannot see
+    through: no square is 2, even after wrapping. A GPU would wait for the host at a branch.
     """
 
     def never(*operands: Any) -> Any:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(f, *operands))
 
+    def branch(*operands: Any) -> Any:
+        return lax.cond(witness * witness != 2, f, never, *operands)
+
+    plan = plans.scoped()
+    if plan and (plan.wide or not plan.on_cpu):
+        return stored(f(*operands))
     f = jax.jit(f)  # traced once for all the branches
-    return lax.platform_dependent(
-        *operands, cpu=lambda *xs: lax.cond(witness * witness != 2, f, never, *xs), default=f
-    )
+    return branch(*operands) if plan else lax.platform_dependent(*operands, cpu=branch, default=f)

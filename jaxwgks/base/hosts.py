@@ -1,55 +1,126 @@
 """What several processes must agree on, once `jax.distributed` is initialised. With one, all of it is trivial."""
 
+import dataclasses
 import hashlib
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-import jax
 import numpy as np
 
 from jaxwgks.base import runtime
+from jaxwgks.base.compiled import compiled
+from jaxwgks.base.lazy import Array, is_loaded, jax
+
+_ENDINGS = signal.SIGINT, signal.SIGTERM
+
+
+def _alone() -> bool:
+    return not is_loaded() or jax.process_count() == 1
 
 
 def is_leader() -> bool:
     """Whether this is the process that reads and writes files."""
-    return jax.process_index() == 0
+    return _alone() or jax.process_index() == 0
+
+
+@compiled(1)
+def _largest(mesh: Any, rows: Array) -> Array:
+    return jax.lax.with_sharding_constraint(rows.max(0), jax.NamedSharding(mesh, jax.P()))
+
+
+def largest(values: Any) -> Any:
+    """Entry by entry, over the processes. JAX's own helpers need every host to have as many devices."""
+    values, mesh = np.asarray(values), jax.sharding.Mesh(np.array(jax.devices()), ("all",))
+    with runtime.pinned():
+        sharding = jax.NamedSharding(mesh, jax.P("all"))
+        rows = jax.make_array_from_callback((mesh.size, *values.shape), sharding, lambda _: values[None])
+        return np.asarray(_largest(mesh, rows).addressable_data(0))
 
 
 def on_leader(work: Callable[[], bytes | None]) -> bytes:
     """Runs `work` in one process. Every process gets its bytes, or raises its error."""
-    if jax.process_count() == 1:
+    if _alone():
         return work() or b""
-    from jax.experimental.multihost_utils import broadcast_one_to_all
-
     message = b""
     if is_leader():
         try:
             message = b"+" + (work() or b"")
         except (ValueError, OSError, ImportError) as error:
             message = b"-" + str(error).encode()
-    with runtime.pinned():
-        size = int(broadcast_one_to_all(np.int64(len(message))))
-        shared = broadcast_one_to_all(np.frombuffer(message.ljust(size), np.uint8))
-    message = np.asarray(shared, np.uint8).tobytes()
+    size = int(largest(np.int64(len(message))))
+    message = largest(np.frombuffer(message.ljust(size, b"\0"), np.uint8)).tobytes()
     if message.startswith(b"-"):
         raise ValueError(message[1:].decode())
     return message[1:]
 
 
-def require_same(*parts: object) -> None:
-    """Processes that add up different work would give wrong numbers without a sign."""
-    if jax.process_count() == 1:
-        return
-    from jax.experimental.multihost_utils import process_allgather
-
-    digest = hashlib.sha256()
-    for leaf in jax.tree.leaves(parts):
-        array = np.asarray(leaf)
+def _marks(value: Any) -> Iterator[bytes]:
+    """Whatever in the value must match. A function goes by its name, since its address differs."""
+    if isinstance(value, dict):
+        value = sorted(value.items())
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = type(value), vars(value)
+    if isinstance(value, list | tuple):
+        for part in value:
+            yield from _marks(part)
+    elif isinstance(value, np.ndarray | np.generic | float | jax.Array):
+        array = np.asarray(value)
         with np.errstate(over="ignore"):  # hosts may round the last bits of a float differently
-            digest.update((array.astype(np.float32) if array.dtype.kind == "f" else array).tobytes())
-    with runtime.pinned():
-        digests = np.asarray(process_allgather(np.frombuffer(digest.digest(), np.uint32)))
-    if (digests != digests[0]).any():
+            yield (
+                str(array.shape).encode()
+                + (array.astype("f") if array.dtype.kind == "f" else array).tobytes()
+            )
+    elif isinstance(value, str | int | None):
+        yield repr(value).encode()
+    else:
+        yield getattr(value, "__qualname__", type(value).__qualname__).encode()
+        yield from _marks([leaf for leaf in jax.tree.leaves(value) if leaf is not value])
+
+
+def require_same(*parts: Any) -> None:
+    """Processes that add up different work would give wrong numbers without a sign."""
+    if _alone():
+        return
+    digest = np.frombuffer(hashlib.sha256(b"/".join(_marks(parts))).digest(), np.uint32)
+    most, least = largest([digest, ~digest])
+    if (most != ~least).any():
         raise ValueError(
             "the processes asked for different work; give them all the same arguments, or run them apart "
             "(--processes 1)"
         )
+
+
+@contextmanager
+def voting(shared: bool) -> Iterator[Callable[[int], int]]:
+    """Gives a function that turns each process's wish into the least of them, if the work is `shared`.
+
+    Under `jax.distributed`, which would swallow SIGTERM, that signal and Ctrl-C wait for the next vote. There
+    they end every process at the same point, so that none is left waiting for another.
+    """
+    if not jax.distributed.is_initialized():
+        yield lambda wish: wish
+        return
+    caught, before = [0], {}
+    if threading.current_thread() is threading.main_thread():
+        before = {each: signal.signal(each, lambda number, _: caught.append(number)) for each in _ENDINGS}
+
+    def vote(wish: int) -> int:
+        votes = np.array([-wish, max(caught)], np.int64)
+        least, number = (largest(votes) if shared and not _alone() else votes).tolist()
+        if number:
+            caught[:] = [0]
+            if callable(handler := before.get(number)):
+                handler(number, None)
+            else:
+                raise SystemExit(128 + number)
+        return -least
+
+    try:
+        yield vote
+        vote(0)
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler or signal.SIG_DFL)

@@ -1,5 +1,6 @@
 """What result objects have in common."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,25 @@ def frozen(array: NDArray[Any]) -> Any:
     return array[()]
 
 
+def measured(value: Any, stderr: Any, high: Any = 0.0, resolved: Any = True) -> Any:
+    """As text, down to the second digit of the standard error. Where not `resolved`, it is the bound `high`."""
+
+    def text(value: float, stderr: float, high: float, resolved: bool) -> str:
+        if not resolved:
+            unit = 10.0 ** (math.floor(math.log10(max(high, 1e-300))) - 1)
+            return f"<{math.ceil(high / unit - 1e-9) * unit:.2g}"
+        if not (value and 0 < stderr < math.inf):
+            return f"{value:.10g}"
+        digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(stderr)) + 2
+        return f"{value:#.{min(max(digits, 1), 16)}g}".replace(".e", "e").rstrip(".")
+
+    return np.vectorize(text, [object])(value, stderr, high, resolved)[()]
+
+
 def brief(value: Any, digits: int = 6) -> str:
     """A scalar or a few values in full, and a larger array by its shape."""
     if np.ndim(value) == 0:
-        return f"{value:.{digits}g}"
+        return value if isinstance(value, str) else f"{value:.{digits}g}"
     if np.ndim(value) == 1 and len(value) <= 3:
         return f"[{', '.join(brief(v, digits) for v in value)}]"
     return f"<{'×'.join(map(str, np.shape(value)))} array>"

@@ -73,6 +73,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def breadth() -> int:
+    """The multiprocessors of the GPUs that share a run, or else its devices. Default caps grow with it."""
+    return sum(1 if each.platform == "cpu" else getattr(each, "core_count", 64) for each in devices())
+
+
 def power_of_two(n: float) -> int:
     """The smallest power of two that is at least n. Padding to one keeps compiled shapes few."""
     return 1 << max(0, int(np.ceil(n)) - 1).bit_length()
@@ -85,12 +90,15 @@ def pipeline(work: Callable[[T], R], items: Iterable[T], *, serial: bool = False
     the second thread hides the transfers. Work that spans devices must be `serial`, to start in one order on all.
     """
     chosen, plan = device(), plans.current()
-    threads = 1 if serial else min(cores(), _MAX_THREADS) if on_cpu() else 2
+    threads = min(cores(), _MAX_THREADS) if on_cpu() else 2
 
     def run(item: T) -> R:
         with pinned(), jax.default_device(chosen), plans.using(plan):
             return work(item)
 
+    if serial:  # in this thread, and with the next item asked for only after the last result is used
+        yield from map(run, items)
+        return
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 Args = argparse.Namespace
 
-METHODS = ("auto", "orthant", "extreme", "tilted", "confusion", "posterior")
+METHODS = ("auto", "orthant", "extreme", "confusion", "posterior", "tilted", "halfspace", "annealing")
 
 
 class Parser(argparse.ArgumentParser):

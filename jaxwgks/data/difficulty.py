@@ -5,19 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxwgks import methods
 from jaxwgks.base import checks
 from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.densities.families import spherical_family
-from jaxwgks.estimation.density_samplers import density_method, density_sampler
 from jaxwgks.estimation.estimate import estimate_error
 from jaxwgks.estimation.search.solve import solve_edge_length
-from jaxwgks.estimation.setting import error_floor
-from jaxwgks.kernels.classes import Classes
-from jaxwgks.models.exact import bayes_error, edge_length
+from jaxwgks.models import ClassModel
 
 _NEXT_TO_CHANCE = 0.02  # of the error by chance or of the accuracy by chance, whichever is smaller
-_MEASURING_WORK = 1e10  # in the units of Job.cost
+_MEASURING_WORK = 1e10  # in the units of a method's cost
 
 
 class Difficulty(NamedTuple):
@@ -38,19 +35,14 @@ def _delivered(lam: float, error: float, stderr: float, label_noise: float, k: i
     return Difficulty(float(lam), float(label_noise + kept * error), float(kept * stderr))
 
 
-def is_exact(classes: Classes) -> bool:
-    """Whether these are white Gaussians on the simplex."""
-    return classes.centers is None and spherical_family(classes.density) == "gaussian"
+def _setting(classes: ClassModel) -> dict[str, Any]:
+    return {"density": classes.densities[0], "centers": classes.centers, "priors": classes.priors}
 
 
-def _setting(classes: Classes) -> dict[str, Any]:
-    return {"density": classes.density, "centers": classes.centers, "priors": classes.priors}
-
-
-def for_target(classes: Classes, target: Any, label_noise: float, error_tol: float | None) -> Difficulty:
+def for_target(classes: ClassModel, target: Any, label_noise: float, error_tol: float | None) -> Difficulty:
     target, k = checks.scalar("bayes_error", target), classes.k
     chance = checks.chance(k, classes.priors)
-    low, high = (_delivered(0, e, 0, label_noise, k).error for e in (error_floor(classes), chance))
+    low, high = (_delivered(0, e, 0, label_noise, k).error for e in (classes.floor, chance))
     at_chance, most = chance_margins(high, float(np.finfo(float).eps))
     if not (low < target <= most or at_chance <= target <= most):
         given = [f"{k} classes", *["these priors"] * (classes.priors is not None)]
@@ -67,20 +59,22 @@ def for_target(classes: Classes, target: Any, label_noise: float, error_tol: flo
             AccuracyWarning,
             stacklevel=3,
         )
-    if is_exact(classes):
-        lam = classes.density.params["scale"] * edge_length(clean, k, priors=classes.priors)
+    if classes.is_exact:
+        lam = classes.exact_edge_length(clean, k)
         return Difficulty(float(lam), target, 0.0)
     tolerance = None if error_tol is None else error_tol / kept
     found = solve_edge_length(clean, k, error_tol=tolerance, **_setting(classes))
     return _delivered(found.lam, found.error, found.error_stderr, label_noise, k)
 
 
-def at_edge_length(classes: Classes, lam: float, label_noise: float, error_tol: float | None) -> Difficulty:
+def at_edge_length(
+    classes: ClassModel, lam: float, label_noise: float, error_tol: float | None
+) -> Difficulty:
     """Without `error_tol`, a few seconds' samples, and no more than give a standard error of 2.5e-4."""
-    if is_exact(classes):
-        error = bayes_error(lam / classes.density.params["scale"], classes.k, priors=classes.priors)
+    if classes.is_exact:
+        error = classes.exact_error(lam, classes.k)
         return _delivered(lam, error, 0, label_noise, classes.k)
-    cost = density_sampler(density_method("auto", classes), np.array([lam]), classes).job.cost
+    cost = methods.named("auto", classes).cost(classes, np.array([lam]), np.array([classes.k], float))
     n = np.clip(_MEASURING_WORK / cost, 2**8, 4e6) if error_tol is None else 2 + error_tol**-2
     estimate = estimate_error(lam, classes.k, n_samples=int(n), **_setting(classes))
     return _delivered(lam, estimate.error, estimate.stderr, label_noise, classes.k)

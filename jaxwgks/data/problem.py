@@ -3,7 +3,6 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,19 +16,16 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.results import AccuracyWarning, frozen
 from jaxwgks.data import difficulty, schema
 from jaxwgks.data.difficulty import Difficulty
+from jaxwgks.data.posterior import log_posterior
 from jaxwgks.data.rows import Draw, rebatched, tile_rows
 from jaxwgks.densities.density import Density
-from jaxwgks.densities.families import spherical_family
-from jaxwgks.estimation.setting import Centers, class_priors, classes_for
-from jaxwgks.frozen import dataset
 from jaxwgks.frozen.dataset import Model
 from jaxwgks.frozen.placement import place, unit_centers
 from jaxwgks.frozen.transforms import Transform
 from jaxwgks.io import documents
+from jaxwgks.models.build import Centers, as_model, with_priors
 
 MAX_CLASSES = 10**5
-
-_log_posterior = jax.jit(dataset.log_posterior, static_argnums=2)
 
 
 class Problem:
@@ -71,12 +67,12 @@ class Problem:
             raise ValueError(f"transforms must be objects such as transforms.Rotate(); got {strays[0]!r:.60}")
         self._seed, self._label_noise = seeds.as_integer(seed), difficulty.checked_noise(label_noise, k)
         self._error_tol = None if error_tol is None else checks.positive("error_tol", error_tol)
-        (self._classes,) = classes_for(k, density, centers, priors)
+        self._classes = as_model(k, density, centers, priors)
         self._placement_priors = self._classes.priors  # with_priors keeps the transforms that these gave
 
         self._known: Difficulty | None = None
         if lam is None:
-            if self._transforms and not difficulty.is_exact(self._classes):
+            if self._transforms and not self._classes.is_exact:
                 place(self._classes, 0.0, self._transforms, self._seed)  # refuses them before the search
             self._known = difficulty.for_target(
                 self._classes, bayes_error, self._label_noise, self._error_tol
@@ -99,11 +95,11 @@ class Problem:
     @property
     def priors(self) -> Floats:
         """Of the classes before label noise."""
-        return class_priors(self._classes).copy()
+        return self._classes.class_priors.copy()
 
     @property
     def density(self) -> Density:
-        return self._classes.density
+        return self._classes.densities[0]
 
     @property
     def label_noise(self) -> float:
@@ -145,7 +141,7 @@ class Problem:
     def with_priors(self, priors: ArrayLike | None) -> "Problem":
         """The same class distributions in other proportions, and so with another Bayes error."""
         other = copy.copy(self)
-        other._classes = replace(self._classes, priors=checks.priors(priors, self.k))
+        other._classes = with_priors(self._classes, priors)
         other._known = None
         return other
 
@@ -245,12 +241,11 @@ class Problem:
         )
         if not len(x):
             return finish(np.empty((0, self.k)))
-        family = spherical_family(self.density) if self._classes.centers is None else None
         with runtime.pinned():
             model = jax.device_put(self._model, runtime.device())
 
         def tile(rows: Floats) -> Any:
-            log_p = np.asarray(_log_posterior(model, rows, family))
+            log_p = np.asarray(log_posterior(model, rows))
             if np.isnan(log_p).any():
                 raise ValueError(
                     "a row of X is too far out for float64, or the density's log_prob is NaN there"

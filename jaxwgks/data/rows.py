@@ -9,10 +9,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxwgks.base import checks, runtime, seeds
+from jaxwgks.base import checks, plans, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.estimation.engine import budget
-from jaxwgks.estimation.setting import class_priors
 from jaxwgks.frozen import dataset
 from jaxwgks.frozen.dataset import Deck, Model
 from jaxwgks.frozen.streams import named_stream
@@ -37,7 +35,7 @@ def class_counts(priors: Floats, n: int) -> Integers:
 
 
 def tile_rows(n: int, width: int) -> int:
-    most = runtime.power_of_two(8 * budget().tile_values / width)
+    most = runtime.power_of_two(min(8 * plans.current().tile_values, 2**25) / width)
     return min(most, _SMALL_TILE) if n <= 8 * _SMALL_TILE else most
 
 
@@ -67,7 +65,7 @@ class Draw:
         if checks.flag("stratify", stratify):
             height = max(_LEAST_SIDE, math.isqrt(n))
             sides = np.array([height, max(_LEAST_SIDE, -(-n // height))])
-            ends = np.cumsum(class_counts(class_priors(model.classes), n))
+            ends = np.cumsum(class_counts(model.classes.class_priors, n))
             deck = Deck(named_stream(seed, f"{name} shuffle"), ends, sides)
         with runtime.pinned():
             self._operands = jax.device_put((model, deck, named_stream(seed, name)), runtime.device())

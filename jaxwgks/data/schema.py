@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.data.difficulty import Difficulty
-from jaxwgks.densities.schema import decode_density, encode_density, is_same_density
+from jaxwgks.densities.schema import decode_density, is_same_density
 from jaxwgks.frozen.transforms import TRANSFORMS
 
 FORMAT, VERSION = "jaxwgks problem", 1
@@ -20,9 +20,7 @@ def encode(problem: Any) -> dict[str, Any]:
         "bayes_error": problem.bayes_error,
         "bayes_error_stderr": problem.bayes_error_stderr,
         "n_features": problem.n_features,
-        "density": encode_density(classes.density, classes.dim),
-        "centers": np.asarray(classes.centers).tolist(),
-        "priors": np.asarray(classes.priors).tolist(),
+        **classes.describe(),
         "placement_priors": np.asarray(problem._placement_priors).tolist(),
         "label_noise": problem.label_noise,
         "transforms": [{"type": type(t).__name__, **asdict(t)} for t in problem.transforms],

@@ -1,79 +1,126 @@
 """Checks a user's density before any number rests on it."""
 
+import hashlib
+from collections import OrderedDict
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats
-from jaxwgks.densities.density import Density
-from jaxwgks.frozen.bits import rows_from
-from jaxwgks.frozen.streams import named_stream
-from jaxwgks.kernels.classes import log_density, noise
+from jaxwgks.base.compiled import compiled
+from jaxwgks.base.lazy import jax
+from jaxwgks.densities.density import Density, altered, log_density, log_terms
+from jaxwgks.frozen.probe import probe_samples
 
 _VALUES = 2**19  # coordinates in a test sample
 _SIGMAS = 6.0  # a right density fails one of the tests less than once in a million
+_REMEMBERED = 64
+
+_log_density, _log_terms = compiled()(log_density), compiled()(log_terms)
+_passed: OrderedDict[Any, bool] = OrderedDict()  # whether each audited density is independent
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def _draw(density: Density, stream: Array, n: int, dim: int) -> Array:
-    return noise(density, rows_from(stream, 0, n), dim, float)
-
-
-_log_density = jax.jit(log_density)
-
-
-def probe_samples(density: Density, n: int, dim: int) -> Floats:
-    """(n, dim) samples that no seed affects."""
+def log_prob_at(density: Density, points: Floats) -> Floats:
+    """Of the rows."""
     with runtime.pinned():
-        return np.asarray(_draw(density, named_stream(0, "audit"), n, dim))
+        return np.asarray(_log_density(density, points.T))
 
 
-def fingerprint(density: Density, dim: int, points: Any = None) -> dict[str, Any]:
-    """A few points, its own samples by default, and the log-density at each less that at the first."""
-    points = probe_samples(density, 4, dim) if points is None else np.array(points)
-    with runtime.pinned(), np.errstate(invalid="ignore"):
-        values = np.asarray(_log_density(density, points.T))
-        return {"points": points.tolist(), "log_ratios": (values - values[0]).tolist()}
+def audit(density: Density, dim: int, *, constant: bool = False) -> Density:
+    """The density, marked `independent` if it proves to be. One that has passed is not tested again.
+
+    It raises a ValueError unless the density has the right shapes, no NaN, functions that agree, whatever it
+    declares, and with `constant` an integral of 1.
+    """
+    leaves, structure = jax.tree.flatten(density)
+    digest = hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in leaves)).digest()
+    key = structure, digest, dim, constant
+    if key not in _passed:
+        with runtime.pinned():
+            _passed[key] = _audit(density, dim, constant)
+        if len(_passed) > _REMEMBERED:
+            _passed.popitem(last=False)
+    return altered(density, independent=_passed[key])
 
 
-def audit(density: Density, dim: int) -> None:
-    """Raises a ValueError unless the density has the right shapes, no NaN, and functions that agree."""
-    with runtime.pinned():
-        _check_shapes(density, dim)
-        n = min(2**16, max(2**9, _VALUES // dim))
-        samples = probe_samples(density, 3 * n, dim)
-        if not np.isfinite(samples).all():
-            raise ValueError("the density's sample gave NaN or infinite values; check its parameters")
+def _audit(density: Density, dim: int, constant: bool) -> bool:
+    _check_shapes(density, dim)
+    n = min(2**16, max(_VALUES // dim, min(2**9, 16 * _VALUES // dim), 2))
+    samples = probe_samples(density, 3 * n, dim)
+    if not np.isfinite(samples).all():
+        raise ValueError("the density's sample gave NaN or infinite values; check its parameters")
 
-        def log_prob(points: Floats) -> Floats:
-            value = np.asarray(_log_density(density, points.T))
-            if np.isnan(value).any():
-                raise ValueError(
-                    f"the density's log_prob is NaN at {np.array2string(points[np.isnan(value)][0], threshold=6)}; "
-                    "it must be -inf where the density is zero (use jnp.where)"
-                )
-            return value
-
-        x, first, second = samples.reshape(3, n, dim)
-        here = log_prob(x)
-        if np.isneginf(here).mean() > 1e-3:
+    def log_prob(points: Floats) -> Floats:
+        value = log_prob_at(density, points)
+        if np.isnan(value).any():
             raise ValueError(
-                "the density's sample and log_prob disagree: log_prob is -inf at its own samples"
+                f"the density's log_prob is NaN at {np.array2string(points[np.isnan(value)][0], threshold=6)}; "
+                "it must be -inf where the density is zero (use jnp.where)"
             )
-        if (first == second).all(1).mean() > 0.5:
-            raise ValueError("the density's sample repeats itself; it must use its key, and be continuous")
-        _check_balance(x, here, first - second, log_prob)
-        if density.spherical:
-            _check_spherical(x, here, log_prob)
+        return value
+
+    x, first, second = samples.reshape(3, n, dim)
+    here = log_prob(x)
+    if np.isneginf(here).mean() > 1e-3:
+        raise ValueError("the density's sample and log_prob disagree: log_prob is -inf at its own samples")
+    if (first == second).all(1).mean() > 0.5:
+        raise ValueError("the density's sample repeats itself; it must use its key, and be continuous")
+    _check_balance(x, here, first - second, log_prob)
+    if density.spherical:
+        _check_spherical(x, here, log_prob)
+    if constant:
+        _check_constant(x, here, first, log_prob)
+    independent = _is_sum(density, x, first - second)
+    if density.independent and not independent:
+        raise ValueError(
+            "the density is declared independent, but log_prob is not the sum of what it gives for each "
+            "coordinate alone, as a last axis of 1"
+        )
+    if independent and n < 2**9:  # so few rows test little, and fewer features tell as much
+        _audit(density, 16, constant)
+    return independent
+
+
+def _is_sum(density: Density, x: Floats, jump: Floats) -> bool:
+    """Whether the terms add up to log_prob, but for a constant, in the bulk and far from it."""
+    n, dim = x.shape
+    reach = np.geomspace(1e-2, 1e4, n)[:, None] * jump
+    points = [x, x + reach, x + reach * (np.arange(dim) == np.arange(n)[:, None] % dim)]
+    try:
+        terms = np.concatenate([_log_terms(density, p.T) for p in points], axis=1)
+    except Exception:  # a log_prob for `dim` features alone may fail in any way on one
+        return False
+    whole = np.concatenate([log_prob_at(density, p) for p in points])
+    with np.errstate(invalid="ignore", over="ignore"):
+        gap, slack = whole - terms.sum(0), 1e-9 * (1 + np.abs(terms).sum(0))
+        same = np.isfinite(gap) & (np.abs(gap - np.median(gap[:n])) <= slack)
+        return bool((same | (whole == terms.sum(0)) & np.isinf(whole) | np.isnan(whole)).all())
+
+
+def _check_constant(x: Floats, here: Floats, others: Floats, log_prob: Callable[[Floats], Floats]) -> None:
+    """Its overlap with a fitted t density is the same from either side only if both integrate to 1."""
+    from scipy import stats
+
+    middle, reach = np.median(others, axis=0), np.ptp(np.quantile(others, [0.02, 0.98], axis=0), axis=0)
+    cov = np.atleast_2d(np.cov(np.clip((others - middle) / reach, -1, 1).T)) + 1e-9 * np.eye(x.shape[1])
+    fitted = stats.multivariate_t(shape=cov, df=4 + x.shape[1], seed=0)
+    draws, volume = fitted.rvs(len(x)).reshape(x.shape), np.log(reach).sum()
+    sides = [
+        np.exp(np.minimum(0, fitted.logpdf((x - middle) / reach) - volume - here)),
+        np.exp(np.minimum(0, log_prob(middle + reach * draws) - fitted.logpdf(draws) + volume)),
+    ]
+    if abs(sides[0].mean() - sides[1].mean()) > _SIGMAS * np.sqrt(
+        (np.var(sides, axis=1).sum() + 1e-4) / len(x)
+    ):
+        raise ValueError(
+            "the density is declared normalized, but does not integrate to 1; include its constant in log_prob"
+        )
 
 
 def _check_shapes(density: Density, dim: int) -> None:
-    shape = (dim + 2, dim)
+    shape = (dim + 2 if dim < 100 else 3, dim)
     calls: list[tuple[str, Callable[[], Any], tuple[int, ...]]] = [
         (f"sample(key, {shape})", lambda: density.sample(jax.random.key(0), shape), shape),
         (

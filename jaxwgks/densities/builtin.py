@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
+from jaxwgks.base.lazy import is_traced, jnp
 from jaxwgks.densities.density import Density, as_density
 from jaxwgks.frozen import draws
 
@@ -18,21 +17,39 @@ _LEAST_DF = 0.1  # heavier tails overflow float64
 def gaussian(
     cov: ArrayLike | None = None, *, loc: ArrayLike | None = None, scale: ArrayLike = 1.0
 ) -> Density:
-    """loc + scale·z, for normal z with covariance `cov`: a matrix, the variances, or the identity by default."""
+    """The normal density: loc + scale·z.
+
+    Args:
+        cov: the covariance of z: a matrix, the variances, or the identity by default.
+        loc: the centre; 0 by default.
+        scale: multiplies the distance from the centre.
+
+    Returns:
+        The density.
+    """
     scale = _parameter("scale", scale, least=0)
     if cov is not None and np.ndim(cov) < 2:
         cov, scale = None, scale * _parameter("cov", cov, least=0) ** 0.5
-    if cov is not None and not _is_traced(cov):
+    if cov is not None and not is_traced(cov):
         cov = checks.covariance("cov", cov)
         if checks.rank(cov) < len(cov):
             raise ValueError("cov must be positive definite; for data of lower rank, use transforms.Embed")
     params = {"cov": cov, "loc": _location(loc), "scale": scale}
     spherical = cov is None and params["loc"] is None and np.ndim(scale) == 0
-    return _density(draws.sample_gaussian, draws.log_gaussian, params, spherical)
+    return _density(draws.sample_gaussian, draws.log_gaussian, params, spherical, independent=cov is None)
 
 
 def student_t(df: float = 3.0, *, loc: ArrayLike | None = None, scale: ArrayLike = 1.0) -> Density:
-    """The multivariate t, whose coordinates share one χ² factor. `df` = 1 gives Cauchy tails."""
+    """The multivariate t, whose coordinates share one χ² factor.
+
+    Args:
+        df: the degrees of freedom, above 0.1; 1 gives Cauchy tails.
+        loc: the centre; 0 by default.
+        scale: multiplies the distance from the centre.
+
+    Returns:
+        The density.
+    """
     if np.ndim(df):
         raise ValueError(f"df must be one number; got shape {np.shape(df)}")
     params = {
@@ -41,17 +58,32 @@ def student_t(df: float = 3.0, *, loc: ArrayLike | None = None, scale: ArrayLike
         "scale": _parameter("scale", scale, 0),
     }
     spherical = params["loc"] is None and np.ndim(scale) == 0
-    return _density(draws.sample_student_t, draws.log_student_t, params, spherical)
+    return _density(draws.sample_student_t, draws.log_student_t, params, spherical, independent=False)
 
 
 def laplace(scale: ArrayLike = 1.0, *, loc: ArrayLike | None = None) -> Density:
-    """Independent coordinates with density exp(-|x - loc|/scale)/(2·scale)."""
+    """Independent coordinates with density exp(-|x - loc|/scale)/(2·scale).
+
+    Args:
+        loc: the centre; 0 by default.
+        scale: multiplies the distance from the centre.
+
+    Returns:
+        The density.
+    """
     params = {"loc": _location(loc), "scale": _parameter("scale", scale, least=0)}
     return _density(draws.sample_laplace, draws.log_laplace, params)
 
 
 def uniform(low: ArrayLike = -1.0, high: ArrayLike = 1.0) -> Density:
-    """The box from `low` to `high`."""
+    """A box.
+
+    Args:
+        low, high: its corners.
+
+    Returns:
+        The density.
+    """
     params = {"low": _parameter("low", low), "high": _parameter("high", high)}
     density = _density(draws.sample_uniform, draws.log_uniform, params)
     _parameter("high - low", params["high"] - params["low"], least=0)
@@ -59,7 +91,15 @@ def uniform(low: ArrayLike = -1.0, high: ArrayLike = 1.0) -> Density:
 
 
 def mixture(components: Sequence[Any], weights: ArrayLike | None = None) -> Density:
-    """Each sample comes from one of the normalised `components`, by `weights` that sum to 1 (default: equal)."""
+    """Each sample comes from one of several densities.
+
+    Args:
+        components: normalised densities.
+        weights: their probabilities, which sum to 1; equal by default.
+
+    Returns:
+        The density.
+    """
     if not isinstance(components, Sequence) or not components:
         raise ValueError("mixture takes a list of densities, and then their weights")
     parts = tuple(as_density(component) for component in components)
@@ -70,7 +110,7 @@ def mixture(components: Sequence[Any], weights: ArrayLike | None = None) -> Dens
         )
     if weights is None:
         weights = np.full(len(parts), 1 / len(parts))
-    weights = jnp.asarray(weights) if _is_traced(weights) else checks.priors(weights, len(parts), "weights")
+    weights = jnp.asarray(weights) if is_traced(weights) else checks.priors(weights, len(parts), "weights")
     dim = _common_dim([part.dim for part in parts])
     params = {"components": parts, "weights": weights}
     spherical = all(part.spherical for part in parts)
@@ -79,12 +119,8 @@ def mixture(components: Sequence[Any], weights: ArrayLike | None = None) -> Dens
     )
 
 
-def _is_traced(value: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
-
-
 def _parameter(name: str, value: Any, least: float = -np.inf) -> Any:
-    if _is_traced(value):
+    if is_traced(value):
         return jnp.asarray(value)
     value = checks.numbers(name, value)
     if value.ndim > 1 or not value.size:
@@ -98,7 +134,7 @@ def _location(loc: Any) -> Any:
     if loc is None:
         return None
     loc = _parameter("loc", loc)
-    return loc if _is_traced(loc) or loc.ndim or loc != 0 else None
+    return loc if is_traced(loc) or loc.ndim or loc != 0 else None
 
 
 def _common_dim(dims: Sequence[int | None]) -> int | None:
@@ -108,6 +144,16 @@ def _common_dim(dims: Sequence[int | None]) -> int | None:
     return fixed[0] if fixed else None
 
 
-def _density(sample: Any, log_prob: Any, params: dict[str, Any], spherical: bool = False) -> Density:
+def _density(
+    sample: Any, log_prob: Any, params: dict[str, Any], spherical: bool = False, independent: bool = True
+) -> Density:
     dim = _common_dim([len(value) for value in params.values() if np.ndim(value)])
-    return Density(sample, log_prob, params=params, dim=dim, spherical=spherical, normalized=True)
+    facts: dict[str, Any] = {"spherical": spherical, "normalized": True, "independent": independent}
+    return Density(sample, log_prob, params=params, dim=dim, **facts)
+
+
+# gaussian(), made without importing JAX.
+STANDARD_NORMAL = Density.tree_unflatten(
+    ((draws.sample_gaussian, draws.log_gaussian), None, True, True, True),
+    ({"cov": None, "loc": None, "scale": np.ones(())},),
+)

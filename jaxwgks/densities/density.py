@@ -1,16 +1,16 @@
-"""The shape that every class shares."""
+"""The shape of a class around its centre."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import jax
-from jax import Array
-
-from jaxwgks.base import checks
+from jaxwgks.base import checks, lazy
+from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.densities import foreign
+from jaxwgks.frozen.families import family
 
 
-@jax.tree_util.register_pytree_node_class
+@lazy.pytree
 class Density:
     """A density from two JAX functions. It is a pytree whose leaves are `params`.
 
@@ -21,7 +21,9 @@ class Density:
         params: arrays, by name.
         dim: the number of features, if it is fixed.
         spherical: promises that the density depends on |x| alone and never rises with it.
-        normalized: promises that `log_prob` has its constant, which a mixture needs.
+        normalized: promises that `log_prob` has its constant, which a mixture or a list of densities needs.
+        independent: promises that `log_prob` is a sum over the features, and gives one feature's term for a
+            last axis of 1. Outside `jaxwgks.kernels` that is also found out unasked.
 
     >>> Density(jax.random.laplace, lambda x: -abs(x).sum(-1))
     Density(laplace)
@@ -36,20 +38,39 @@ class Density:
         dim: int | None = None,
         spherical: bool = False,
         normalized: bool = False,
+        independent: bool = False,
     ) -> None:
         if not (callable(sample) and callable(log_prob)):
             raise ValueError("Density takes two functions: sample(key, shape) and log_prob(x)")
         if not isinstance(params, Mapping | None):
             raise ValueError(f"params must be a dict of arrays by name; got {type(params).__name__}")
+        lazy.load()  # its user may hand it to JAX
         self.functions = (sample, log_prob)
         self.params = dict(params or {})
         self.dim = None if dim is None else checks.count("dim", dim)
-        self.spherical, self.normalized = bool(spherical), bool(normalized)
+        self.spherical, self.normalized, self.independent = map(bool, (spherical, normalized, independent))
 
     def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """Draws from the density.
+
+        Args:
+            key: a JAX key.
+            shape: of the result, with the features last.
+
+        Returns:
+            The samples.
+        """
         return self.functions[0](key, shape, **self.params)
 
     def log_prob(self, x: Array) -> Array:
+        """The logarithm of the density.
+
+        Args:
+            x: points, with the features last.
+
+        Returns:
+            A value for each point.
+        """
         return self.functions[1](x, **self.params)
 
     def __repr__(self) -> str:
@@ -59,14 +80,20 @@ class Density:
         return f"Density({', '.join([name, *(f'{n}={v}' for n, v in self.params.items() if v is not None)])})"
 
     def tree_flatten(self) -> tuple[tuple[Any], tuple[Any, ...]]:
-        return (self.params,), (self.functions, self.dim, self.spherical, self.normalized)
+        return (self.params,), (self.functions, self.dim, self.spherical, self.normalized, self.independent)
 
     @classmethod
     def tree_unflatten(cls, static: tuple[Any, ...], children: tuple[Any]) -> "Density":
         density = object.__new__(cls)
-        density.functions, density.dim, density.spherical, density.normalized = static
+        density.functions, density.dim, density.spherical, density.normalized, density.independent = static
         (density.params,) = children
         return density
+
+
+def altered(density: Density, **attributes: Any) -> Density:
+    other = copy.copy(density)
+    vars(other).update(attributes)
+    return other
 
 
 def as_density(value: Any) -> Density:
@@ -80,8 +107,34 @@ def as_density(value: Any) -> Density:
         )
     if foreign.is_distribution(value):
         dim = foreign.dimension(value)
-        return Density(
-            foreign.sample, foreign.log_prob, params={"distribution": value}, dim=dim, normalized=True
-        )
+        facts: dict[str, Any] = {"dim": dim, "normalized": True, "independent": dim is None}
+        return Density(foreign.sample, foreign.log_prob, params={"distribution": value}, **facts)
     hint = f"; call it, as in {value.__name__}()" if hasattr(value, "__name__") else f"; got {value!r:.60}"
     raise ValueError(f"density must be a jaxwgks.Density, or a NumPyro or Distrax distribution{hint}")
+
+
+def log_density(density: Density, x: Array) -> Array:
+    """Of the columns of x."""
+    return jax.vmap(lambda point: density.log_prob(point[None])[0], in_axes=1)(x).astype(x.dtype)
+
+
+def log_terms(density: Density, x: Array) -> Array:
+    """Each feature's term of an `independent` density, for x of shape (d, n)."""
+    if density.dim is None or not family(density):
+        return log_density(density, x.reshape(1, -1)).reshape(x.shape)
+    each = jax.tree.map(lambda parameter: jnp.broadcast_to(parameter, x.shape[:1]), density)
+    return jax.vmap(lambda one, row: log_density(one, row[None]))(each, x)
+
+
+def bounded(log_f: Callable[[Any, Array], Array], density: Density, x: Array, inside: Array | None) -> Array:
+    """log_f(density, x), kept below +inf.
+
+    Where the density is zero its gradient may be NaN, which reverse mode would spread. Given points that are
+    `inside` the support, those stand in there, at twice the cost.
+    """
+    if inside is None:
+        value = log_f(density, x)
+        return jnp.minimum(value, float(jnp.finfo(x.dtype).max) / 2**24)
+    outside = jnp.isneginf(log_f(*lax.stop_gradient((density, x))))
+    x = jnp.where(jnp.broadcast_to(outside, x.shape), lax.stop_gradient(inside), x)
+    return jnp.where(outside, -jnp.inf, bounded(log_f, density, x, None))

@@ -1,13 +1,16 @@
 """NumPyro, Distrax and TensorFlow Probability distributions, known by their methods and never imported."""
 
+import copy
+import math
+from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
+from jaxwgks.base.lazy import Array, jnp
 
 
 def is_distribution(value: Any) -> bool:
-    return all(hasattr(value, name) for name in ("sample", "log_prob", "event_shape", "batch_shape"))
+    names = ("sample", "log_prob", "event_shape", "batch_shape")
+    return not isinstance(value, type) and all(hasattr(value, name) for name in names)
 
 
 def dimension(distribution: Any) -> int | None:
@@ -32,12 +35,36 @@ def sample(key: Array, shape: tuple[int, ...], *, distribution: Any) -> Array:
 
 def log_prob(x: Array, *, distribution: Any) -> Array:
     """-inf outside the support, where the libraries give NaN or even finite values."""
-    value = distribution.log_prob(x)
-    inside = ~jnp.isnan(value)
-    if hasattr(distribution, "arg_constraints"):
-        inside &= distribution.support(x)
-    elif hasattr(distribution, "experimental_default_event_space_bijector"):
-        unconstrained = jnp.isnan(distribution.experimental_default_event_space_bijector().inverse(x))
-        inside &= ~(unconstrained.any(-1) if unconstrained.ndim > value.ndim else unconstrained)
-    value = jnp.where(inside, value, -jnp.inf)
+    value = _masked(distribution).log_prob(x)
     return value.sum(-1) if dimension(distribution) is None else value
+
+
+def _masked(value: Any) -> Any:
+    """A copy that is -inf outside its support, and so is each distribution that it transforms, mixes or wraps.
+
+    An outer one may report the whole line where an inner one is bounded.
+    """
+    if type(value) in (list, tuple):
+        return type(value)(map(_masked, value))
+    if not is_distribution(value):
+        return value
+    inner = copy.copy(value)
+    vars(inner).update({name: _masked(part) for name, part in vars(value).items()})
+    outer = copy.copy(inner)
+    vars(outer)["log_prob"] = partial(_inside, inner)
+    return outer
+
+
+def _inside(distribution: Any, x: Array, *arguments: Any, **keywords: Any) -> Array:
+    value = distribution.log_prob(x, *arguments, **keywords)
+    inside = ~jnp.isnan(value)
+    if type(distribution).__name__ == "VonMises":  # its formula repeats for ever, but its samples do not
+        inside &= jnp.abs(x) <= math.pi
+    elif hasattr(distribution, "arg_constraints"):
+        inside &= distribution.support(x)
+    elif hasattr(distribution, "experimental_default_event_space_bijector") and (
+        bijector := distribution.experimental_default_event_space_bijector()
+    ):
+        outside = jnp.isnan(bijector.inverse(x))
+        inside &= ~(outside.any(-1) if outside.ndim > value.ndim else outside)
+    return jnp.where(inside, value, -jnp.inf)

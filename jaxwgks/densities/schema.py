@@ -5,14 +5,25 @@ from typing import Any
 import numpy as np
 
 from jaxwgks import densities
-from jaxwgks.densities.audit import fingerprint
+from jaxwgks.base.checks import Floats
+from jaxwgks.densities.audit import log_prob_at
 from jaxwgks.densities.density import Density
-from jaxwgks.densities.families import family
+from jaxwgks.frozen.families import family
+from jaxwgks.frozen.probe import probe_samples
+
+_POINTS = 4
+_REACHES = (0, 0.25, 0.5, 1, 2, 4, 16, 256)
 
 
 def encode_density(density: Density, dim: int) -> dict[str, Any]:
     if family(density) is None:
-        return {"family": "custom", "fingerprint": fingerprint(density, dim)}
+        x = _probe(density, dim)
+        marks = {
+            "points": x[:_POINTS],
+            "log_ratios": _log_ratios(density, x),
+            "summary": _summary(density, x),
+        }
+        return {"family": "custom", "fingerprint": {name: value.tolist() for name, value in marks.items()}}
     params = {
         name: [encode_density(part, dim) for part in value]
         if name == "components"
@@ -31,11 +42,36 @@ def decode_density(fields: dict[str, Any]) -> Density:
 
 
 def is_same_density(fields: dict[str, Any], density: Density, dim: int) -> bool:
+    """Whether it gives the same samples and the same log_prob, but for a constant."""
     if fields["family"] != "custom" or family(density):
         return fields == encode_density(density, dim)
-    stored = fields["fingerprint"]
-    if len(stored["points"][0]) != dim:
-        return False
-    again = fingerprint(density, dim, stored["points"])
+    stored, x = fields["fingerprint"], _probe(density, dim)
+    points = np.array(stored["points"])
     # Loose enough for parameters that were made in float32 once and in float64 another time.
-    return bool(np.allclose(again["log_ratios"], stored["log_ratios"], rtol=1e-5, atol=1e-5))
+    return bool(
+        points.shape[1] == dim
+        and np.allclose(x[:_POINTS], points, rtol=1e-6, atol=1e-5 * np.ptp(points))
+        and np.allclose(_log_ratios(density, x), stored["log_ratios"], rtol=1e-5, atol=1e-5)
+        # The first release stored no summary.
+        and (
+            "summary" not in stored or np.allclose(_summary(density, x), stored["summary"], rtol=0, atol=2e-5)
+        )
+    )
+
+
+def _probe(density: Density, dim: int) -> Floats:
+    return probe_samples(density, min(2**12, max(_POINTS, 2**18 // dim)), dim)
+
+
+def _log_ratios(density: Density, x: Floats) -> Floats:
+    values = log_prob_at(density, x)[:_POINTS]
+    return values - values[0]
+
+
+def _summary(density: Density, x: Floats) -> Floats:
+    """Bounded means over many samples, and over log_prob from the samples out to far beyond them."""
+    middle, top = np.median(x, axis=0), np.median(log_prob_at(density, x))
+    u = np.arcsinh((x - middle) / np.abs(x - middle).mean(0))
+    heights = [log_prob_at(density, x + reach * (x - np.roll(x, 1, axis=0))) - top for reach in _REACHES]
+    levels = np.arcsinh(np.nan_to_num(heights, nan=-np.inf).clip(-1e6, 1e6)).mean(1)
+    return np.array([u.mean(), (u * u).mean(), *levels])

@@ -1,33 +1,51 @@
-"""Chooses a Monte Carlo method for white Gaussians."""
+"""Chooses the cheapest method that can deliver."""
 
 import numpy as np
 
+from jaxwgks import methods
 from jaxwgks.base.checks import Floats
-from jaxwgks.estimation.samplers import DRAW_COST, GROUP_COST, WEIGHT_COST, distinct
+from jaxwgks.estimation.engine import Run
 from jaxwgks.estimation.stopping import Goal
-from jaxwgks.models.exact import bayes_error
+from jaxwgks.frozen.streams import named_stream
+from jaxwgks.models import ClassModel
+from jaxwgks.sampling.method import Method, distinct
 
 _ENOUGH_ERRORS = 100  # a count with a standard error of 10%
 _SHORT_RUN = 2**23  # samples that cost too little to be worth saving
-# The samples that `rtol` = 1 takes: per unit of odds for a count, and for `tilted` at its worst.
-_COUNTING_SAMPLES, _TILTED_SAMPLES = 5.0, 15.0
+_SHORT_WORK = 1e10  # likewise, beside a method that must first compile and run a pilot of its own
+_PILOT_SAMPLES, _PILOT_WORK = 2**17, 1e9
 
 
-def choose_method(lam: Floats, k: Floats, goal: Goal) -> str:
-    """`extreme`, which no other counting method beats, unless a cell's errors are too rare to count."""
+def choose_method(model: ClassModel, lam: Floats, k: Floats, goal: Goal, seed: int, by_class: bool) -> Method:
+    """The model's plain method, unless a cell's errors are too rare for it."""
+    plain, *others = methods.supporting(model)
+    rare = [method for method in others if method.reaches_rare and method.cost(model, lam, k) < np.inf]
+    # One replica's samples tell nothing on their own, so `n_samples` would mean something else there.
+    if not rare or (goal.rtol is None and rare[0].replica > 1):
+        return plain
+    costs = [method.cost(model, lam, k) for method in (plain, rare[0])]
+    limit = goal.limit(costs[0], plain)
+    if model.is_exact:
+        rarest = _exact_rarest(model, lam, k)
+    else:
+        run = Run(sampler := plain.sampler(model, lam, k, by_class), named_stream(seed, "auto"), limit)
+        run.extend(int(max(2, min(limit, _PILOT_SAMPLES, max(2**8, _PILOT_WORK / costs[0])))))
+        rarest = max(sampler.summarize(run.totals, run.n).mean.min(), 0.01 / run.n)
+        rarest = rarest if rarest * run.n > 3 or rare[0].replica > 1 else 1e-200
+    if goal.rtol is None:
+        return plain if rarest * limit >= _ENOUGH_ERRORS else rare[0]
+
+    counted, weighted = (method.samples(rarest) / goal.rtol / goal.rtol for method in (plain, rare[0]))
+    if counted > limit / 2 and rare[0].replica == 1:
+        return rare[0] if weighted < counted else plain
+    short = counted <= _SHORT_RUN if rare[0].replica == 1 else counted * costs[0] <= _SHORT_WORK
+    too_few = limit < 32 * rare[0].replica
+    return plain if short or too_few or counted * costs[0] <= weighted * costs[1] else rare[0]
+
+
+def _exact_rarest(model: ClassModel, lam: Floats, k: Floats) -> float:
     k, lam, _ = distinct(k, lam)
     # The error falls with λ and rises with k, so the rarest cell has a larger λ than every smaller k has.
-    last = np.append(k[1:] != k[:-1], True)
-    front = last & (lam == np.maximum.accumulate(lam))
+    front = np.append(k[1:] != k[:-1], True) & (lam == np.maximum.accumulate(lam))
     front[front] = np.append(True, np.diff(lam[front]) > 0)
-    rarest = max(float(bayes_error(lam[front], k[front]).min()), 1e-200)
-
-    if goal.rtol is None:
-        return "extreme" if rarest * goal.limit(1) >= _ENOUGH_ERRORS else "tilted"
-    counting_cost = DRAW_COST + GROUP_COST * min(int(last.sum()), np.unique(lam).size)
-    counting = _COUNTING_SAMPLES * (1 - rarest) / rarest / goal.rtol / goal.rtol
-    tilting = _TILTED_SAMPLES / goal.rtol / goal.rtol
-    if counting > goal.limit(counting_cost) / 2:
-        return "tilted" if tilting < counting else "extreme"
-    cheaper = counting * counting_cost <= tilting * (DRAW_COST + WEIGHT_COST * k.size)
-    return "extreme" if cheaper or counting <= _SHORT_RUN else "tilted"
+    return max(float(model.exact_error(lam[front], k[front] if model.any_k else model.k).min()), 1e-200)

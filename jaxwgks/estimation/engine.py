@@ -1,111 +1,108 @@
-"""Runs a step over a range of global sample indices, in chunks, and merges the totals."""
+"""Runs a sampler over a range of global sample indices, in chunks, and merges the totals."""
 
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.sharding import Mesh, NamedSharding
-from jax.sharding import PartitionSpec as P
-from numpy.typing import NDArray
 
-from jaxwgks.base import hosts, runtime
-from jaxwgks.frozen.bits import Rows, block_key, rows_from
+from jaxwgks.base import hosts, plans, runtime
+from jaxwgks.base.compiled import compiled
+from jaxwgks.base.lazy import Array, jax, jnp, lax
+from jaxwgks.frozen.bits import block_key, rows_from
+from jaxwgks.frozen.streams import Stream
+from jaxwgks.sampling.method import Sampler, Totals, compensated
 
-Step = Callable[[Array, Rows, Array, Any], Array]
-Totals = NDArray[Any]
-
+CHUNK_SECONDS = 0.2  # between two returns to the host
+_GROWTH = 8  # from one chunk to the next
 _MAX_CHUNK = 2**30  # a chunk's counts fit in int32
+_TILE_WORK = 2**11  # the most that a tile may cost, for each value that it may hold
 
 
-@dataclass(frozen=True)
-class Job:
-    """A step from `kernels.sweep` with its grid. Nothing here but those two affects the result."""
-
-    step: Step
-    grid: Any
-    totals: jax.ShapeDtypeStruct  # of one chunk
-    cost: float  # of one sample, roughly, in nanoseconds on one CPU core
-    width: int = 1  # the values that one sample holds in memory at once
-    longest: float = 1.0  # the part of `cost` that no change of λ alters; it may shape the compiled code
-
-
-@dataclass(frozen=True)
-class Budget:
-    """How much work suits a kind of device."""
-
-    tile_values: int  # values in memory at once
-    chunk_cost: float  # work between two returns to the host
-
-
-_CPU = Budget(tile_values=2**14, chunk_cost=5e7)
-_ACCELERATOR = Budget(tile_values=2**22, chunk_cost=5e10)
-
-
-def budget() -> Budget:
-    return _CPU if runtime.on_cpu() else _ACCELERATOR
+def tile_size(sampler: Sampler, limit: int) -> int:
+    """A power of two, so that no tile straddles two random blocks."""
+    most = plans.current().tile_values * min(1 / sampler.width, _TILE_WORK / sampler.longest)
+    return runtime.power_of_two(max(sampler.least_tile, min(limit, most / 1.5)))
 
 
 class Run:
-    """The totals of a job's samples from `start` up to `n`. `limit` is the most that it will be asked for.
+    """The totals of a sampler's samples from `start` up to `n`. `limit` is the most that it will be asked for.
 
     With several devices each takes an equal share of every chunk, and all hosts end up with the same totals.
     """
 
-    def __init__(self, job: Job, stream: NDArray[np.uint32], limit: int, start: int = 0) -> None:
-        self.job, self.stream, self.n = job, stream, start
-        self.totals: Totals = np.zeros(job.totals.shape, np.promote_types(job.totals.dtype, np.int64))
-        sizes, devices = budget(), runtime.devices()
-        # A power of two, so that no tile straddles two random blocks.
-        self._tile = runtime.power_of_two(
-            min(limit, max(16, min(sizes.tile_values / job.width, 4 * sizes.chunk_cost / job.longest)))
-        )
-        # Large totals take time to merge, which a longer chunk spreads over more samples.
-        self._share = max(sizes.chunk_cost, 100 * self.totals.size) / job.cost
-        self._mesh = Mesh(np.array(devices), ("samples",)) if len(devices) > 1 else None
+    def __init__(self, sampler: Sampler, stream: Stream, limit: int, start: int = 0) -> None:
+        devices, (shape, dtype) = runtime.devices(), sampler.totals
+        self._state = start, np.zeros(shape, np.promote_types(dtype, np.int64))
+        self._tile = self._size = tile_size(sampler, limit)
+        self._static = sampler.step, sampler.totals, self._tile
+        self._mesh = jax.sharding.Mesh(np.array(devices), ("samples",)) if len(devices) > 1 else None
+        self._compiled = False
         if self._mesh is not None:
-            hosts.require_same(stream, job.grid, limit, start)
+            hosts.require_same(self._static, plans.current(), stream, sampler.grid, limit, start)
         with runtime.pinned():
-            self._grid = jax.tree.map(self._placed, job.grid)
+            self._stream, self._grid = jax.tree.map(self._placed, (stream, sampler.grid))
 
-    def _placed(self, value: Any) -> Array:
+    @property
+    def n(self) -> int:
+        return self._state[0]
+
+    @property
+    def totals(self) -> Totals:
+        totals = self._state[1]
+        return totals.sum(-1) if totals.dtype.kind == "f" else totals
+
+    def _placed(self, value: Any) -> Any:
         if self._mesh is None:
             return jax.device_put(value, runtime.device())
-        value = np.asarray(value)
-        return jax.make_array_from_callback(value.shape, NamedSharding(self._mesh, P()), lambda _: value)
+        value, everywhere = np.asarray(value), jax.NamedSharding(self._mesh, jax.P())
+        return jax.make_array_from_callback(value.shape, everywhere, lambda _: value)
 
-    def extend(self, stop: int, report: Callable[[int], Any]) -> None:
+    def extend(self, stop: int, report: Callable[[int], Any] = lambda size: None) -> None:
         """Draws the samples up to `stop`, and reports the size of each finished chunk."""
-        for end, totals in runtime.pipeline(self._draw, self._spans(stop), serial=self._mesh is not None):
-            self.totals += totals
-            done, self.n = end - self.n, end
-            report(done)
+        if stop > self.n and not self._compiled:  # once, and off the clock
+            with runtime.pinned():
+                self._draw((0, 0))
+            self._compiled = True
+        shared = self._mesh is not None
+        with hosts.voting(shared) as vote:
+            for (start, end), parts, seconds in runtime.pipeline(
+                self._draw, self._spans(stop), serial=shared
+            ):
+                totals = self._state[1]
+                for part in parts:
+                    if totals.dtype.kind == "f":
+                        totals = np.stack(compensated(totals, part[..., 0], part[..., 1]), -1)
+                    else:
+                        totals = totals + part
+                self._state = end, totals  # in one step, so that Ctrl-C never parts them
+                report(end - start)
+                suits = (end - start) * CHUNK_SECONDS / max(seconds, 1e-6)
+                self._size = vote(int(min(suits, max(self._size, _GROWTH * (end - start)))))
 
     def _spans(self, stop: int) -> Iterator[tuple[int, int]]:
-        start, share = self.n, self._share
-        if self._mesh is None and runtime.on_cpu():
-            share = min(share, (stop - start) / runtime.cores())
-        size = max(1, int(share) // self._tile) * self._tile * (1 if self._mesh is None else self._mesh.size)
+        start, tile, cells = self.n, self._tile, self._state[1].size
+        unit = tile * (1 if self._mesh is None else self._mesh.size)
         while start < stop:
-            end = min(stop, start // self._tile * self._tile + min(size, _MAX_CHUNK))
+            size = max(self._size, min(cells, 4 * unit))  # large totals take time to merge
+            if self._mesh is None and runtime.on_cpu():  # the threads should finish together
+                size = min(size, max((stop - start) // (2 * runtime.cores()), min(cells // 16, 8 * tile)))
+            end = min(stop, start // tile * tile + min(max(1, size // unit) * unit, _MAX_CHUNK))
             yield start, end
             start = end
 
-    def _draw(self, span: tuple[int, int]) -> tuple[int, Totals]:
-        static, ends = (self.job.step, self.job.totals, self._tile), np.array(span, np.int64)
+    def _draw(self, span: tuple[int, int]) -> tuple[tuple[int, int], Totals, float]:
+        began, ends = time.perf_counter(), np.array(span, np.int64)
         if self._mesh is None:
-            return span[1], np.asarray(chunk(*static, self.stream, ends, self._grid))
-        totals = shared_chunk(self._mesh, *static, self._placed(self.stream), self._placed(ends), self._grid)
-        return span[1], np.asarray(totals.addressable_data(0))
+            parts = np.asarray(chunk(*self._static, self._stream, ends, self._grid))[None]
+        else:
+            found = shared_chunk(self._mesh, *self._static, self._stream, self._placed(ends), self._grid)
+            parts = np.asarray(found.addressable_data(0))
+        return span, parts, time.perf_counter() - began
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def chunk(step: Step, shape: jax.ShapeDtypeStruct, tile: int, stream: Array, span: Array, grid: Any) -> Array:
-    """The totals of the samples from span[0] up to span[1]."""
+def _chunk(step: Any, totals: Any, tile: int, stream: Array, span: Array, grid: Any) -> Array:
+    """The totals of the samples from span[0] up to span[1]. Only this loop may wait for the host."""
     start, stop = span
 
     def add_tile(t: Array, totals: Array) -> Array:
@@ -115,18 +112,20 @@ def chunk(step: Step, shape: jax.ShapeDtypeStruct, tile: int, stream: Array, spa
         low, high = (jnp.clip(end - first, 0, tile).astype(jnp.int32) for end in (start, stop))
         return step(totals, rows, (offset >= low) & (offset < high), grid)
 
-    return lax.fori_loop(
-        start // tile, (stop + tile - 1) // tile, add_tile, jnp.zeros(shape.shape, shape.dtype)
-    )
+    return lax.fori_loop(start // tile, (stop + tile - 1) // tile, add_tile, jnp.zeros(*totals))
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def shared_chunk(mesh: Mesh, step: Step, shape: jax.ShapeDtypeStruct, tile: int, *operands: Any) -> Array:
-    """`chunk`, with its tiles dealt out among the mesh's devices."""
+chunk = compiled(3)(_chunk)
+
+
+@compiled(4)
+def shared_chunk(mesh: Any, step: Any, totals: Any, tile: int, *operands: Any) -> Array:
+    """`chunk`, with its tiles dealt out among the mesh's devices, and a first axis of parts to add up."""
 
     def share(stream: Array, span: Array, grid: Any) -> Array:
         first, last = span[0] // tile, (span[1] + tile - 1) // tile
         ends = first + (last - first) * (lax.axis_index("samples") + jnp.arange(2)) // mesh.size
-        return lax.psum(chunk(step, shape, tile, stream, jnp.clip(ends * tile, *span), grid), "samples")
+        own = _chunk(step, totals, tile, stream, jnp.clip(ends * tile, *span), grid)
+        return lax.all_gather(own, "samples") if own.dtype == float else lax.psum(own, "samples")[None]
 
-    return jax.shard_map(share, mesh=mesh, in_specs=P(), out_specs=P(), check_vma=False)(*operands)
+    return jax.shard_map(share, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False)(*operands)

@@ -4,20 +4,20 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxwgks import methods
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.estimation.checkpoint import Checkpoint
-from jaxwgks.estimation.samplers import SAMPLERS
 from jaxwgks.estimation.table import Table, slope_for
 from jaxwgks.estimation.tally import Tally
 from jaxwgks.frozen.streams import named_stream
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.maths.normal import SQRT2, max_median
+from jaxwgks.models.build import as_model
 from jaxwgks.models.exact import edge_length
 
 MAX_ROWS = checks.MAX_CELLS // 3
@@ -40,17 +40,23 @@ def build_table(
     """The table of the erfcinv law, with one row for each distinct value in `k`.
 
     Args:
-        method: `exact`, a method of `estimate_error`, or `auto`, which is `extreme`.
+        k: numbers of classes.
+        method: `exact`, `auto` (which is `extreme`), `orthant`, `tilted`, `confusion` or `posterior`.
         n_samples: the number of samples, which all rows share. Give this or `shift_stderr`.
         shift_stderr: the standard error that no shift should exceed; 0.002 by default.
         seed, checkpoint, progress: as in `estimate_error`.
+
+    Returns:
+        The table.
 
     >>> build_table(range(2, 101), method="exact")
     Table(99 rows, k=2..100, method='exact')
     """
     k = np.unique(checks.classes(k))
     check_rows(k.size)
-    checks.choice("method", method, ["auto", "exact", *SAMPLERS])
+    checks.choice(
+        "method", method, ["auto", "exact", *(name for name, each in methods.METHODS.items() if each.any_k)]
+    )
     seed = seeds.as_integer(seed)
     if method == "exact":
         if n_samples is not None or shift_stderr is not None or checkpoint is not None:
@@ -63,21 +69,24 @@ def build_table(
 
     n = _sample_count(n_samples, shift_stderr)
     # The median of the best rival is within 0.06 of the shift, so three grid points around it bracket that.
-    middle = np.rint(runtime.in_slices(_rough_shift, 2**12, k) / _SPACING).clip(1) * _SPACING
-    lam = middle + _SPACING * np.array([[-1], [0], [1]])
-    saved = None if checkpoint is None else Checkpoint(checkpoint, "table", seed, method, k, middle, None)
-    method = saved.method if saved else method
-    method = "extreme" if method == "auto" else method
+    middle = np.rint(SQRT2 * max_median(k - 1) / _SPACING).clip(1) * _SPACING
+    lam, model = middle + _SPACING * np.array([[-1], [0], [1]]), as_model(int(k[-1]), None, None, None)
+    saved = None if checkpoint is None else Checkpoint(checkpoint, "table", seed, method, k, middle, model)
+    chosen = methods.named(saved.method if saved else method, model)
     if saved:
-        saved.method = method
-    tally = Tally([SAMPLERS[method](lam.ravel(), np.tile(k, 3))], named_stream(seed, "table"), n, saved)
-    with progress_bar(n, method, progress, done=tally.n_samples[0]) as bar:
+        saved.method = chosen.name
+    with progress_bar(n, chosen.name, progress) as bar:
+        sampler = chosen.sampler(model, lam.ravel(), np.tile(k, 3), False)
+        tally = Tally([sampler], named_stream(seed, "table"), n, saved)
+        bar.n = tally.n_samples[0]
         tally.extend(n, bar.update)
     summary = tally.summaries(0)["cells"]
+    if saved and np.abs(summary.mean.reshape(3, -1)[1] - 0.5).max() > 0.12:
+        raise saved.refusal("it is damaged, and holds errors that these edge lengths cannot have")
     step, stderr = _crossing(summary.mean.reshape(3, -1), summary.stderr.reshape(3, -1))
     # With two classes the shift is 0 by symmetry.
     shift, stderr = (np.where(k == 2, 0, value) for value in (middle + _SPACING * step, _SPACING * stderr))
-    return _table(k, shift, stderr, method, n, seed)
+    return _table(k, shift, stderr, chosen.name, n, seed)
 
 
 def check_rows(rows: int) -> None:
@@ -106,11 +115,6 @@ def _exact_shifts(k: Floats, report: Callable[[int], Any]) -> Floats:
         parts.append(edge_length(0.5, part))
         report(part.size)
     return np.concatenate(parts)
-
-
-@jax.jit
-def _rough_shift(k: jax.Array) -> jax.Array:
-    return SQRT2 * max_median(k - 1)
 
 
 def _crossing(error: Floats, stderr: Floats) -> tuple[Floats, Floats]:

@@ -1,24 +1,20 @@
 """How many samples a run takes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jaxwgks.base import checks
+from jaxwgks.base import checks, runtime
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.progress import progress_bar
-from jaxwgks.estimation.checkpoint import Checkpoint
-from jaxwgks.estimation.intervals import Summary
-from jaxwgks.estimation.samplers import Sampler
 from jaxwgks.estimation.tally import Tally
+from jaxwgks.sampling.intervals import TINY, Summary, is_resolved
+from jaxwgks.sampling.method import Method
 
 DEFAULT_RTOL = 0.01
 FIRST_LOOK = 2**12
 ALPHA_A_LOOK = 0.025
-_DEFAULT_WORK = 6e10  # in the units of Job.cost: about a minute on one core
-_LEAST_DEFAULT_CAP = 2**20
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class Outcome:
     stderr: Floats
     low: Floats
     high: Floats
-    converged: NDArray[np.bool_]
+    converged: Any
     classwise: Summary | None  # of the first sampler
 
 
@@ -54,43 +50,43 @@ class Goal:
             raise ValueError(f"n_samples = {n:,} exceeds max_samples = {cap:,}; leave one of them out")
         return cls(n, None, cap)
 
-    def limit(self, cost: float) -> int:
-        default = max(_LEAST_DEFAULT_CAP, 2 ** int(np.log2(_DEFAULT_WORK / cost)))
+    def limit(self, cost: float, method: Method) -> int:
+        default = 2 ** int(np.log2(max(method.least_cap, method.default_work * runtime.breadth() / cost)))
         return self.n_samples or self.max_samples or default
 
 
-def run_to_goal(
-    samplers: list[Sampler],
-    goal: Goal,
-    stream: NDArray[np.uint32],
-    checkpoint: Checkpoint | None,
-    label: str,
-    progress: bool | None,
-) -> Outcome:
+def _looks(goal: Goal, limit: int, replica: int) -> Iterator[int]:
+    """At every doubling. Replicas are dear, and their normal interval suffers little from finer looks."""
+    n = limit if goal.rtol is None else max(FIRST_LOOK, 32 * replica)
+    while n < limit:
+        yield n
+        n += n if replica == 1 else runtime.power_of_two(n + 1) // 8
+    yield limit
+
+
+def run_to_goal(tally: Tally, goal: Goal, replica: int, bar: Any) -> Outcome:
     """All cells take the same samples, until the last one's interval lies within rtol of its estimate.
 
-    The rule looks at 2**12 samples, and after every doubling. A run all but surely stops at one of two
-    neighbouring looks, so each look spends half of the 5% that an interval may miss.
+    A run all but surely stops at one of two neighbouring looks, so each spends half of the 5% that an interval
+    may miss.
     """
-    limit = goal.limit(sum(sampler.job.cost for sampler in samplers))
-    if checkpoint:
-        if checkpoint.rtol and goal.rtol and goal.rtol > checkpoint.rtol:
-            raise checkpoint.refusal(f"it was made with the tighter rtol {checkpoint.rtol:g}")
-        checkpoint.rtol = goal.rtol
-    tally = Tally(samplers, stream, limit, checkpoint)
-    n, alpha = (limit, 0.05) if goal.rtol is None else (min(FIRST_LOOK, limit), ALPHA_A_LOOK)
-    while n < max(tally.n_samples):
-        n = min(2 * n, limit)
-    with progress_bar(n * len(samplers), label, progress, done=sum(tally.n_samples)) as bar:
-        while True:
-            tally.extend(n, bar.update)
-            found = [tally.summaries(i) for i in range(len(samplers))]
-            parts = [(s["cells"].mean, s["cells"].stderr, *s["cells"].interval(alpha)) for s in found]
-            error, stderr, low, high = map(np.concatenate, zip(*parts, strict=True))
-            radius = np.maximum(high - error, error - low)
-            wanted = radius if goal.rtol is None else np.maximum(goal.rtol * error, np.finfo(float).tiny)
-            if (radius <= wanted).all() or n == limit:
-                return Outcome(n, error, stderr, low, high, radius <= wanted, found[0].get("classes"))
-            doublings = np.ceil(2 * (np.log2(radius) - np.log2(wanted)).max())
-            bar.total = int(min(limit, n * 2.0 ** min(doublings, 64))) * len(samplers)
-            n = min(2 * n, limit)
+    runs, done = len(tally.n_samples), max(tally.n_samples)
+    bar.n = sum(tally.n_samples)
+    for n in (look for look in _looks(goal, tally.limit, replica) if look >= done):
+        bar.total = max(bar.total or 0, n * runs)
+        tally.extend(n, bar.update)
+        found = [tally.summaries(i) for i in range(runs)]
+        parts = [
+            (s.mean, s.stderr, *s.interval(ALPHA_A_LOOK if goal.rtol else 0.05), s.hopeless | (s.mean < 0))
+            for s in (each["cells"] for each in found)
+        ]
+        error, stderr, low, high, hopeless = map(np.concatenate, zip(*parts, strict=True))
+        radius, wanted = np.maximum(high - error, error - low), np.maximum((goal.rtol or 1) * error, TINY)
+        converged = (radius <= wanted) & is_resolved(error, high)
+        if (converged | hopeless).all():
+            break
+        doublings = 2 * (np.log2(radius + TINY) - np.log2(wanted))[~hopeless].max()
+        bar.total = (
+            int(min(tally.limit, n * 2.0 ** min(doublings if replica > 1 else np.ceil(doublings), 64))) * runs
+        )
+    return Outcome(n, error, stderr, low, high, converged, found[0].get("classes"))

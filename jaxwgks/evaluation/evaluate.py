@@ -12,7 +12,6 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.data.difficulty import is_exact
 from jaxwgks.data.problem import Problem
 from jaxwgks.data.rows import Draw, rebatched
 from jaxwgks.evaluation import predictors
@@ -163,6 +162,6 @@ def evaluate(
                 probabilities = probabilities or ProbabilityScores(lacks_class=len(columns) < k)
                 probabilities.add(p, log_p, *_over_classes(given, columns, k))
             bar.update(len(X))
-    fields: dict[str, Any] = errors.results(problem.bayes_error if is_exact(problem._classes) else None)
+    fields: dict[str, Any] = errors.results(problem.bayes_error if problem._classes.is_exact else None)
     fields |= probabilities.results() if probabilities else {}
     return Evaluation(**fields, n_samples=n, matching=matching)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.results import brief, frozen
-from jaxwgks.estimation.intervals import BoundedMean
+from jaxwgks.sampling.intervals import BoundedMean
 
 ALPHA = 0.05
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.results import frozen
-from jaxwgks.estimation.intervals import BoundedMean
 from jaxwgks.evaluation.metrics import ALPHA, Mean, Metric, exactly, metric
+from jaxwgks.sampling.intervals import BoundedMean
 
 _BINS = 20
 

@@ -6,15 +6,12 @@ Written out in array operations it fuses with whatever consumes the bits.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.typing import ArrayLike, DTypeLike
 
 from jaxwgks.base.fusion import unfused
+from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.frozen.logarithm import log_of_draw
 from jaxwgks.frozen.quantile import tail_quantile
 
@@ -26,7 +23,7 @@ _PARITY = np.uint32(0x1BD11BDA)
 _BLOCK_TAG = np.uint32(0x57474B53)
 
 
-def threefry(key: Array | Words, first: ArrayLike, second: ArrayLike) -> Words:
+def threefry(key: Any, first: Any, second: Any) -> Words:
     """Encrypts the counter (first, second), which broadcast, under the two-word key."""
     schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
     x, y = jnp.broadcast_arrays(jnp.asarray(first, jnp.uint32), jnp.asarray(second, jnp.uint32))
@@ -61,49 +58,47 @@ class Rows(NamedTuple):
     key: Array  # (2,)
     index: Array  # type: ignore[assignment]  # (n,), within the block
 
-    def words(self, slot: ArrayLike) -> Words:
+    def words(self, slot: Any) -> Words:
         """Two random words a row; each slot is independent of the others."""
         return threefry(self.key, self.index, slot)
 
 
-def block_key(stream: Array, block: ArrayLike) -> Array:
+def block_key(stream: Array, block: Any) -> Array:
     # A loop's operand is computed once. Left in line, XLA may repeat the cipher inside every consumer.
     return lax.optimization_barrier(jnp.stack(threefry(stream, _BLOCK_TAG, block)))
 
 
-def rows_from(key: Array, first: ArrayLike, size: int) -> Rows:
+def rows_from(key: Array, first: Any, size: int) -> Rows:
     return Rows(key, jnp.asarray(first, jnp.uint32) + lax.iota(jnp.uint32, size))
 
 
-def uniform(words: Words, dtype: DTypeLike) -> Array:
+def uniform(words: Words, dtype: Any) -> Array:
     """The 64 bits as a fraction in (0, 1], at full relative precision near 0."""
     high, low = (w.astype(dtype) for w in words)
     return (high + (low + 0.5) * 2.0**-32) * 2.0**-32
 
 
-def folded(words: Words, dtype: DTypeLike) -> tuple[Array, Array]:
+def folded(words: Words, dtype: Any) -> tuple[Array, Array]:
     """min(u, 1 - u) for the uniform u, at full precision in both tails, and whether u is above 1/2."""
     upper = words[0] >= np.uint32(2**31)
     high, low = (jnp.where(upper, ~w, w) for w in words)
     return uniform((high, low), dtype), upper
 
 
-def normal(words: Words, dtype: DTypeLike) -> Array:
+def normal(words: Words, dtype: Any) -> Array:
     """A standard normal value out to ±9.1, even in float32. It falls as the words rise."""
     tail, upper = folded(words, dtype)
     z = tail_quantile(tail)
     return jnp.where(upper, -z, z)
 
 
-def laplace(words: Words, dtype: DTypeLike) -> Array:
+def laplace(words: Words, dtype: Any) -> Array:
     tail, upper = folded(words, dtype)
     z = log_of_draw(2 * tail)
     return jnp.where(upper, -z, z)
 
 
-def draw_array(
-    shaped: Callable[[Words, DTypeLike], Array], key: Array, index: Array, slot: ArrayLike
-) -> Array:
+def draw_array(shaped: Callable[[Words, Any], Array], key: Array, index: Array, slot: Any) -> Array:
     """`shaped(threefry(key, index, slot))` in JAX's default float type, and several times as fast under `vmap`.
 
     XLA vectorises the last axis, which here is a few features long, and narrows the cipher to the width of

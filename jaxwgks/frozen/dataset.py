@@ -1,25 +1,18 @@
-"""The rows of a data set, each a pure function of its index, and their true posteriors.
-
-Stored recipes replay through the draws in this file, so they must never change. It needs 64-bit types.
-"""
+"""The rows of a data set, each a pure function of its index. It needs 64-bit types."""
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
-
+from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.frozen.bits import Rows, block_key, draw_array, normal, rows_from, threefry, uniform
-from jaxwgks.frozen.geometry import simplex_steps
-from jaxwgks.frozen.maps import Map, undo_all
-from jaxwgks.kernels.classes import Classes, draw_labels, noise
+from jaxwgks.frozen.classes import draw_labels, noise, unit_centers
+from jaxwgks.frozen.maps import Map
 
 _FLIP, _FLIP_TO, _FEATURES = 2, 3, 4  # slots after those of `classes`; each map has one from _FEATURES on
 _ROUNDS = 5  # of the shuffle, in pairs
 
 
 class Model(NamedTuple):
-    classes: Classes
+    classes: Any  # only the fields of a class model are read, and none of its methods
     lam: Any
     maps: tuple[Map, ...]
     label_noise: Any
@@ -76,7 +69,8 @@ def labels(
 
 def features(model: Model, rows: Rows, clean: Array) -> Array:
     classes = model.classes
-    x = noise(classes.density, rows, classes.dim, float) + model.lam * classes.center(clean, float)
+    x = noise(classes.densities[0], rows, classes.dim, float)
+    x += model.lam * unit_centers(classes.centers, classes.k, clean, float)
     for i, step in enumerate(model.maps):
         extra = None
         if step.n_noise:
@@ -85,36 +79,3 @@ def features(model: Model, rows: Rows, clean: Array) -> Array:
             extra = jax.vmap(lambda key, column=column: draw_array(normal, key, column, 0), 1)(key)
         x = step.apply(x, extra)
     return x
-
-
-def _along_vertices(x: Array, k: int) -> Array:
-    """x·v_c for every vertex of the simplex, in O(k) a row."""
-    steps = x * simplex_steps(k)
-    later = jnp.pad(lax.cumsum(steps, axis=1, reverse=True), ((0, 0), (0, 1)))
-    return later - jnp.pad(steps * jnp.arange(1, k), ((0, 0), (1, 0)))
-
-
-def log_posterior(model: Model, x: Array, family: str | None) -> Array:
-    """(n, k), of the labels after noise. `family` names a spherical `gaussian` or `student_t` on the simplex."""
-    classes, k = model.classes, model.classes.k
-    x = undo_all(model.maps, x)
-    if family is None:
-        scores = classes.scores(model.lam, jnp.zeros((classes.dim, 1)), x.T).T
-    else:
-        params = classes.density.params
-        x, lam = x / params["scale"], model.lam / params["scale"]
-        scores = lam * _along_vertices(x, k)
-        if family == "student_t":
-            nearest = (
-                (x * x).sum(1, keepdims=True)
-                + lam * lam * (k - 1) / (2 * k)
-                - 2 * scores.max(1, keepdims=True)
-            )
-            further = 2 * (scores.max(1, keepdims=True) - scores) / (params["df"] + jnp.maximum(nearest, 0))
-            scores = -(params["df"] + k - 1) / 2 * jnp.log1p(further)
-        scores = scores if classes.priors is None else scores + jnp.log(classes.priors)
-    clean = jax.nn.log_softmax(scores, axis=1)
-    if model.label_noise is None:
-        return clean
-    stray = model.label_noise / (k - 1)
-    return jnp.logaddexp(clean + jnp.log1p(-k * stray), jnp.log(stray))

@@ -7,15 +7,15 @@ sample comes from the counter (i, slot) under the sample's key.
 import math
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
-from jax.scipy.special import gammaln
-
+from jaxwgks.base import plans
+from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.frozen import bits
-from jaxwgks.maths.normal import LOG_SQRT_2PI
 
 Shape = tuple[int, ...]
+
+_LOG_SQRT_2PI = math.log(2 * math.pi) / 2
+# Each succeeds 95% of the time or more. The GPU plan makes this many always, and runs out once in 1e18 draws.
+_GAMMA_ATTEMPTS = 14
 
 _VALUE, _CHOICE, _COMPONENT, _BOOST, _GAMMA = range(5)  # slots; the gamma's attempts take all from its own on
 
@@ -49,25 +49,38 @@ def _standard(x: Array, loc: Any, scale: Any) -> tuple[Array, Array]:
 
 def _total(terms: Array) -> Array:
     """The sum over features. XLA fuses a short written-out sum, and on a CPU it does not fuse a reduction."""
-    if terms.shape[-1] > 128:
+    if terms.shape[-1] > 128 or plans.current().wide:
         return terms.sum(-1)
     return sum((terms[..., j] for j in range(1, terms.shape[-1])), terms[..., 0])
 
 
 def sample_gaussian(key: Array, shape: Shape, *, cov: Any, loc: Any, scale: Any) -> Array:
-    z = _draw(bits.normal, key, shape, _VALUE)
-    if cov is not None:
-        z = jnp.matmul(z, jnp.linalg.cholesky(jnp.asarray(cov, z.dtype)).T, precision="highest")
-    return _placed(z, loc, scale)
+    root = None if cov is None else jnp.linalg.cholesky(jnp.asarray(cov, _float()))
+    return sample_factored(key, shape, root=root, inverse=None, loc=loc, scale=scale)
 
 
 def log_gaussian(x: Array, *, cov: Any, loc: Any, scale: Any) -> Array:
-    z, volume = _standard(x, loc, scale)
+    inverse = None
     if cov is not None:
-        root = jnp.linalg.cholesky(jnp.asarray(cov, z.dtype))
-        inverse = jax.scipy.linalg.solve_triangular(root, jnp.eye(len(root), dtype=z.dtype), lower=True)
-        z, volume = jnp.matmul(z, inverse.T, precision="highest"), volume + jnp.log(jnp.diag(root)).sum()
-    return -_total(z * z) / 2 - (volume + z.shape[-1] * LOG_SQRT_2PI)
+        root = jnp.linalg.cholesky(jnp.asarray(cov, jnp.result_type(x, float)))
+        inverse = lax.linalg.triangular_solve(root, jnp.eye(len(root), dtype=root.dtype), lower=True)
+    return log_factored(x, root=None, inverse=inverse, loc=loc, scale=scale)
+
+
+def sample_factored(key: Array, shape: Shape, *, root: Any, inverse: Any, loc: Any, scale: Any) -> Array:
+    """A Gaussian, given the Cholesky factor of its covariance and that factor's inverse."""
+    z = _draw(bits.normal, key, shape, _VALUE)
+    if root is not None:
+        z = jnp.matmul(z, jnp.asarray(root, z.dtype).T, precision="highest")
+    return _placed(z, loc, scale)
+
+
+def log_factored(x: Array, *, root: Any, inverse: Any, loc: Any, scale: Any) -> Array:
+    z, volume = _standard(x, loc, scale)
+    if inverse is not None:
+        inverse = jnp.asarray(inverse, z.dtype)
+        z, volume = jnp.matmul(z, inverse.T, precision="highest"), volume - jnp.log(jnp.diag(inverse)).sum()
+    return -_total(z * z) / 2 - (volume + z.shape[-1] * _LOG_SQRT_2PI)
 
 
 def sample_laplace(key: Array, shape: Shape, *, loc: Any, scale: Any) -> Array:
@@ -103,7 +116,10 @@ def _log_gamma(key: Array, shape: Shape, alpha: Array) -> Array:
         return slot + 2, jnp.where((value == 0) & accepted, d * v, value)
 
     start = (jnp.uint32(_GAMMA), jnp.zeros(shape, alpha.dtype))
-    _, value = lax.while_loop(lambda state: (state[1] == 0).any() & (state[0] < 100), attempt, start)
+    if plans.current().wide:
+        _, value = lax.fori_loop(0, _GAMMA_ATTEMPTS, lambda _, state: attempt(state), start)
+    else:
+        _, value = lax.while_loop(lambda state: (state[1] == 0).any() & (state[0] < 100), attempt, start)
     return jnp.log(value) + jnp.log(_draw(bits.uniform, key, shape, _BOOST)) / alpha
 
 
@@ -111,10 +127,6 @@ def sample_t_factor(key: Array, shape: Shape, *, df: Any, scale: Any) -> Array:
     """scale·√(df/χ²), which turns a white Gaussian into a t. `smoothed_error` differentiates df by its score."""
     alpha = lax.stop_gradient(jnp.asarray(df, _float())) / 2
     return jnp.asarray(scale, alpha.dtype) * jnp.exp((jnp.log(alpha) - _log_gamma(key, shape, alpha)) / 2)
-
-
-def sample_constant(key: Array, shape: Shape, *, scale: Any) -> Array:
-    return jnp.full(shape, scale, _float())
 
 
 def sample_student_t(key: Array, shape: Shape, *, df: Any, loc: Any, scale: Any) -> Array:
@@ -125,7 +137,7 @@ def sample_student_t(key: Array, shape: Shape, *, df: Any, loc: Any, scale: Any)
 def log_student_t(x: Array, *, df: Any, loc: Any, scale: Any) -> Array:
     z, volume = _standard(x, loc, scale)
     df, d = jnp.asarray(df, z.dtype), z.shape[-1]
-    constant = gammaln((df + d) / 2) - gammaln(df / 2) - d / 2 * jnp.log(df * math.pi) - volume
+    constant = lax.lgamma((df + d) / 2) - lax.lgamma(df / 2) - d / 2 * jnp.log(df * math.pi) - volume
     return constant - (df + d) / 2 * jnp.log1p(_total(z * z) / df)
 
 

@@ -20,15 +20,20 @@ def vertices(c: Any, k: int, dtype: Any) -> Any:
     Coordinate j (from 1) is h/√(2j(j + 1)), with h = 1 for c < j, -j for c = j, and 0 for c > j.
     """
     xp = c.__array_namespace__()
-    j, c = xp.arange(1, k, dtype=dtype), c.astype(dtype)[..., None]
-    return xp.where(c < j, 1, xp.where(c == j, -j, 0)) * simplex_steps(k).astype(dtype)
+    j, steps = (
+        xp.expand_dims(v, tuple(range(c.ndim))) for v in (xp.arange(1, k, dtype=dtype), simplex_steps(k))
+    )
+    c = c.astype(dtype)[..., None]
+    return xp.where(c < j, 1, xp.where(c == j, -j, 0)) * steps.astype(dtype)
 
 
 def layout(name: str, k: int, dim: int | None) -> NDArray[np.float64]:
     """k centres around the origin in `dim` dimensions (2 by default), with nearest neighbours 1 apart."""
     dim = dim or 2
     if name not in LAYOUTS:
-        raise ValueError(f"centers must be an array of shape (k, d), 'circle' or 'grid'; got {name!r}")
+        raise ValueError(
+            f"centers must be an array of shape (k, d) or (k, m, d), 'circle' or 'grid'; got {name!r}"
+        )
     if name == "circle":
         if dim < 2:
             raise ValueError("a circle of centres needs at least 2 features; use 'grid' for one")

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
+from jaxwgks.base.lazy import pytree
 
 _WAVE_REACH = 3.0  # past this many spreads the waves flatten, or heavy tails would amplify rounding
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Affine:
     """x → [x, noise]·matrix + offset, after `n_noise` noise features are appended.
@@ -37,7 +37,7 @@ def times(x: Any, matrix: Any) -> Any:
     return x if matrix is None else x * matrix if matrix.ndim == 1 else x @ matrix
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Waves:
     """Skews each standardised feature and then, layer by layer, moves some by a sine of others that stay put.

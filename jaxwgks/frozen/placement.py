@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.densities.audit import probe_samples
-from jaxwgks.densities.families import covariance, mean
-from jaxwgks.estimation.setting import class_priors
+from jaxwgks.frozen.families import covariance, mean
 from jaxwgks.frozen.geometry import simplex_steps, vertices
 from jaxwgks.frozen.host_random import HostRandom
 from jaxwgks.frozen.maps import Map, undo_all
+from jaxwgks.frozen.probe import probe_samples
 from jaxwgks.frozen.stack import Stack
 from jaxwgks.frozen.transforms import Transform
-from jaxwgks.kernels.classes import Classes
 
 _PROBE_ROWS = 256
 
@@ -27,30 +25,30 @@ class Placement:
     float32_blur: float  # how far rounding to float32 moves a point, in units of its class's spread
 
 
-def unit_centers(classes: Classes, labels: Any) -> Floats:
-    return vertices(labels, classes.k, float) if classes.centers is None else classes.centers[labels]
+def unit_centers(classes: Any, labels: Any) -> Floats:
+    return vertices(labels, classes.k, float) if classes.centers is None else classes.centers[labels, 0]
 
 
-def _mean(classes: Classes, lam: float) -> Floats:
-    priors = class_priors(classes)
+def _mean(classes: Any, lam: float) -> Floats:
+    priors = classes.class_priors
     if classes.centers is None:
         center = simplex_steps(classes.k) * (np.cumsum(priors)[:-1] - np.arange(1, classes.k) * priors[1:])
     else:
-        center = priors @ classes.centers
-    return mean(classes.density, classes.dim) + lam * center
+        center = priors @ classes.centers[:, 0]
+    return mean(classes.densities[0], classes.dim) + lam * center
 
 
-def _covariance(classes: Classes, lam: float) -> Floats:
-    within, priors = covariance(classes.density, classes.dim), class_priors(classes)
+def _covariance(classes: Any, lam: float) -> Floats:
+    within, priors = covariance(classes.densities[0], classes.dim), classes.class_priors
     centers = lam * unit_centers(classes, np.arange(classes.k))
     centers -= priors @ centers
     return within + centers.T * priors @ centers
 
 
-def place(classes: Classes, lam: float, transforms: tuple[Transform, ...], seed: int) -> Placement:
-    noise = probe_samples(classes.density, _PROBE_ROWS, classes.dim)
+def place(classes: Any, lam: float, transforms: tuple[Transform, ...], seed: int) -> Placement:
+    noise = probe_samples(classes.densities[0], _PROBE_ROWS, classes.dim)
     spots = (np.arange(_PROBE_ROWS) + 0.5) / _PROBE_ROWS
-    labels = np.searchsorted(np.cumsum(class_priors(classes)), spots)
+    labels = np.searchsorted(np.cumsum(classes.class_priors), spots)
     probe = noise + lam * unit_centers(classes, labels)
     stack = Stack(probe, partial(_mean, classes, lam), partial(_covariance, classes, lam))
     with np.errstate(all="ignore"):  # an overflow shows as blur

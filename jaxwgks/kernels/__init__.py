@@ -5,6 +5,7 @@
 
 from jaxwgks.kernels.exact import bayes_error, edge_length, log_bayes_error
 from jaxwgks.kernels.extreme import extreme_error
+from jaxwgks.kernels.logarithm import LogError, log_error
 from jaxwgks.kernels.orthant import orthant_error, sample_orthant
 from jaxwgks.kernels.reduce import ErrorEstimate
 from jaxwgks.kernels.smoothed import smoothed_error
@@ -12,10 +13,12 @@ from jaxwgks.kernels.tilted import tilted_error
 
 __all__ = [
     "ErrorEstimate",
+    "LogError",
     "bayes_error",
     "edge_length",
     "extreme_error",
     "log_bayes_error",
+    "log_error",
     "orthant_error",
     "sample_orthant",
     "smoothed_error",

@@ -1,47 +1,39 @@
-"""Draws the best rival directly, at a cost that does not depend on k.
+"""The method `extreme` as a kernel."""
 
-For the maximum M of m normal values, -m·log Φ(M) is a standard exponential value E.
-"""
-
-from functools import partial
-
-import jax
-import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
-from jaxwgks.frozen.bits import Rows, normal, uniform
+from jaxwgks.base.compiled import compiled
+from jaxwgks.base.fusion import stored
+from jaxwgks.frozen.bits import Rows
 from jaxwgks.kernels.domain import as_floats, valid_cell
 from jaxwgks.kernels.reduce import ErrorEstimate, count_errors, over_cells, sample_count
-from jaxwgks.maths.normal import SQRT2, log_cdf, max_quantile
-
-
-def draws(rows: Rows, dtype: DTypeLike) -> tuple[Array, Array]:
-    """z_0 and E. The small values of E make the errors, so that is where its precision goes."""
-    return normal(rows.words(0), dtype), -jnp.log1p(-uniform(rows.words(1), dtype))
-
-
-def margin(own: Array, exponential: Array, k: Array) -> Array:
-    """The λ below which each sample is an error."""
-    return SQRT2 * (max_quantile(exponential, k - 1) - own)
-
-
-def rivals_withstood(own: Array, exponential: Array, lam: Array) -> Array:
-    """The k - 1 above which each sample is an error: `margin` with the roles of λ and k swapped."""
-    return exponential / -log_cdf(own + lam / SQRT2)
+from jaxwgks.methods.extreme import draws, margin
 
 
 def extreme_error(key: Array, lam: ArrayLike, k: ArrayLike, n_samples: int) -> ErrorEstimate:
-    """The share of errors among `n_samples` draws of the true class's score and of its best rival."""
-    return _extreme_error(key, *as_floats(lam, k), sample_count(n_samples))
+    """The share of errors among draws of the true class's score and of its best rival, for white Gaussians.
+
+    Args:
+        key: a JAX key.
+        lam: the edge length, at least 0.
+        k: the number of classes, which broadcasts against `lam` and may be traced.
+        n_samples: static.
+
+    Returns:
+        The error and its standard error, in the broadcast shape.
+    """
+    return _extreme_error(sample_count(n_samples), key, *as_floats(lam, k))
 
 
-@partial(jax.jit, static_argnums=3)
-def _extreme_error(key: Array, lam: Array, k: Array, n: int) -> ErrorEstimate:
+@compiled(1)
+def _extreme_error(n: int, key: Array, lam: Array, k: Array) -> ErrorEstimate:
+    k_cells = max(k.size, 1)
+
     def cell(lam: Array, k: Array) -> ErrorEstimate:
         def is_error(rows: Rows) -> Array:
-            return margin(*draws(rows, lam.dtype), k) > lam
+            return stored(margin(*draws(rows, lam.dtype), k)) > lam
 
-        return count_errors(is_error, key, n, valid_cell(lam, k), lam.dtype)
+        return count_errors(is_error, key, n, valid_cell(lam, k), lam.dtype, k_cells)
 
     return over_cells(cell, lam, k)

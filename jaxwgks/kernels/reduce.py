@@ -9,14 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxwgks.base import plans
 from jaxwgks.frozen.bits import Rows, block_key, rows_from, stream_of
 from jaxwgks.kernels.domain import nan_unless
+from jaxwgks.sampling.intervals import standard_error
 
-_TILE = 2**16
+_TILE = 2**16  # rows; the GPU plan takes four times as many, which leaves room for a caller's vmap
 
 
 class ErrorEstimate(NamedTuple):
-    """A Monte Carlo estimate of a Bayes error."""
+    """A Monte Carlo estimate of a Bayes error.
+
+    Attributes:
+        error, stderr: the estimate and its standard error.
+    """
 
     error: Array
     stderr: Array
@@ -31,9 +37,13 @@ def sample_count(n_samples: Any) -> int:
     return n
 
 
-def sum_over_rows(f: Callable[[Rows, Array], Any], key: Array, n: int, max_tile: int = _TILE) -> Any:
-    """The total of f(rows, live) over tiles of the key's first n rows; `live` masks the last one's excess."""
-    tiles = -(-n // max_tile)
+def sum_over_rows(f: Callable[[Rows, Array], Any], key: Array, n: int, width: float = 1) -> Any:
+    """The total of f(rows, live) over tiles of the key's first n rows; `live` masks the last one's excess.
+
+    A row holds `width` values in memory.
+    """
+    plan = plans.current()
+    tiles = -(-n // int(max(16, min(_TILE * (4 if plan.wide else 1), max(plan.tile_values, 2**20) / width))))
     size = -(-n // tiles)
     block = block_key(stream_of(key), 0)
 
@@ -47,17 +57,12 @@ def sum_over_rows(f: Callable[[Rows, Array], Any], key: Array, n: int, max_tile:
     return jax.tree.map(lambda t: t.sum(0, dtype=t.dtype), totals)
 
 
-def standard_error(variance: Any, n: Any, xp: Any = jnp) -> Any:
-    """Of the mean of n values in [0, 1]. Never under 1/n: a run cannot rule out what it would see once."""
-    return xp.sqrt(xp.maximum(variance, 1 / n) / n)
-
-
 def count_errors(
-    is_error: Callable[[Rows], Array], key: Array, n: int, valid: Array, dtype: Any
+    is_error: Callable[[Rows], Array], key: Array, n: int, valid: Array, dtype: Any, width: float
 ) -> ErrorEstimate:
-    count = sum_over_rows(lambda rows, live: (is_error(rows) & live).sum(dtype=jnp.int32), key, n)
+    count = sum_over_rows(lambda rows, live: (is_error(rows) & live).sum(dtype=jnp.int32), key, n, width)
     error = count.astype(dtype) / n
-    stderr = standard_error(error * (n - count).astype(dtype) / n, n)
+    stderr = standard_error(error * (n - count).astype(dtype) / n, n, jnp)
     return ErrorEstimate(nan_unless(valid, error), nan_unless(valid, stderr))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.estimation.search.solve import Solution
+from jaxwgks.estimation.search.solution import Solution
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, new_figure
 

@@ -1,34 +1,33 @@
 """Gradient descent on the smoothed error, by optax."""
 
 import math
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxwgks.base import runtime
+from jaxwgks.base.compiled import compiled
+from jaxwgks.base.lazy import Array, jax, jnp
 from jaxwgks.estimation.search.curve import Curve, Step
-from jaxwgks.kernels.smoothed import smoothed_error
 
 _STEPS = 100
 _FIRST_TEMPERATURE = 0.3
 _BATCH_ERRORS = 50
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(2)
 def _step(optimizer: Any, n: int, log_lam: Array, state: Any, setting: Any) -> tuple[Array, Any, Array]:
     """The change in log λ, the optimiser's new state, and the smoothed error before the change."""
     import optax
 
-    classes, stream, temperature, target, power = setting
+    from jaxwgks.kernels.smoothed import mean_doubt
+
+    model, stream, temperature, target, power = setting
 
     def loss(log_lam: Array) -> tuple[Array, Array]:
         key = jax.random.wrap_key_data(stream, impl="threefry2x32")
-        options = {"centers": classes.centers, "priors": classes.priors, "temperature": temperature}
-        error = smoothed_error(key, jnp.exp(log_lam), classes.k, classes.density, n, **options)
+        error = mean_doubt(n, key, jnp.exp(log_lam), model, temperature)[0]
         return (jnp.log((error + 0.1 / n) / target) / power) ** 2 / 2, error
 
     value, gradient, error = jax.jvp(loss, (log_lam,), (jnp.ones_like(log_lam),), has_aux=True)
@@ -63,9 +62,9 @@ def descend(curve: Curve, target: float, start: float, power: float, optimizer: 
         state = optimizer.init(np.float64(path[0]))
         for step in range(_STEPS):
             temperature = _FIRST_TEMPERATURE * max(0.0, 1 - 2 * step / _STEPS)
-            setting = (curve.classes, curve.fresh_stream(), temperature, target, float(power))
+            setting = (curve.model, curve.fresh_stream(), temperature, target, float(power))
             change, state, error = _step(optimizer, n, np.float64(path[-1]), state, setting)
-            look = Step("descent", curve.classes.k, math.exp(path[-1]), float(error), (target / n) ** 0.5, n)
+            look = Step("descent", curve.model.k, math.exp(path[-1]), float(error), (target / n) ** 0.5, n)
             curve.history.append(look)
             if not math.isfinite(change):
                 break

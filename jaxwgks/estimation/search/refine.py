@@ -34,7 +34,7 @@ def _passes(curve: Curve, target: float, final: int) -> Iterator[int]:
 
 def _straight_span(curve: Curve, target: float) -> float:
     """A change in the error over which the curve can pass for straight."""
-    return min(target, curve.chance - target) / 5
+    return min(target, curve.top - target) / 5
 
 
 def secant_slope(curve: Curve, target: float, lam: float) -> tuple[float, float]:
@@ -48,7 +48,7 @@ def secant_slope(curve: Curve, target: float, lam: float) -> tuple[float, float]
 def multisection(curve: Curve, target: float, bracket: Bracket, final: int) -> Root:
     """Each pass measures several λ on shared samples, and keeps what its noise cannot rule out."""
     low, high, points = bracket.low, bracket.high, 9
-    root = Root(bracket.guess, -curve.chance / bracket.high, curve.chance)
+    root = Root(bracket.guess, -curve.top / bracket.high, curve.top)
     for n in _passes(curve, target, final):
         for _ in range(_MOST_MOVES):
             lams = np.linspace(low, high, points)

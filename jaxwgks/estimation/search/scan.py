@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxwgks.densities.audit import probe_samples
 from jaxwgks.estimation.search.curve import Curve
+from jaxwgks.frozen.probe import probe_samples
 
 _SIGMAS = 4.0  # a grid point is on one side of the target only beyond this
 _FIRST_SAMPLES = 2**10
@@ -35,14 +35,17 @@ class Scan:
         """The λ at which the classes begin to part, and one past which their bulks no longer meet."""
         from scipy.spatial import cKDTree
 
-        classes = self.curve.classes
+        classes = self.curve.model
         # Only the built-in spherical densities get here with more dimensions than can be drawn.
-        dim = min(classes.dim, 64) if self.curve.method == "extreme" else classes.dim
-        x = probe_samples(classes.density, 2**8 if dim > 2**8 else 2**12, dim)
+        dim = min(classes.dim, 64) if self.curve.method.name == "extreme" else classes.dim
+        n = 2**12 if dim <= 2**8 else max(8, min(2**8, 2**24 // dim))
+        x = np.concatenate(
+            [probe_samples(f, max(8, n // len(classes.densities)), dim) for f in classes.densities]
+        )
         least, lower, upper, most = np.quantile(x, [0.005, 0.25, 0.75, 0.995], axis=0)
         nearest = farthest = 1.0
         if classes.centers is not None:
-            points = np.unique(classes.centers, axis=0)
+            points = np.unique(classes.centers.reshape(-1, dim), axis=0)
             nearest = cKDTree(points).query(points, 2)[0][:, 1].min()
             farthest = float(np.linalg.norm(np.ptp(points, axis=0)))
         width = (upper - lower)[upper > lower].min(initial=(most - least).max())
@@ -66,7 +69,7 @@ class Scan:
     def _extend(self, target: float) -> bool:
         """Widens the grid until it starts close to chance and ends below the target."""
         first, last = self._octaves
-        close = max(target, 0.9 * self.curve.chance)
+        close = max(target, 0.9 * self.curve.top)
         if self.errors[0] + 2 * self.stderrs[0] < close and first > -_LAST_OCTAVE:
             self._octaves[0] -= _GROWTH
             self._add(first - _GROWTH, first)
@@ -74,7 +77,7 @@ class Scan:
             if last >= _LAST_OCTAVE:
                 raise ValueError(
                     f"an error of {target:g} is out of reach: up to lam = {self.lams[-1]:.3g} the errors span "
-                    f"[{self.errors.min():.3g}, {self.curve.chance:g}]"
+                    f"[{self.errors.min():.3g}, {self.curve.top:g}]"
                 )
             self._octaves[1] += _GROWTH
             self._add(last, last + _GROWTH)
@@ -107,7 +110,7 @@ class Scan:
         before, after = np.flatnonzero(above[:first]), first + np.flatnonzero((above | below)[first:])
         low = self.lams[before[-1]] if before.size else 0.0
         last = after[0] - above[after[0]] if after.size else min(first + 2, self.lams.size - 1)
-        lam, error = (self.lams[first - 1], self.errors[first - 1]) if first else (0.0, self.curve.chance)
+        lam, error = (self.lams[first - 1], self.errors[first - 1]) if first else (0.0, self.curve.top)
         guess = np.interp(target, [self.errors[first], error], [self.lams[first], lam])
         # On a steep curve the neighbours' errors are far from the target, but variance keeps in step with error.
         near = slice(max(first - 1, 0), first + 1)

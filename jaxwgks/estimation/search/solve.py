@@ -1,69 +1,35 @@
-"""The edge length for any density, with a check on fresh samples."""
+"""The edge length for any classes, with a check on fresh samples."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxwgks import methods
 from jaxwgks.base import checks, runtime, seeds
-from jaxwgks.base.checks import chance_margins
+from jaxwgks.base.checks import Floats, chance_margins
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.results import AccuracyWarning, brief, frozen
-from jaxwgks.estimation.density_samplers import density_method
-from jaxwgks.estimation.search import refine
-from jaxwgks.estimation.search.curve import Curve, Step
-from jaxwgks.estimation.search.descent import check_optimizer, descend
-from jaxwgks.estimation.search.scan import Bracket, Scan
-from jaxwgks.estimation.setting import Centers, check_size, classes_for, error_floor
+from jaxwgks.base.results import AccuracyWarning, frozen
+from jaxwgks.estimation.checkpoint import Checkpoint
+from jaxwgks.estimation.search.curve import Curve, Passes, Step
+from jaxwgks.estimation.search.descent import check_optimizer
+from jaxwgks.estimation.search.scan import Scan
+from jaxwgks.estimation.search.solution import Solution
+from jaxwgks.estimation.search.target import Answer, method_for, solve_target
+from jaxwgks.io.atomic import PathLike
+from jaxwgks.models import ClassModel
+from jaxwgks.models.build import Centers, as_models, one_for_each_k
 
 SOLVERS = ("auto", "gradient", "multisection")
 POINTS_AN_OCTAVE = 16
-# The search and the check each get a standard error of a fifth of the tolerance. The check's own two leave
-# three for the gap between them, which holds 97% of the time; a miss is corrected and checked again.
-_SHARE, _CHECKS = 5, 3
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Solution:
-    """The result of a search. The first seven fields have the targets' shape, or are scalars."""
-
-    lam: Any
-    lam_stderr: Any
-    error: Any  # at lam, unsmoothed, from samples that the search did not see
-    error_stderr: Any
-    converged: Any  # |error - target| + 2·error_stderr ≤ error_tol
-    other_crossings: Any  # whether the grid saw the error rise above the target again
-    target: Any
-    solver: str  # gradient, multisection, or gradient+multisection where targets differed
-    method: str
-    device: str
-    history: tuple[Step, ...]
-
-    def __repr__(self) -> str:
-        return (
-            f"Solution(lam={brief(self.lam)}, lam_stderr={brief(self.lam_stderr, 2)}, error={brief(self.error)}, "
-            f"solver={self.solver!r}, converged={bool(np.all(self.converged))})"
-        )
-
-
-class _Answer(NamedTuple):
-    lam: float
-    lam_stderr: float
-    error: float
-    error_stderr: float
-    converged: bool
-    other_crossings: bool
-    solver: str
-    trouble: str = ""
 
 
 def solve_edge_length(
     error: ArrayLike,
     k: ArrayLike,
     *,
-    density: Any,
+    density: Any = None,
     solver: str = "auto",
     method: str = "auto",
     error_tol: float | None = None,
@@ -72,20 +38,27 @@ def solve_edge_length(
     seed: seeds.Seed = 0,
     centers: Centers = None,
     priors: ArrayLike | None = None,
+    checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> Solution:
-    """Finds the edge length at which `density` has the Bayes error `error`, which broadcasts against `k`.
+    """Finds the edge length at which the classes have a given Bayes error.
 
     Args:
+        error: the target, from 0 up to the error at λ = 0.
+        k: the number of classes, which broadcasts against `error`.
         solver: `multisection` finds the first crossing on a grid of 16 points to each doubling of λ. `auto`
-            refines that one by gradient where the gradient proves right. `gradient` descends with optax
-            from a grid of one point to each doubling, and may find a later crossing.
+            refines that one by gradient where the gradient proves right, and takes an exact answer where there
+            is one. `gradient` descends with optax from a grid of one point to each doubling, and may find a
+            later crossing; it does not reach rare errors.
         error_tol: the absolute tolerance on the error; by default min(1e-3, error / 20).
         optimizer: an optax optimiser for the descent, which acts on log λ.
-        max_samples: the most samples in one pass; by default about ten minutes' work for one CPU core.
-        method, seed, centers, priors, progress: as in `estimate_error`.
+        max_samples: the most samples in one pass; by default about ten minutes' work for one CPU core, times
+            the devices or GPU multiprocessors. A long search that would need far more is refused.
+        checkpoint: a file in which the search saves itself every few seconds. The same call continues from it.
+        density, centers, priors, method, seed, progress: as in `estimate_error`.
 
-    A target that fails its check gives an `AccuracyWarning`, and so does a second crossing.
+    Returns:
+        The solution. A target that fails its check gives an `AccuracyWarning`, and so does a second crossing.
     """
     checks.choice("solver", solver, SOLVERS)
     check_optimizer(optimizer)
@@ -97,104 +70,129 @@ def solve_edge_length(
     targets, ks = checks.error_cells(error, k, checks.priors(priors, k))
     if not ks.size:
         raise ValueError("there is no target; give at least one error and one k")
-    settings = classes_for(k, density, centers, priors)
-    method = density_method(method, settings[-1])
-    if solver == "gradient" or optimizer is not None:
-        check_size(settings[-1].k)
-    floor, chance = error_floor(settings[0]), checks.chance(settings[0].k, settings[0].priors)
-    rule = f"in ({floor:.6g}, {chance:.6g}], the reachable range when classes share a centre"
-    checks.require("error", targets, (targets > floor * (1 + 1e-9)) | _at_chance(targets, chance), rule)
 
-    answers: dict[tuple[Any, Any], _Answer] = {}
-    history = []
+    answers: dict[tuple[Any, Any], Answer] = {}
+    history: list[Step] = []
     with progress_bar(None, "search", progress) as bar:
-        for classes in settings:
-            curve, scan = Curve(classes, method, seed, cap, bar.update), None
-            for target in np.unique(targets[ks == classes.k])[::-1].tolist():
-                if _at_chance(target, curve.chance):
-                    answers[target, classes.k] = _Answer(0, 0, curve.chance, 0, True, False, "")
-                    continue
-                scan = scan or Scan(curve, 1 if solver == "gradient" else POINTS_AN_OCTAVE)
-                wanted = tolerance or min(1e-3, target / 20)
-                answers[target, classes.k] = _solve(scan, target, wanted, solver, optimizer)
-            history += curve.history
+        models = one_for_each_k(as_models(k, density, centers, priors), k)
+        chosen, descends = methods.named(method, models[-1]), solver == "gradient" or optimizer is not None
+        if descends:
+            models[-1].check_size()
+            if chosen.reaches_rare:
+                raise ValueError(f"the descent cannot use method {method}; leave out solver and optimizer")
+        _check_targets(models[0], targets, tolerance)
+        options = {
+            "solver": solver,
+            "error_tol": tolerance,
+            "max_samples": cap,
+            "optimizer": optimizer is not None,
+        }
+        saved = None
+        if checkpoint is not None:
+            saved = Checkpoint(
+                checkpoint, "search", seed, method, ks, targets, models[-1], options | {"method": method}
+            )
+        passes = Passes(seed, saved, bar.update)
+        for model in models:
+            wanted = np.unique(targets[ks == model.k])[::-1]
+            if model.is_exact and (solver, method, optimizer) == ("auto", "auto", None):
+                found = _exact(model, wanted, history)
+            else:
+                curve = Curve(model, chosen, cap, passes)
+                found = _searched(
+                    curve, wanted, tolerance, solver, optimizer, method == "auto" and not descends
+                )
+                history += curve.history
+            answers |= {
+                (target, model.k): answer for target, answer in zip(wanted.tolist(), found, strict=True)
+            }
+        if saved:
+            saved.save()
 
     _warn(answers)
     cells = [answers[cell] for cell in zip(targets.flat, ks.flat, strict=True)]
-    fields = {
-        name: frozen(np.array([getattr(cell, name) for cell in cells], kind).reshape(ks.shape))
-        for name, kind in zip(_Answer._fields, [float] * 4 + [bool] * 2, strict=False)
-    }
-    used = "+".join(sorted({cell.solver for cell in cells} - {""})) or "none"
-    details = {"method": method, "device": runtime.device_name(shared=True), "history": tuple(history)}
-    return Solution(**fields, target=frozen(targets.copy()), solver=used, **details)  # type: ignore[arg-type]
+    fields = [
+        frozen(np.array([cell[i] for cell in cells], kind).reshape(ks.shape))
+        for i, kind in enumerate([float] * 4 + [bool] * 2)
+    ]
+    solvers, used = ("+".join(sorted({cell[i] for cell in cells} - {""})) for i in (6, 7))  # type: ignore[type-var,arg-type]
+    details = solvers or "none", used or chosen.name, runtime.device_name(shared=True), tuple(history)
+    solution = Solution(*fields, frozen(targets.copy()), *details)  # type: ignore[call-arg]
+    by_k = {model.k: model for model in models}
+    vars(solution)["_search"] = [by_k[count] for count in ks.flat], seed, isinstance(density, list | tuple)
+    return solution
 
 
-def _at_chance(target: Any, chance: float) -> Any:
-    return target >= chance_margins(chance, float(np.finfo(float).eps))[0]
+def _at(target: Any, top: float) -> Any:
+    return target >= chance_margins(top, float(np.finfo(float).eps))[0]
 
 
-def _solve(scan: Scan, target: float, tolerance: float, solver: str, optimizer: Any) -> _Answer:
-    curve = scan.curve
-    # Close to either end of the curve, a tolerance that reaches past the end would leave λ adrift.
-    stderr = min(tolerance, target / 2, max(curve.chance - target, tolerance) / 4) / _SHARE
-    bracket = scan.first_crossing(target, 2 * stderr)
-    # The variance is itself an estimate, and one sample's weight sets a floor under a standard error.
-    n = curve.samples(max(2**12, 1.1 * bracket.variance / stderr**2, 2 / stderr))
-    root, solver, trouble = _refine(curve, target, bracket, n, solver, optimizer)
-    lam, slope, spread = root
-    for attempt in range(_CHECKS):
-        (error,), (error_stderr,) = curve.measure("check", [lam], n)
-        converged = abs(error - target) + 2 * error_stderr <= tolerance
-        if (
-            converged
-            or trouble
-            or attempt == _CHECKS - 1
-            or (2 * error_stderr > tolerance and n == curve.cap)
-        ):
+def _check_targets(model: ClassModel, targets: Floats, tolerance: float | None) -> None:
+    rule = f"in ({model.floor:.6g}, {model.chance:.6g}], the reachable range when classes share a centre"
+    checks.require("error", targets, (targets > model.floor * (1 + 1e-9)) | _at(targets, model.chance), rule)
+    if not model.shared and model.centers is not None and not np.ptp(model.centers, axis=(0, 1)).any():
+        raise ValueError(
+            "the centres all coincide, so no edge length changes the error; estimate_error gives it"
+        )
+    if tolerance and tolerance >= targets.min():
+        warnings.warn(
+            f"error_tol = {tolerance:g} is as wide as the target {targets.min():g}, and is absolute; the search "
+            "holds the error to half of the target instead. Leave it out for a twentieth",
+            AccuracyWarning,
+            stacklevel=3,
+        )
+
+
+def _refuse_above(target: float, top: float, stderr: float = 0) -> None:
+    shown = f"{top:.6g}" if not stderr else f"{top:.4g} ± {stderr:.1g}"
+    raise ValueError(
+        f"error must lie in (0, {shown}]: the densities differ, so that is their error at lam = 0; got {target:g}"
+    )
+
+
+def _exact(model: ClassModel, targets: Floats, history: list[Step]) -> list[Answer]:
+    if not model.shared and targets[0] > (top := float(model.exact_error(0.0, model.k))) * (1 + 1e-12):
+        _refuse_above(targets[0], top)
+    lams = model.exact_edge_length(targets, model.k)
+    found = list(zip(lams.tolist(), model.exact_error(lams, model.k).tolist(), strict=True))
+    history += [Step("check", model.k, lam, error, 0.0, 0) for lam, error in found]
+    return [Answer(lam, 0, error, 0, True, False, "exact", "exact") for lam, error in found]
+
+
+def _measure_top(curve: Curve, target: float, tolerance: float) -> float:
+    """Sets the error at λ = 0, sharply enough to tell on which side the target is. Gives its standard error."""
+    n, method, curve.method = 2**14, curve.method, curve.plain
+    while True:
+        (top,), (stderr,) = curve.measure("grid", [0.0], n := curve.samples(n))
+        if abs(top - target) > 5 * stderr or stderr < max(tolerance / 5, 1e-6) or n == curve.cap:
             break
-        lam, spread = float(np.clip(lam + (target - error) / slope, lam / 1.1, lam * 1.1)), error_stderr
-        n = curve.samples(n * max(2, 1.2 * (error_stderr / stderr) ** 2))
-    if trouble or not converged:
-        spread = np.hypot(error - target, error_stderr)
-    lam_stderr = spread / -slope
-    if curve.classes.priors is not None and curve.chance - target < 20 * stderr:
-        lam_stderr = max(lam_stderr, lam / 2)  # unequal priors start the curve flat, so its slope is no guide
-    if not (converged or trouble):
-        trouble = "raise max_samples or error_tol" if n == curve.cap else "try solver multisection"
-    return _Answer(lam, lam_stderr, error, error_stderr, converged, bracket.other_crossings, solver, trouble)
+        n *= 4
+    if target > top + 3 * stderr:
+        _refuse_above(target, top, stderr)
+    curve.top, curve.method = float(max(top, stderr)), method
+    return float(stderr)
 
 
-def _refine(
-    curve: Curve, target: float, bracket: Bracket, n: int, solver: str, optimizer: Any
-) -> tuple[refine.Root, str, str]:
-    """The root, the solver that found it, and what is wrong with it, if anything is known to be."""
-    # The one-class methods serve any number of λ for the price of one, and a gradient scores every class.
-    one_class = curve.method in ("extreme", "orthant")
-    if solver == "multisection" or (solver == "auto" and one_class and optimizer is None):
-        return refine.multisection(curve, target, bracket, n), "multisection", ""
-
-    lam, pilot = bracket.guess, refine.pilot_samples(curve, target)
-    secant, secant_stderr = refine.secant_slope(curve, target, lam)
-    if solver == "gradient" or optimizer is not None:
-        lam = descend(curve, target, lam, min(secant / target, -0.1), optimizer)
-        if solver == "auto":
-            lam = float(np.clip(lam, bracket.low or bracket.guess, bracket.high))
-        elif not bracket.low <= lam <= bracket.high:
-            bracket = bracket._replace(low=lam / 2, high=lam * 2)
-        secant, secant_stderr = refine.secant_slope(curve, target, lam)
-    pathwise, pathwise_stderr = curve.pathwise_slope(lam, pilot)
-    # A jump in the density leaves out part of the pathwise slope, so it must match the secant's, and be sharp.
-    noise = min(3 * np.hypot(secant_stderr, pathwise_stderr), -0.25 * secant)
-    if pathwise < -5 * pathwise_stderr and abs(pathwise - secant) <= noise - 0.05 * secant:
-        return refine.newton(curve, target, bracket, lam, n), "gradient", ""
-    if solver == "auto":
-        return refine.multisection(curve, target, bracket, n), "multisection", ""
-    trouble = "the gradient disagrees with the curve's slope, as at a jump in the density; use solver auto"
-    return refine.Root(lam, min(secant, -secant_stderr) / lam, 0.0), "gradient", trouble
+def _searched(
+    curve: Curve, targets: Floats, tolerance: float | None, solver: str, optimizer: Any, auto: bool
+) -> list[Answer]:
+    """The targets fall, and share one grid."""
+    tolerances = [tolerance or min(1e-3, target / 20) for target in targets.tolist()]
+    stderr = 0.0 if curve.model.shared else _measure_top(curve, targets[0], tolerances[0])
+    chosen = [method_for(curve, *pair, auto) for pair in zip(targets.tolist(), tolerances, strict=True)]
+    answers, scan = [], None
+    for target, wanted, method in zip(targets.tolist(), tolerances, chosen, strict=True):
+        if _at(target, curve.top):
+            converged = abs(target - curve.top) + 2 * stderr <= max(wanted, 1e-15)
+            answers.append(Answer(0, 0, curve.top, stderr, converged, False, "", "", "raise max_samples"))
+            continue
+        curve.method = curve.plain
+        scan = scan or Scan(curve, 1 if solver == "gradient" else POINTS_AN_OCTAVE)
+        answers.append(solve_target(scan, method, target, wanted, solver, optimizer))
+    return answers
 
 
-def _warn(answers: dict[tuple[float, int], _Answer]) -> None:
+def _warn(answers: dict[tuple[float, int], Answer]) -> None:
     for (target, k), answer in answers.items():
         where = f"for an error of {target:g} at k = {k}"
         if not answer.converged:

@@ -1,9 +1,10 @@
 """What is known of a built-in density beyond its two functions."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.densities.density import Density
 from jaxwgks.frozen import draws
 
 _NAMES = {
@@ -15,29 +16,19 @@ _NAMES = {
 }
 
 
-def family(density: Density) -> str | None:
+def family(density: Any) -> str | None:
     """The name of its constructor, or None if any part of it is the user's."""
     name = _NAMES.get(density.functions)
     return None if name == "mixture" and not all(map(family, density.params["components"])) else name
 
 
-def spherical_family(density: Density) -> str | None:
+def spherical_family(density: Any) -> str | None:
     """`gaussian` or `student_t`, if it is a spherical one of those."""
     name = family(density)
     return name if density.spherical and name != "mixture" else None
 
 
-def gaussian_factors(density: Density) -> Density | None:
-    """For a white Gaussian times a random factor, something whose `sample` draws that factor."""
-    name, params = spherical_family(density), density.params
-    if name == "student_t":
-        return Density(draws.sample_t_factor, abs, params={"df": params["df"], "scale": params["scale"]})
-    if name == "gaussian":
-        return Density(draws.sample_constant, abs, params={"scale": params["scale"]})
-    return None
-
-
-def _check_moment(density: Density, moment: str, order: int) -> str:
+def _check_moment(density: Any, moment: str, order: int) -> str:
     name = family(density)
     if name is None:
         raise ValueError(
@@ -48,7 +39,7 @@ def _check_moment(density: Density, moment: str, order: int) -> str:
     return name
 
 
-def mean(density: Density, dim: int) -> Floats:
+def mean(density: Any, dim: int) -> Floats:
     name, params = _check_moment(density, "mean", 1), density.params
     if name == "mixture":
         return params["weights"] @ np.array([mean(part, dim) for part in params["components"]])
@@ -56,7 +47,7 @@ def mean(density: Density, dim: int) -> Floats:
     return np.zeros(dim) + (0 if middle is None else middle)
 
 
-def covariance(density: Density, dim: int) -> Floats:
+def covariance(density: Any, dim: int) -> Floats:
     name, params = _check_moment(density, "covariance", 2), density.params
     if name == "mixture":
         parts = zip(params["weights"], params["components"], strict=True)

@@ -1,0 +1,75 @@
+"""Draws the best rival directly, at a cost that does not depend on k.
+
+For the maximum M of m normal values, -m·log Φ(M) is a standard exponential value E.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.checks import Floats
+from jaxwgks.base.fusion import stored
+from jaxwgks.base.lazy import Array, jnp
+from jaxwgks.densities.density import Density
+from jaxwgks.frozen.bits import Rows, normal, uniform
+from jaxwgks.frozen.classes import noise
+from jaxwgks.maths.normal import SQRT2, log_cdf, max_quantile
+from jaxwgks.models import ClassModel
+from jaxwgks.models.model import DRAW_COST
+from jaxwgks.sampling.counting import GROUP_COST, counting
+from jaxwgks.sampling.method import Method, Sampler
+
+_FEW_CLASSES = 16
+
+
+def draws(rows: Rows, dtype: Any) -> tuple[Array, Array]:
+    """z_0 and E. The small values of E make the errors, so that is where its precision goes."""
+    own, best = stored((rows.words(0), rows.words(1)))
+    return stored((normal(own, dtype), -jnp.log1p(-uniform(best, dtype))))
+
+
+def margin(own: Array, exponential: Array, k: Array) -> Array:
+    """The λ below which each sample is an error."""
+    return SQRT2 * (max_quantile(exponential, k - 1) - own)
+
+
+def _margins(rows: Rows, k: Array, factors: Density | None) -> Any:
+    own, exponential = draws(rows, k.dtype)
+    if factors is None:
+        return None, lambda _, line: (None, margin(own, exponential, k[line]))
+    factor = stored(
+        noise(factors, Rows(jnp.stack([rows.key[1], ~rows.key[0]]), rows.index), 1, k.dtype)[:, 0]
+    )
+    return None, lambda _, line: (None, factor * margin(own, exponential, k[line]))
+
+
+def _rivals_withstood(rows: Rows, lam: Array, _: None) -> Any:
+    """Negated, the k - 1 above which each sample is an error: `margin` with the roles of λ and k swapped."""
+    own, exponential = draws(rows, lam.dtype)
+    return None, lambda _, line: (None, exponential / log_cdf(own + lam[line] / SQRT2))
+
+
+def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampler:
+    factor = model.gaussian_factor
+    if isinstance(factor, Density):
+        return counting(_margins, k, lam, draw_cost=5 * DRAW_COST, data=lambda _: (factor, 2))
+    with np.errstate(over="ignore"):
+        lam = np.minimum(lam / factor, 1e300)
+    n_classes = np.unique(k).size
+    if n_classes > _FEW_CLASSES and 2 * np.unique(lam).size < n_classes:  # one line then serves a million k
+        return counting(_rivals_withstood, lam, 1 - k, draw_cost=DRAW_COST)
+    return counting(_margins, k, lam, draw_cost=DRAW_COST)
+
+
+def _cost(model: ClassModel, lam: Floats, k: Floats) -> float:
+    draw = DRAW_COST * (5 if isinstance(model.gaussian_factor, Density) else 1)
+    return draw + GROUP_COST * min(np.unique(k).size, np.unique(lam).size)
+
+
+METHOD = Method(
+    "extreme",
+    "a built-in spherical Gaussian or t, equal priors and the simplex",
+    lambda model: model.symmetric and model.gaussian_factor is not None,
+    _cost,
+    _sampler,
+)

@@ -1,0 +1,134 @@
+"""Turns a caller's arguments into a class model, once."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxwgks.base import checks
+from jaxwgks.base.checks import Floats
+from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
+from jaxwgks.densities.audit import audit
+from jaxwgks.densities.builtin import STANDARD_NORMAL
+from jaxwgks.densities.density import Density, as_density
+from jaxwgks.frozen.families import family
+from jaxwgks.frozen.geometry import layout
+from jaxwgks.models import KINDS, ClassModel
+
+Centers = ArrayLike | str | None
+
+
+def assemble(densities: tuple[Density, ...], centers: Any, priors: Any, k: int) -> ClassModel:
+    """The first kind that fits these fields, which are taken on trust and may be traced."""
+    return next(model for kind in KINDS if (model := kind(densities, centers, priors, k)).fits()).prepared()
+
+
+def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: Any) -> ClassModel:
+    """For the kernels: only shapes are checked."""
+    densities = _densities(density, k)
+    centers = _centers(centers, k, densities, lambda value: jnp.asarray(value))
+    centers, priors = (None if value is None else jnp.asarray(value, dtype) for value in (centers, priors))
+    if priors is not None and priors.shape != (k,):
+        raise ValueError(f"priors must have shape ({k},); got {priors.shape}")
+    return assemble(densities, centers, priors, k)
+
+
+def as_model(k: int, density: Any, centers: Centers, priors: ArrayLike | None) -> ClassModel:
+    """Checked and audited, with NumPy leaves. No density means the white Gaussian."""
+    weights = checks.priors(priors, k)
+    densities = (STANDARD_NORMAL,) if density is None else jax.tree.map(_in_float64, _densities(density, k))
+    if all(_is_equal(other, densities[0]) for other in densities[1:]):
+        densities = densities[:1]
+    points = _centers(centers, k, densities, _finite)
+    dim = k - 1 if points is None else points.shape[2]
+    if not all(map(family, densities)):
+        if k > checks.MAX_PRIORS:
+            raise ValueError(f"k must be at most {checks.MAX_PRIORS:,} for a custom density; got {k:,}")
+        densities = tuple(f if family(f) else audit(f, dim, constant=len(densities) > 1) for f in densities)
+    return assemble(densities, points, weights, k)
+
+
+def as_models(k: Floats, density: Any, centers: Centers, priors: ArrayLike | None) -> list[ClassModel]:
+    """A model for each distinct k, rising, or just the last if that serves any k."""
+    checks.priors(priors, k)
+    if np.ndim(k) and (centers is not None or isinstance(density, list | tuple)):
+        raise ValueError(f"centers and lists of densities need a scalar k; got k of shape {np.shape(k)}")
+    last = as_model(int(np.max(k)), density, centers, priors)
+    others = [] if last.any_k else np.unique(k)[:-1]
+    return [*(as_model(int(count), density, centers, priors) for count in others), last]
+
+
+def one_for_each_k(models: list[ClassModel], k: Floats) -> list[ClassModel]:
+    return [replace(models[-1], k=int(count)) for count in np.unique(k)] if models[-1].any_k else models
+
+
+def with_priors(model: ClassModel, priors: ArrayLike | None) -> ClassModel:
+    return replace(model, priors=checks.priors(priors, model.k))
+
+
+def _densities(density: Any, k: int) -> tuple[Density, ...]:
+    if not isinstance(density, list | tuple):
+        return (STANDARD_NORMAL if density is None else as_density(density),)
+    if len(density) != k:
+        raise ValueError(f"a list of densities must have one for each of the {k} classes; got {len(density)}")
+    densities = tuple(map(as_density, density))
+    if lacking := [c for c, each in enumerate(densities) if not each.normalized]:
+        raise ValueError(
+            f"the density of class {lacking[0]} must be normalised, or its missing constant would act as a prior; "
+            "include the constant in log_prob and pass normalized=True"
+        )
+    return densities
+
+
+def _is_equal(first: Density, second: Density) -> bool:
+    (leaves, structure), (others, other) = jax.tree.flatten(first), jax.tree.flatten(second)
+    return bool(structure == other) and all(map(np.array_equal, leaves, others))
+
+
+def _in_float64(leaf: Any) -> Any:
+    if is_traced(leaf):
+        raise ValueError("the density's parameters are traced; under jit, vmap or grad use jaxwgks.kernels")
+    array = np.asarray(leaf)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"a density's params must be numbers or arrays; got {leaf!r:.60}")
+    return array.astype(float) if array.dtype.kind == "f" else array
+
+
+def _finite(centers: Any) -> Any:
+    try:
+        is_complex = np.iscomplexobj(centers)
+    except (ValueError, TypeError):  # `numbers` names the cause
+        is_complex = False
+    points = np.asarray(centers, complex) if is_complex else checks.numbers("centers", centers)
+    checks.require("centers", np.abs(points), np.isfinite(points), "finite")
+    return points
+
+
+def _centers(centers: Centers, k: int, densities: tuple[Density, ...], as_array: Any) -> Any:
+    """(k, m, d), or None for the simplex."""
+    dims = sorted({density.dim for density in densities if density.dim})
+    if len(dims) > 1:
+        raise ValueError(f"the classes' densities disagree on the number of features: {dims}")
+    if isinstance(centers, str):
+        checks.grid_size(k)
+        centers = layout(centers, k, dims[0] if dims else None)
+    points = None if centers is None else as_array(centers)
+    if points is not None:
+        given, xp = points.shape, namespace(points)
+        if xp.iscomplexobj(points):
+            points = xp.stack([points.real, points.imag], axis=-1)
+        if points.ndim not in (2, 3) or len(points) != k or not points.size:
+            raise ValueError(
+                f"centers must have shape ({k}, d), a row for each class, or ({k}, m, d) for m clusters a class; "
+                f"complex ones have no axis d; got {given}"
+            )
+        points = points.reshape(k, -1, points.shape[-1])
+    dim = k - 1 if points is None else points.shape[2]
+    if dims not in ([], [dim]):
+        where = f"the simplex of {k} classes has" if points is None else "the centres have"
+        raise ValueError(
+            f"the density has {dims[0]} dimensions, but {where} {dim}; pass centers of shape "
+            f"({k}, {dims[0]}), or 'circle' or 'grid'"
+        )
+    return points

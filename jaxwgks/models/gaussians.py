@@ -1,0 +1,185 @@
+"""Gaussians, or mixtures of them, with any centres and covariances. Their scores are matrix products."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jaxwgks.base.lazy import Array, is_traced, jnp, namespace, pytree
+from jaxwgks.densities.density import Density, altered, log_density
+from jaxwgks.frozen import classes, draws
+from jaxwgks.frozen.bits import Rows
+from jaxwgks.frozen.families import family
+from jaxwgks.frozen.geometry import vertices
+from jaxwgks.models.exact import bayes_error, edge_length
+from jaxwgks.models.model import CLASS_COST, ClassModel, Points, log_total
+
+_MOST_VALUES = 2**24  # in the whitened centres
+_MOST_RANGE = (
+    1e4  # from the least distance between centres to the largest; products square it, and then round
+)
+
+
+class Factors(NamedTuple):
+    """For D densities (1 or k) of q parts each, and the C centres that each density sits at."""
+
+    densities: Any  # that sample and score with no factorisation: one density, or stacks
+    whiten: Any  # (D, q, d, d), or (D, q, d) if all are diagonal
+    loc: Any  # (D, q, d)
+    log_weight: Any  # (D, q), with the constant
+    origin: Any  # (D, d): the mean of the centres
+    centers: Any  # (D, q, C, d): from the origin, and whitened
+
+
+class Whitened(NamedTuple):
+    """In coordinates where the noise is white, cluster i has the mean base[i] + λ·direction[i]."""
+
+    base: Any  # (k·m, d)
+    direction: Any
+    whiten: Any  # (d, d), or (d,)
+    loc: Any  # (1, d) or (k, d): of the densities, before whitening
+
+
+def _parts(density: Density) -> list[tuple[Any, Density]]:
+    """The weighted Gaussians that make it up, or nothing if it is not made of them."""
+    if family(density) == "gaussian":
+        return [(1.0, density)]
+    if family(density) != "mixture" or any(
+        family(part) != "gaussian" for part in density.params["components"]
+    ):
+        return []
+    weights = density.params["weights"] / density.params["weights"].sum()
+    return [(weights[i], part) for i, part in enumerate(density.params["components"])]
+
+
+def _factored(density: Density) -> Density:
+    params = density.params
+    if "components" in params:
+        return altered(density, params={**params, "components": tuple(map(_factored, params["components"]))})
+    xp, root, inverse = namespace(params["cov"]), None, None
+    if params["cov"] is not None:
+        root = xp.linalg.cholesky(params["cov"])
+        inverse = xp.linalg.inv(root)
+    params = {"root": root, "inverse": inverse, "loc": params["loc"], "scale": params["scale"]}
+    return altered(density, functions=(draws.sample_factored, draws.log_factored), params=params)
+
+
+def matmul(a: Any, b: Any) -> Any:
+    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
+
+
+@pytree
+@dataclass(frozen=True)
+class Gaussians(ClassModel):
+    def fits(self) -> bool:
+        q = [len(_parts(density)) for density in self.densities]
+        if not min(q) or self.k * self.m * self.dim * max(q) > _MOST_VALUES:
+            return False
+        if self.centers is None or is_traced(self.centers):
+            return True
+        # Centres that all but coincide are neighbours along any direction.
+        points = self.centers.reshape(-1, self.dim)
+        gaps = np.linalg.norm(np.diff(points[np.argsort(points @ np.cos(range(self.dim)))], axis=0), axis=1)
+        return bool(gaps[gaps > 0].min(initial=np.inf) * _MOST_RANGE * len(points) > gaps.sum())
+
+    def prepared(self) -> Self:
+        xp, d = jnp if is_traced(self) else np, self.dim
+        factored = [_factored(density) for density in self.densities]
+        q = max(len(_parts(density)) for density in self.densities)
+        dense = any(part.params["cov"] is not None for f in self.densities for _, part in _parts(f))
+        rows = []
+        for density, done in zip(self.densities, factored, strict=True):
+            weights, parts = [w for w, _ in _parts(density)], done.params.get("components", (done,))
+            for i in range(q):  # a density with fewer parts repeats its first, with no weight
+                params = parts[i % len(parts)].params
+                whiten = diagonal = 1 / xp.broadcast_to(params["scale"], (d,))
+                if dense:
+                    whiten = (xp.eye(d) if params["inverse"] is None else params["inverse"]) * whiten[None, :]
+                    diagonal = xp.diag(whiten)
+                log_weight = xp.log(weights[i]) if i < len(parts) else -np.inf
+                log_weight += xp.log(diagonal).sum() - d / 2 * math.log(2 * math.pi)
+                rows.append(
+                    (
+                        whiten,
+                        xp.broadcast_to(0.0 if params["loc"] is None else params["loc"], (d,)),
+                        log_weight,
+                    )
+                )
+        whiten, loc, log_weight = (
+            xp.stack(column).reshape(-1, q, *np.shape(column[0])) for column in zip(*rows, strict=True)
+        )
+        centers = vertices(np.arange(self.k), self.k, float) if self.centers is None else self.centers
+        centers = xp.asarray(centers, whiten.dtype).reshape(len(factored), 1, -1, d)
+        origin = centers.mean(2, keepdims=True)
+        centers = matmul(centers - origin, whiten.mT) if dense else (centers - origin) * whiten[:, :, None]
+        densities = factored[0] if self.shared else classes.stacked(factored)
+        return replace(self, derived=Factors(densities, whiten, loc, log_weight, origin[:, 0, 0], centers))
+
+    @classmethod
+    def halfspaces_of(cls, model: ClassModel) -> Whitened | None:
+        """For a model of another kind, which may be made of Gaussians too."""
+        other = cls(model.densities, model.centers, model.priors, model.k)
+        return other.prepared().halfspaces() if other.fits() else None
+
+    def halfspaces(self) -> Whitened | None:
+        _, whiten, loc, _, origin, centers = self.derived
+        if whiten.shape[1] > 1 or not (
+            self.shared or (not is_traced(whiten) and (whiten == whiten[0]).all())
+        ):
+            return None
+        xp, one = namespace(whiten), whiten[0, 0]
+
+        def whitened(x: Any) -> Any:
+            x = x - x[:1]
+            return xp.repeat(matmul(x, one.T) if one.ndim == 2 else x * one[None], centers.shape[2], axis=0)
+
+        return Whitened(whitened(loc[:, 0]), whitened(origin) + centers.reshape(-1, self.dim), one, loc[:, 0])
+
+    @property
+    def is_exact(self) -> bool:
+        return self.k == 2 and self.m == 1 and self.halfspaces() is not None
+
+    def _gap(self) -> tuple[Any, Any]:
+        """The Mahalanobis distance of two classes is the length of the first plus λ times the second."""
+        base, direction = (np.diff(part, axis=0)[0] for part in (self.halfspaces() or ())[:2])
+        return base, direction
+
+    def exact_error(self, lam: Any, k: Any) -> Any:
+        base, direction = self._gap()
+        return bayes_error(
+            np.hypot.reduce(base + np.multiply.outer(lam, direction), -1), 2, priors=self.priors
+        )
+
+    def exact_edge_length(self, error: Any, k: Any) -> Any:
+        base, direction = self._gap()
+        lack = np.maximum(edge_length(error, 2, priors=self.priors) ** 2 - base @ base, 0)
+        square, cross = direction @ direction, base @ direction
+        return np.where(lack > 0, (np.sqrt(cross**2 + square * lack) - cross) / (square or 1), 0.0)[()]
+
+    @property
+    def score_cost(self) -> float:
+        _, whiten, *_, centers = self.derived
+        return CLASS_COST * centers[..., 0].size + (whiten.size + centers.size) / 8
+
+    def noise(self, rows: Rows, labels: Array, dtype: Any) -> Array:
+        if self.shared:
+            return classes.noise(self.derived.densities, rows, self.dim, dtype)
+        return classes.noise_by_class(self.derived.densities, rows, labels, self.dim, dtype)
+
+    def log_noise(self, points: Points, log_clusters: Array) -> Array:
+        if not self.shared:
+            return super().log_noise(points, log_clusters)
+        value = log_density(self.derived.densities, points.offset)
+        return value if self.priors is None else value + jnp.log(self.priors)[points.cluster // self.m]
+
+    def log_likelihoods(self, lam: Any, points: Points, guarded: bool) -> Array:
+        xp, dtype = namespace(points.offset), points.offset.dtype
+        whiten, loc, log_weight, origin, centers = (xp.asarray(part, dtype) for part in self.derived[1:])
+        lam = xp.minimum(lam, xp.finfo(dtype).max ** 0.3)
+        x = (points.offset[None] + lam * (points.own[None] - origin[:, :, None]))[:, None] - loc[..., None]
+        y = matmul(whiten, x) if whiten.ndim == 4 else whiten[..., None] * x
+        scores = lam * (matmul(centers, y) - lam / 2 * (centers * centers).sum(3, keepdims=True))
+        if log_weight.size > 1:
+            scores = scores + (log_weight[..., None] - (y * y).sum(2) / 2)[:, :, None]
+        return (log_total(scores, 1) if scores.shape[1] > 1 else scores).reshape(self.k * self.m, -1)

@@ -1,0 +1,98 @@
+"""White Gaussians on the simplex, whose error is exact. This is the one place that decides what is white."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from jaxwgks.base import checks, plans
+from jaxwgks.base.fusion import stored
+from jaxwgks.base.lazy import Array, jnp, lax, namespace, pytree
+from jaxwgks.frozen.bits import Rows, normal, threefry, uniform
+from jaxwgks.frozen.families import spherical_family
+from jaxwgks.maths.normal import SQRT2
+from jaxwgks.models.contest import Contest, contest_of
+from jaxwgks.models.exact import bayes_error, edge_length
+from jaxwgks.models.gaussians import Gaussians
+from jaxwgks.models.model import CLASS_COST, ClassModel, Points
+from jaxwgks.models.running import along_vertices
+
+_SEPARATED = 1e3  # an edge length past which no sample is in doubt, and before any score overflows
+
+
+@pytree
+@dataclass(frozen=True)
+class WhiteSimplex(ClassModel):
+    MAX_CLASSES: ClassVar[int] = checks.MAX_PRIORS
+
+    def fits(self) -> bool:
+        return self.on_simplex and spherical_family(self.densities[0]) == "gaussian"
+
+    @property
+    def any_k(self) -> bool:
+        return self.priors is None
+
+    @property
+    def is_exact(self) -> bool:
+        return True
+
+    @property
+    def gaussian_factor(self) -> Any:
+        return self.densities[0].params["scale"]
+
+    def exact_error(self, lam: Any, k: Any) -> Any:
+        return bayes_error(lam / self.gaussian_factor, k, priors=self.priors)
+
+    def exact_edge_length(self, error: Any, k: Any) -> Any:
+        return self.gaussian_factor * edge_length(error, k, priors=self.priors)
+
+    def halfspaces(self) -> Any:
+        return Gaussians.halfspaces_of(self)
+
+    @property
+    def score_cost(self) -> float:
+        return CLASS_COST * self.k
+
+    def log_likelihoods(self, lam: Any, points: Points, guarded: bool) -> Array:
+        xp = namespace(points.offset)
+        scale = xp.asarray(self.gaussian_factor, points.offset.dtype)
+        lam = xp.minimum(lam / scale, xp.finfo(scale.dtype).max ** 0.25)
+        return lam * along_vertices(points.offset / scale + lam * points.own)
+
+    def contestants(self, rows: Rows, dtype: Any) -> Any:
+        return rows if self.any_k else self.sample(rows, dtype)
+
+    def contest(self, points: Any, lam: Array, k: Array) -> Contest:
+        """With equal priors, class c may as well sit at a·e_c in k dimensions, where class j scores a·x_j.
+
+        The coordinates stream past once, shared by all the cells, so memory does not grow with k. Here `self.k`
+        is only a bound on the cells' k, which the GPU plan needs.
+        """
+        if not self.any_k:
+            return super().contest(points, lam, k)
+        rows, plan = points, plans.current()
+        a, k = jnp.minimum(lam / self.gaussian_factor, _SEPARATED)[:, None] / SQRT2, k[:, None]
+        label = jnp.minimum(jnp.floor(stored(uniform(rows.words(0), a.dtype))[None, :] * k), k - 1)
+        size = min(self.k, max(1, plan.tile_values // label.size)) if plan.wide else 1
+
+        def draw(block: Array) -> Array:
+            slots = block * size + 1 + lax.iota(jnp.uint32, size)
+            return stored(normal(stored(threefry(rows.key, rows.index[None, :], slots[:, None])), a.dtype))
+
+        # On a CPU the next noise rides in the loop's state. Drawn in line, XLA would draw it for each cell.
+        def add_block(block: Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+            block, (z, best, winner, odds) = jnp.uint32(block), state
+            index = (block * size + lax.iota(jnp.uint32, size)).astype(a.dtype)[None, :, None]
+            x = (draw(block) if plan.wide else z)[None] + jnp.where(label[:, None] == index, a[:, None], 0)
+            scores = jnp.where(index < k[:, None], a[:, None] * x, -1e300)
+            top, first, total = scores[:, 0], index[:, 0], 1.0
+            if size > 1:
+                inner = contest_of(scores, label)
+                top, first, total = scores.max(1), first + inner.winner, 1 + inner.odds
+            wins, ratio = top > best, jnp.exp(-jnp.abs(top - best))
+            odds = jnp.where(wins, (odds + 1) * ratio + (total - 1), odds + ratio * total)
+            z = None if plan.wide else draw(block + 1)
+            return z, jnp.maximum(top, best), jnp.where(wins, first, winner), odds
+
+        zeros = jnp.zeros_like(label)
+        start = (None if plan.wide else draw(jnp.uint32(0)), zeros - jnp.inf, zeros, zeros)
+        *_, winner, odds = plans.loop(k.max().astype(int), -(-self.k // size), add_block, start)
+        return Contest(label, winner, odds)
