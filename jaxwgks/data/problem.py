@@ -93,6 +93,10 @@ class Problem:
         return self._placement.n_features
 
     @property
+    def feature_names(self) -> list[str]:
+        return [f"x{i}" for i in range(self.n_features)]
+
+    @property
     def priors(self) -> Floats:
         """Of the classes before label noise."""
         return self._classes.class_priors.copy()
@@ -143,6 +147,12 @@ class Problem:
         other = copy.copy(self)
         other._classes = with_priors(self._classes, priors)
         other._known = None
+        return other
+
+    def without_noise(self) -> "Problem":
+        """The same problem with its labels as they are before label noise."""
+        other = copy.copy(self)
+        other._label_noise, other._known = 0.0, None if self._label_noise else self._known
         return other
 
     @property

@@ -1,11 +1,14 @@
 """Asks a user's model for labels and probabilities, and checks what it gives."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
+
+Prepare = Callable[[Floats], Any]  # from rows to what the model takes
 
 _SUM_TOLERANCE = 1e-3
 
@@ -14,6 +17,15 @@ class Answer(NamedTuple):
     labels: NDArray[Any]  # (n,)
     probabilities: NDArray[Any] | None  # (n, columns)
     columns: NDArray[Any] | None  # the label of each column, where the model names them
+
+
+class Prediction(NamedTuple):
+    """What a model says of some rows, in terms of the problem's classes."""
+
+    classes: Integers  # -1 for none
+    probabilities: NDArray[Any] | None
+    columns: Integers | None  # the class of each column of the probabilities
+    margins: Floats | None = None  # for two classes without probabilities: larger for class 1
 
 
 def check_model(model: Any) -> None:
@@ -26,16 +38,16 @@ def check_model(model: Any) -> None:
         )
 
 
-def ask(model: Any, X: Floats) -> Answer:
-    """Each call gets a copy of X, which a model may scale in place."""
-    output = np.asarray(getattr(model, "predict", model)(X.copy()))
+def ask(model: Any, prepare: Prepare, X: Floats) -> Answer:
+    output = np.asarray(getattr(model, "predict", model)(prepare(X)))
     owner = getattr(model, "__self__", model)  # of a method, such as classifier.predict_proba
     named = getattr(owner, "classes_", None)
     columns = None if named is None else np.asarray(named)
     if output.shape in ((len(X),), (len(X), 1)):
         if not hasattr(model, "predict_proba"):
             return Answer(output.ravel(), None, columns)
-        return Answer(output.ravel(), _probabilities(model.predict_proba(X.copy()), len(X), columns), columns)
+        q = _probabilities(model.predict_proba(prepare(X)), len(X), columns)
+        return Answer(output.ravel(), q, columns)
     if output.ndim != 2 or len(output) != len(X):
         raise ValueError(
             f"the model gave shape {output.shape} for {len(X):,} rows; it must give a label for each row, or "
@@ -43,6 +55,21 @@ def ask(model: Any, X: Floats) -> Answer:
         )
     best = _probabilities(output, len(X), columns).argmax(1)
     return Answer(best if columns is None else columns[best], output, columns)
+
+
+def classify(model: Any, prepare: Prepare, X: Floats, k: int) -> Prediction:
+    answer = ask(model, prepare, X)
+    classes, q = as_classes(answer.labels, k), answer.probabilities
+    if q is not None:
+        return Prediction(classes, q, column_classes(answer, q.shape[1], k))
+    if k > 2 or not hasattr(model, "decision_function"):
+        return Prediction(classes, None, None)
+    margins = np.asarray(model.decision_function(prepare(X)))
+    # It only adds the AUC, so one of another convention than scikit-learn's must not cost the other scores.
+    if margins.shape != classes.shape or margins.dtype.kind not in "iuf" or np.isnan(margins).any():
+        return Prediction(classes, None, None)
+    sign = -1.0 if answer.columns is not None and answer.columns[0] == 1 else 1.0
+    return Prediction(classes, None, None, sign * margins)
 
 
 def _probabilities(output: Any, n: int, columns: NDArray[Any] | None) -> NDArray[Any]:
