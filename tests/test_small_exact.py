@@ -12,6 +12,7 @@ from scipy import special
 import jaxwgks as jw
 from jaxwgks.base import plans, runtime
 from jaxwgks.frozen.quantile import upper_quantile
+from jaxwgks.maths import exact as formulas
 from jaxwgks.maths import normal
 from jaxwgks.models import exact
 
@@ -68,7 +69,16 @@ def test_numpy_and_jax_agree(priors, plan, monkeypatch):
     monkeypatch.setenv("JAXWGKS_PLAN", plan)
     np.testing.assert_allclose(jw.bayes_error(lam, k, priors=priors), back, rtol=1e-12)
     clear = slice(2 * n)  # next to chance, the last bit of the error moves λ by more than this
-    np.testing.assert_allclose(jw.edge_length(error, k, priors=priors)[clear], lam[clear], rtol=1e-12)
+    there = jw.edge_length(error, k, priors=priors)
+    np.testing.assert_allclose(there[clear], lam[clear], rtol=1e-12)
+    np.testing.assert_allclose(jw.bayes_error(there, k, priors=priors), error, rtol=1e-11)
+
+
+@pytest.mark.parametrize("priors", [None, np.array([0.2, 0.8])])
+def test_on_a_gpu_the_inverse_has_only_counted_loops(priors):
+    with runtime.pinned(), plans.using(plans.Plan(wide=True, on_cpu=False)):
+        trace = jax.make_jaxpr(exact._over_cells, static_argnums=0)
+        assert "while[" not in str(trace(formulas.edge_length, priors, np.ones(2), np.ones(2)))
 
 
 @pytest.mark.slow

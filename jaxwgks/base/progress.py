@@ -16,7 +16,8 @@ def progress_bar(
 ) -> Iterator[Any]:
     """A tqdm bar. With `show` None it appears only on a terminal; in a log it updates rarely.
 
-    A timer draws it too, so open it before the work that prepares the first update.
+    A timer draws it too, so open it before the work that prepares the first update. With no `total` and an
+    empty `unit` it shows only the time that has passed.
     """
     from tqdm import tqdm
 
@@ -30,6 +31,7 @@ def progress_bar(
         delay=_DELAY,
         mininterval=0.2 if sys.stderr.isatty() else _DELAY,
         leave=False,
+        bar_format="{desc}: {elapsed}" if total is None and not unit else None,
     )
     ended = threading.Event()
 

@@ -112,8 +112,13 @@ def pipeline(work: Callable[[T], R], items: Iterable[T], *, serial: bool = False
         pool.shutdown(cancel_futures=True)
 
 
-def in_slices(kernel: Callable[..., Any], size: int, *arrays: Any) -> Any:
-    """`kernel` over the arrays' first axis, `size` entries a call, as a pytree of NumPy arrays."""
+def in_slices(
+    kernel: Callable[..., Any], size: int, *arrays: Any, advance: Callable[[int], Any] = lambda done: None
+) -> Any:
+    """`kernel` over the arrays' first axis, `size` entries a call, as a pytree of NumPy arrays.
+
+    `advance` is told how many entries each call has done.
+    """
     n = len(arrays[0])
 
     def work(start: int) -> Any:
@@ -121,4 +126,8 @@ def in_slices(kernel: Callable[..., Any], size: int, *arrays: Any) -> Any:
         results = kernel(*(array[index] for array in arrays))
         return jax.tree.map(lambda result: np.asarray(result)[: n - start], results)
 
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *pipeline(work, range(0, n, size)))
+    starts, slices = range(0, n, size), []
+    for start, results in zip(starts, pipeline(work, starts), strict=True):
+        slices.append(results)
+        advance(min(size, n - start))
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *slices)

@@ -66,10 +66,11 @@ def _lambda(args: Args) -> None:
             f"--{unused[0].replace('_', '-')} belongs to the search; add --density, or leave it out"
         )
     if args.table is None:
-        lam = jw.edge_length(args.error, k, priors=args.priors)
+        lam = jw.edge_length(args.error, k, priors=args.priors, progress=not args.quiet)
         return report(args, {"k": k.astype(int), "lam": lam, "error": args.error}, {"method": "exact"})
     lam = jw.load_table(args.table or None).approx_edge_length(args.error, k)
-    cells = {"k": k.astype(int), "lam": lam, "error": args.error, "achieved_error": jw.bayes_error(lam, k)}
+    achieved = jw.bayes_error(lam, k, progress=not args.quiet)
+    cells = {"k": k.astype(int), "lam": lam, "error": args.error, "achieved_error": achieved}
     return report(args, cells, {"method": "erfcinv law (approximate)"})
 
 
@@ -108,7 +109,10 @@ def _error(args: Args) -> None:
             "--method exact takes no --density or --centers, and draws no samples; leave them out"
         )
     if exact and args.method in (None, "exact"):
-        cells, run = {"error": jw.bayes_error(args.lam, k, priors=args.priors)}, {"method": "exact"}
+        cells, run = (
+            {"error": jw.bayes_error(args.lam, k, priors=args.priors, progress=not args.quiet)},
+            {"method": "exact"},
+        )
     else:
         estimate = jw.estimate_error(args.lam, k, **options.sampling(args), **density.setting(args))
         cells, run = estimate_fields(estimate)

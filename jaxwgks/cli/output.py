@@ -2,18 +2,45 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from jaxwgks.cli.options import Args
+
+_AT_ONCE = 2**14  # values of a column that are turned into text together
 
 
 def tell(message: str) -> None:
     print(f"jaxwgks: {message}", file=sys.stderr)
 
 
-def print_json(fields: Mapping[str, Any]) -> None:
-    print(json.dumps(fields, default=lambda value: value.tolist(), allow_nan=False))
+def _json(value: Any) -> str:
+    return json.dumps(value, default=lambda value: value.tolist(), allow_nan=False)
+
+
+def _json_pieces(value: Any, advance: Callable[[int], Any]) -> Iterator[str]:
+    """The text of `_json`, without ever holding all of a large array's."""
+    if getattr(value, "size", 0) <= _AT_ONCE:
+        yield _json(value)
+        advance(getattr(value, "size", 0))
+        return
+    rows = _AT_ONCE * len(value) // value.size
+    for first in range(0, len(value), rows or 1):
+        yield ", " if first else "["
+        if rows:
+            yield "".join(_json_pieces(value[first : first + rows], advance))[1:-1]
+        else:
+            yield from _json_pieces(value[first], advance)
+    yield "]"
+
+
+def print_json(fields: Mapping[str, Any], advance: Callable[[int], Any] = lambda values: None) -> None:
+    sys.stdout.write("{")
+    for i, (name, value) in enumerate(fields.items()):
+        sys.stdout.write(f"{', ' if i else ''}{_json(name)}: ")
+        sys.stdout.writelines(_json_pieces(value, advance))
+    print("}")
 
 
 def _text(name: str, value: Any) -> str:
@@ -29,7 +56,34 @@ def columns(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields broadcast against each other, with one row for each cell."""
     import numpy as np
 
-    return dict(zip(fields, (a.ravel() for a in np.broadcast_arrays(*fields.values())), strict=True))
+    return dict(zip(fields, (a.reshape(-1) for a in np.broadcast_arrays(*fields.values())), strict=True))
+
+
+def _print_rows(table: Mapping[str, Any], advance: Callable[[int], Any]) -> None:
+    """A part at a time, so a column may widen on the way down a long table."""
+    widths = [0] * len(table)
+    for first in range(0, len(next(iter(table.values()))), _AT_ONCE):
+        texts = [
+            [*[name] * (first == 0), *(_text(name, v) for v in column[first : first + _AT_ONCE].tolist())]
+            for name, column in table.items()
+        ]
+        widths = [max(width, *map(len, column)) for width, column in zip(widths, texts, strict=True)]
+        print("\n".join("  ".join(map(str.rjust, row, widths)) for row in zip(*texts, strict=True)))
+        advance(len(table) * (len(texts[0]) - (first == 0)))
+    print()
+
+
+@contextmanager
+def _printing(args: Args, arrays: Mapping[str, Any]) -> Iterator[Callable[[int], Any]]:
+    """On a terminal the text is its own progress, and a bar would cut into it."""
+    from jaxwgks.base.progress import progress_bar
+
+    total = sum(array.size for array in arrays.values())
+    if total <= _AT_ONCE:  # importing the bar would be much of a small command's time
+        yield lambda values: None
+        return
+    with progress_bar(total, "printing", not (args.quiet or sys.stdout.isatty()), "values") as bar:
+        yield bar.update
 
 
 def report(args: Args, cells: Mapping[str, Any], run: Mapping[str, Any], *, rows: bool = True) -> None:
@@ -40,18 +94,16 @@ def report(args: Args, cells: Mapping[str, Any], run: Mapping[str, Any], *, rows
 
     run = {**run, "device": run.get("device") or runtime.device_name()}
     if args.json:
-        print_json({**dict(zip(cells, np.broadcast_arrays(*cells.values()), strict=True)), **run})
+        arrays = dict(zip(cells, np.broadcast_arrays(*cells.values()), strict=True))
+        with _printing(args, arrays) as advance:
+            print_json({**arrays, **run}, advance)
         return
     if all(np.ndim(value) == 0 for value in cells.values()):
         run = {**cells, **run}
     elif rows:
-        table = [
-            [name, *(_text(name, v) for v in column.tolist())] for name, column in columns(cells).items()
-        ]
-        widths = [max(map(len, column)) for column in table]
-        for row in zip(*table, strict=True):
-            print("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
-        print()
+        table = columns(cells)
+        with _printing(args, table) as advance:
+            _print_rows(table, advance)
     width = max(map(len, run))
     for name, value in run.items():
         if value is not None:

@@ -8,6 +8,8 @@ from jaxwgks.cli import density, options, startup
 from jaxwgks.cli.options import Args, number, numbers
 from jaxwgks.cli.output import columns, estimate_fields, report
 
+_LARGE_GRID = 10**5
+
 
 def register(commands: Any) -> None:
     parser = options.command(
@@ -46,6 +48,7 @@ def _sweep(args: Args) -> None:
     import numpy as np
 
     from jaxwgks.base import checks, hosts
+    from jaxwgks.base.progress import progress_bar
     from jaxwgks.io.columns import write_columns
 
     options.check_outputs(args.out, args.plot, args.checkpoint)
@@ -60,21 +63,24 @@ def _sweep(args: Args) -> None:
     # Priors and centres need a scalar k.
     given, setting, white = k if classes.ndim else classes, density.setting(args), density.is_white(args)
     if lam is None and white:
-        lam = jw.edge_length(args.error, given, priors=args.priors)
+        lam = jw.edge_length(args.error, given, priors=args.priors, progress=not args.quiet)
     elif lam is None:
         lam = jw.solve_edge_length(args.error, given, seed=args.seed, progress=not args.quiet, **setting).lam
     lam = np.atleast_2d(lam)
 
-    estimate = jw.estimate_error(lam, given, **options.sampling(args), **setting)
+    # A large grid is sorted and planned for a long time before the first sample is drawn.
+    size = math.prod(np.broadcast_shapes(lam.shape, k.shape))
+    with progress_bar(None, f"sweeping {size:,} cells", size > _LARGE_GRID and not args.quiet, ""):
+        estimate = jw.estimate_error(lam, given, **options.sampling(args), **setting)
     cells, run = estimate_fields(estimate)
     cells = {"k": k, "lam": lam, **cells}
     if white:
-        cells["exact"] = jw.bayes_error(lam, given, priors=args.priors)
+        cells["exact"] = jw.bayes_error(lam, given, priors=args.priors, progress=not args.quiet)
     run["seed"] = args.seed
     if args.out and hosts.is_leader():
-        write_columns(
-            args.out, columns({**cells, **{name: run[name] for name in ("n_samples", "method", "seed")}})
-        )
+        with progress_bar(estimate.error.size, "writing", not args.quiet, "rows") as bar:
+            table = columns({**cells, **{name: run[name] for name in ("n_samples", "method", "seed")}})
+            write_columns(args.out, table, advance=bar.update)
     if args.plot and hosts.is_leader():
         jw.plots.plot_sweep(lam, k, estimate, args.plot, exact=white and args.priors is None)
     summary = {"cells": estimate.error.size, **run, "out": args.out, "plot": args.plot}

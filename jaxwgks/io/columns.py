@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,20 @@ _ROWS_AT_ONCE = 2**15
 
 
 def write_columns(
-    path: PathLike, columns: Mapping[str, NDArray[Any]], notes: Mapping[str, Any] | None = None
+    path: PathLike,
+    columns: Mapping[str, NDArray[Any]],
+    notes: Mapping[str, Any] | None = None,
+    advance: Callable[[int], Any] = lambda rows: None,
 ) -> None:
-    """Writes floats in their shortest form that reads back exactly."""
+    """Writes floats in their shortest form that reads back exactly, and tells `advance` of the rows written."""
     with replacing(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
         text.writelines(f"# {name}: {value}\n" for name, value in (notes or {}).items())
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(columns)
         for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
-            parts = (column[start : start + _ROWS_AT_ONCE].tolist() for column in columns.values())
+            parts = [column[start : start + _ROWS_AT_ONCE].tolist() for column in columns.values()]
             writer.writerows(zip(*parts, strict=True))
+            advance(len(parts[0]))
 
 
 def read_columns(

@@ -22,6 +22,8 @@ from jaxwgks.maths.roots import bisect, newton
 _STEP, _NODES = 0.05, 300
 # With priors k is far smaller, but the classes' modes differ, so the window is wider.
 _PRIORS_STEP, _PRIORS_NODES = 0.0625, 320
+# The inverse settles within 5 steps. With priors the error is flat next to chance, where it takes about 30.
+_NEWTON_STEPS, _PRIORS_NEWTON_STEPS = 8, 48
 
 
 def rough_mode(a: Array, median: Array) -> Array:
@@ -85,7 +87,7 @@ def offset(error: Array, k: Array) -> Array:
 
     spread = xp.sqrt(1 + 1 / (1 + median * median * 0.7))
     start = xp.where(center > median, bound, xp.clip(median + spread * upper_quantile(fixed), 0, bound))
-    return newton(residual, start, bound + 1, _tolerance(log_target))
+    return newton(residual, start, bound + 1, _tolerance(log_target), _NEWTON_STEPS)
 
 
 @quiet
@@ -140,4 +142,4 @@ def offset_with_priors(error: Array, priors: Array) -> Array:
     def residual(a: Array) -> Array:
         return log_target - log_error_with_priors(a, priors)
 
-    return newton(residual, bound, bound, _tolerance(log_target))
+    return newton(residual, bound, bound, _tolerance(log_target), _PRIORS_NEWTON_STEPS)

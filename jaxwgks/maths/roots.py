@@ -1,10 +1,12 @@
 """Roots of increasing functions: of one value in JAX, and of each entry of an array in NumPy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from jaxwgks.base import plans
 from jaxwgks.base.lazy import Array, jax, lax, namespace
 from jaxwgks.maths.arrays import quiet
 
@@ -32,10 +34,11 @@ def bisect(f: Function, low: Array, high: Array, steps: int) -> Array:
 
 
 @quiet
-def newton(f: Function, start: Array, high: Array, tolerance: Array) -> Array:
+def newton(f: Function, start: Array, high: Array, tolerance: Array, enough: int) -> Array:
     """The root in [0, high], by Newton steps kept inside a bracket, differentiated implicitly.
 
-    It stops one step after |f| falls under `tolerance`.
+    It stops one step after |f| falls under `tolerance`. The GPU plan loops `enough` times whatever happens, since
+    asking whether to go on would wait for the host.
     """
     xp = namespace(start, high, tolerance)
 
@@ -68,6 +71,12 @@ def newton(f: Function, start: Array, high: Array, tolerance: Array) -> Array:
         def unsettled(carry: tuple[State, Array]) -> Array:
             return (carry[0][3] > tolerance) & (carry[1] < _MOST_STEPS)
 
-        return lax.while_loop(unsettled, body, (first(start), xp.int32(0)))[0][0]
+        def if_unsettled(_: Any, carry: tuple[State, Array]) -> Any:
+            return jax.tree.map(partial(xp.where, unsettled(carry)), body(carry), carry)
+
+        carry = first(start), xp.int32(0)
+        if plans.current().wide:
+            return lax.fori_loop(0, enough, if_unsettled, carry)[0][0]
+        return lax.while_loop(unsettled, body, carry)[0][0]
 
     return lax.custom_root(f, start, solve, lambda linear, y: y / linear(xp.ones_like(y)))

@@ -11,19 +11,23 @@ from jaxwgks.base import checks, plans, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax
+from jaxwgks.base.progress import progress_bar
 from jaxwgks.maths import exact
 from jaxwgks.maths.quadrature import values_at_once
 
 _MOST_IN_NUMPY = 512  # integrals, which take far less time than importing JAX and compiling
 
 
-def bayes_error(lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Any:
+def bayes_error(
+    lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None, progress: bool | None = None
+) -> Any:
     """The Bayes error of k white Gaussians on a regular simplex of edge `lam`, to 1e-10 relative.
 
     Args:
         lam: the edge length, at least 0.
         k: the number of classes, which broadcasts against `lam`.
         priors: class probabilities of shape (k,), which sum to 1; equal by default.
+        progress: whether a large grid shows a bar; by default only on a terminal.
 
     Returns:
         The error, in the broadcast shape; scalars give a scalar. One below the smallest float is 0, and
@@ -36,18 +40,21 @@ def bayes_error(lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None
     weights = checks.priors(priors, k)
     lam, k = checks.cells("lam", checks.edge_lengths(lam), k)
     with np.errstate(under="ignore"):
-        error = np.exp(_evaluate(exact.log_bayes_error, lam, k, weights))
+        error = np.exp(_evaluate(exact.log_bayes_error, lam, k, weights, progress))
     chance = checks.chance(k, weights)
     return np.where(lam == 0, chance, np.minimum(error, chance))[()]
 
 
-def edge_length(error: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Any:
+def edge_length(
+    error: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None, progress: bool | None = None
+) -> Any:
     """The edge length whose Bayes error is `error`, which is the inverse of `bayes_error`.
 
     Args:
         error: the Bayes error, in (0, chance].
         k: the number of classes, which broadcasts against `error`.
         priors: class probabilities of shape (k,), which sum to 1; equal by default.
+        progress: whether a large grid shows a bar; by default only on a terminal.
 
     Returns:
         λ, in the broadcast shape; scalars give a scalar.
@@ -57,7 +64,7 @@ def edge_length(error: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = No
     """
     k = checks.classes(k)
     weights = checks.priors(priors, k)
-    return _evaluate(exact.edge_length, *checks.error_cells(error, k, weights), weights)[()]
+    return _evaluate(exact.edge_length, *checks.error_cells(error, k, weights), weights, progress)[()]
 
 
 @compiled(1)
@@ -65,16 +72,19 @@ def _over_cells(formula: Callable[..., Any], priors: Array | None, values: Array
     return jax.vmap(formula, (0, 0, None))(values, k, priors)
 
 
-def _evaluate(formula: Callable[..., Any], values: Floats, k: Floats, priors: Floats | None) -> Floats:
+def _evaluate(
+    formula: Callable[..., Any], values: Floats, k: Floats, priors: Floats | None, progress: bool | None
+) -> Floats:
     """A formula of `maths.exact` in NumPy, or for a large request compiled."""
     if not k.size:
         return np.empty(k.shape)
     # With priors, every step of the inverse takes the whole integral again.
     work = k.size * (1 if priors is None else priors.size * (4 if formula is exact.edge_length else 1))
     if work > _MOST_IN_NUMPY or runtime.accelerator_chosen():
-        size = slice_size(k.size, None if priors is None else priors.size)
-        kernel = partial(_over_cells, formula, priors)
-        return runtime.in_slices(kernel, size, values.ravel(), k.ravel()).reshape(k.shape)
+        with progress_bar(k.size, "exact", progress, "cells") as bar:
+            size = slice_size(k.size, None if priors is None else priors.size)
+            kernel, cells = partial(_over_cells, formula, priors), (values.ravel(), k.ravel())
+            return runtime.in_slices(kernel, size, *cells, advance=bar.update).reshape(k.shape)
     if priors is None:
         return formula(values[()], k[()], None)
     return np.reshape([formula(*cell, priors) for cell in zip(values.flat, k.flat, strict=True)], k.shape)
