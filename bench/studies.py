@@ -42,7 +42,7 @@ def fastest_searches():
     for k in nn.CLASSES:
         lams = edge_length(np.quantile(nn.paper_errors(k), [0.15, 0.5, 0.85]), k)
         for n in nn.paper_sizes(k):
-            train, test = nn.draw_noise(nn.Run(k, n, 0), TEST_ROWS, 0)
+            train, test = nn.draw_noise(nn.Trial(k, n, 0), TEST_ROWS, 0)
             # A tree in many dimensions takes minutes, so those far behind on a tenth of the rows drop out.
             heat = {a: seconds((a, None), train, test[:, ::10], lams[1:2]) for a in ALGORITHMS}
             close = [a for a in ALGORITHMS if heat[a] < 3 * min(heat.values()) + 0.1]
@@ -62,7 +62,7 @@ def peer(searches):
     work = [
         (
             KNeighborsClassifier(1, algorithm=algorithm, n_jobs=jobs),
-            *nn.draw_noise(nn.Run(k, n, repeat), TEST_ROWS, 0),
+            *nn.draw_noise(nn.Trial(k, n, repeat), TEST_ROWS, 0),
             edge_length(nn.paper_errors(k), k),
         )
         for (k, n), (algorithm, jobs) in searches.items()

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from jaxwgks.recipes.replay import replay as replay
     from jaxwgks.recipes.simplex import generate as generate
     from jaxwgks.studies.boundary import study_boundary as study_boundary
+    from jaxwgks.studies.learning import LearningCurve as LearningCurve
+    from jaxwgks.studies.learning import learning_curve as learning_curve
     from jaxwgks.studies.nn import study_nn as study_nn
     from jaxwgks.studies.results import Study as Study
 
@@ -47,6 +49,7 @@ _HOMES = {
     "Density": "densities.density",
     "Estimate": "estimation.estimate",
     "Evaluation": "evaluation.evaluate",
+    "LearningCurve": "studies.learning",
     "Problem": "data.problem",
     "Replay": "recipes.replay",
     "Solution": "estimation.search.solution",
@@ -59,6 +62,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "generate": "recipes.simplex",
     "label_boundary": "boundary.generate",
+    "learning_curve": "studies.learning",
     "load_table": "estimation.table",
     "make_boundary": "boundary.generate",
     "make_twin": "boundary.generate",

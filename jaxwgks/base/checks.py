@@ -118,6 +118,14 @@ def count(name: str, value: Any, least: int = 1, most: int = MAX_SAMPLES) -> int
     return int(number)
 
 
+def distinct(name: str, values: ArrayLike) -> list[float]:
+    """One number or several, in rising order and without repeats."""
+    array = numbers(name, values)
+    if array.ndim > 1 or not array.size:
+        raise ValueError(f"{name} must be a number or a list of some; got shape {array.shape}")
+    return np.unique(array).tolist()
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(options)}; got {value!r}")

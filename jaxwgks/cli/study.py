@@ -36,12 +36,20 @@ def register(commands: Any) -> None:
     parser.add_argument("--classifier", metavar="MODULE:CLASS", help="a scikit-learn classifier, not 1-NN")
     parser.add_argument("--params", metavar="JSON", help="its arguments, such as '{\"n_neighbors\": 5}'")
     parser.add_argument("--k", type=numbers, help="numbers of classes (default: 2,5,10,20)")
-    parser.add_argument("--error", dest="errors", type=numbers, help="default: 0.05 to chance, by 0.05")
     parser.add_argument(
-        "--train-rows", dest="n_per_class", metavar="ROWS", type=numbers, help="a class, such as 100,1000"
+        "--error", dest="errors", type=numbers, help="Bayes errors (default: 0.05 to chance, by 0.05)"
     )
-    parser.add_argument("--test-rows", dest="n_test_per_class", metavar="ROWS", type=count, help="a class")
-    parser.add_argument("--repeats", type=count, help="default: 12")
+    parser.add_argument(
+        "--train-rows",
+        dest="n_per_class",
+        metavar="ROWS",
+        type=numbers,
+        help="training rows a class, such as 100,1000",
+    )
+    parser.add_argument(
+        "--test-rows", dest="n_test_per_class", metavar="ROWS", type=count, help="test rows a class"
+    )
+    parser.add_argument("--repeats", type=count, help="independent draws of each setting (default: 12)")
 
     parser = options.command(
         studies,
@@ -60,7 +68,9 @@ def register(commands: Any) -> None:
 
 
 def _add_common(parser: Parser, full: str) -> None:
-    parser.add_argument("--out", metavar="FOLDER", required=True, help="an interrupted run there continues")
+    parser.add_argument(
+        "--out", metavar="FOLDER", required=True, help="where to write; an interrupted run there continues"
+    )
     parser.add_argument("--full", action="store_true", help=f"the paper's grid: {full}")
     parser.add_argument("--no-figures", dest="figures", action="store_false", help="write the tables only")
     options.add_seed(parser)

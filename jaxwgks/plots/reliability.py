@@ -7,7 +7,15 @@ from jaxwgks.plots.figure import colors, finish, new_figure
 
 
 def plot_reliability(report: Any, path: PathLike | None = None) -> Any:
-    """The reliability diagram of an `Evaluation`, with 95% intervals, over the share of rows in each bin."""
+    """The reliability diagram with 95% intervals, over the share of rows in each bin.
+
+    Args:
+        report: the result of `evaluate`, for a model that gives probabilities.
+        path: a file to save the figure in, ending in .png, .pdf or .svg.
+
+    Returns:
+        The Matplotlib figure.
+    """
     bins = getattr(report, "reliability", None)
     if bins is None:
         raise ValueError("this plot needs the result of evaluate for a model that gives probabilities")

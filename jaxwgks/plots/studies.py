@@ -30,7 +30,16 @@ def _in_order(column: Any) -> list[Any]:
 
 
 def plot_nn_study(study: Any, path: PathLike | None = None, *, k: int | None = None) -> Any:
-    """Mean error ± one standard deviation between both asymptotic bounds of 1-NN: a panel for each k, or one."""
+    """Mean error ± one standard deviation between both asymptotic bounds of 1-NN.
+
+    Args:
+        study: the result of `study_nn`.
+        path: a file to save the figure in, ending in .png, .pdf or .svg.
+        k: the one number of classes to show; by default a panel for each.
+
+    Returns:
+        The Matplotlib figure.
+    """
     _check(study, "nn")
     classes, sizes = (np.unique(study.summary[name]).tolist() for name in ("k", "n_per_class"))
     if k is not None and k not in classes:
@@ -104,7 +113,16 @@ def _by_dataset(axes: Any, rows: Any) -> dict[str, Any]:
 
 
 def plot_boundary_study(study: Any, path: PathLike | None = None, *, experiment: str | None = None) -> Any:
-    """Box plots of accuracy, a panel for each classifier, for one experiment: by default the study's first."""
+    """Box plots of accuracy, a panel for each classifier.
+
+    Args:
+        study: the result of `study_boundary`.
+        path: a file to save the figure in, ending in .png, .pdf or .svg.
+        experiment: the one to show; by default the study's first.
+
+    Returns:
+        The Matplotlib figure.
+    """
     _check(study, "boundary")
     experiments = _in_order(study.rows["experiment"])
     experiment = experiments[0] if experiment is None else experiment

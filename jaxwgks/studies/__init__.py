@@ -1,1 +1,1 @@
-"""Judging classifiers against the truth, and the experiments of the two papers."""
+"""Experiments that fit many classifiers: learning curves, and those of the two papers."""

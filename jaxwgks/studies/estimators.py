@@ -1,5 +1,9 @@
 """A user's scikit-learn classifier: fresh seeded copies of it, and a description that identifies it."""
 
+import copy
+import inspect
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from jaxwgks.base.extras import import_extra
@@ -27,10 +31,51 @@ def _is_classifier(model: Any) -> bool:
 
 def seeded_copy(model: Any, seed: int, purpose: str) -> Any:
     """A copy whose unset random states come from the seed, so that a run can be repeated and continued."""
-    copy = import_extra("sklearn.base", "study").clone(model)
-    unset = [n for n, v in copy.get_params().items() if n.split("__")[-1] == "random_state" and v is None]
-    states = {name: int(named_stream(seed, f"{purpose} {name}")[0]) for name in unset}
-    return copy.set_params(**states) if states else copy
+
+    def state(name: str) -> int:
+        return int(named_stream(seed, f"{purpose} {name}")[0])
+
+    # A clone shares its frozen parts with the original.
+    fresh = copy.deepcopy(import_extra("sklearn.base", "study").clone(model))
+    # Those that scikit-learn lists go by its names for them, which stored studies depend on.
+    if unset := [name for name, value in fresh.get_params().items() if _is_unset(name, value)]:
+        fresh.set_params(**{name: state(name) for name in unset})
+    return _seeded(fresh, "", state)
+
+
+def _is_unset(name: str, value: Any) -> bool:
+    return value is None and name.split("__")[-1] == "random_state"
+
+
+def _seeded(value: Any, name: str, state: Callable[[str], int]) -> Any:
+    """With every unset `random_state` filled in, in place where possible.
+
+    They hide in splitters, in a search's grid of candidates, and in functions such as `mutual_info_classif`.
+    """
+
+    def changes(parts: dict[Any, Any]) -> dict[Any, Any]:
+        seeded = {key: _seeded(part, f"{name}__{key}", state) for key, part in parts.items()}
+        return {key: part for key, part in seeded.items() if part is not parts[key]}
+
+    if _is_unset(name, value):
+        return state(name)
+    if type(value) in (list, tuple):
+        items = [_seeded(item, f"{i}__{name}", state) for i, item in enumerate(value)]
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else type(value)(items)
+    if isinstance(value, dict):
+        value.update(changes(value))
+    elif inspect.isfunction(value) or (isinstance(value, partial) and inspect.isfunction(value.func)):
+        parameter = inspect.signature(value).parameters.get("random_state")
+        if parameter and parameter.default is None:
+            return partial(value, random_state=state(name))
+    elif isinstance(value, type):
+        return value
+    elif hasattr(value, "get_params"):
+        if changed := changes(value.get_params(deep=False)):
+            value.set_params(**changed)
+    elif hasattr(value, "split") and hasattr(value, "__dict__"):
+        vars(value).update(changes(vars(value)))
+    return value
 
 
 def describe(value: Any) -> Any:

@@ -5,8 +5,7 @@ distance is |z|² + (|w|² - 2·z·w - 2λ·w·g) + (2λ·z·g + λ²·|g|²). O
 holds no λ; so each further λ costs one addition and one comparison a pair, whatever the dimension.
 """
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jaxwgks.base.lazy import Array, jnp, lax
 
 _BLOCK = 20
 

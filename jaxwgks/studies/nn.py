@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.compiled import compiled
 from jaxwgks.base.extras import import_extra
+from jaxwgks.base.lazy import jax
 from jaxwgks.data.problem import Problem
 from jaxwgks.frozen.geometry import vertices
 from jaxwgks.io.atomic import PathLike
@@ -28,10 +29,10 @@ _STEPS = 20  # errors are multiples of 1/20
 _MAX_CLASSES, _MAX_REPEATS = 1000, 10**4
 _CPU_TILE, _ACCELERATOR_TILE = 256, 2048  # test rows a call; on a CPU their scores stay in the cache
 
-_nearest_class = jax.jit(nearest_class)
+_nearest_class = compiled()(nearest_class)
 
 
-class Run(NamedTuple):
+class Trial(NamedTuple):
     """One draw of the noise, which serves every error."""
 
     k: int
@@ -47,16 +48,18 @@ def paper_sizes(k: int) -> list[int]:
     return [100, 1000, 10_000] if k < 20 else [10, 100, 1000]
 
 
-def draw_noise(run: Run, n_test: int, seed: int) -> tuple[Floats, Floats]:
+def draw_noise(trial: Trial, n_test: int, seed: int) -> tuple[Floats, Floats]:
     """Training noise (k, n, d) and test noise (k, n_test, d): at λ = 0 a row does not depend on its class."""
-    problem = Problem(run.k, lam=0.0)
+    problem = Problem(trial.k, lam=0.0)
 
     def rows(count: int, purpose: str) -> Floats:
-        X = np.empty((run.k * count, run.k - 1))
-        problem._draw(len(X), seed, False, X.dtype, f"{purpose} nn {run.k} {run.n} {run.repeat}").fill(X)
-        return X.reshape(run.k, count, -1)
+        X = np.empty((trial.k * count, trial.k - 1))
+        problem._draw(len(X), seed, False, X.dtype, f"{purpose} nn {trial.k} {trial.n} {trial.repeat}").fill(
+            X
+        )
+        return X.reshape(trial.k, count, -1)
 
-    return rows(run.n, "train"), rows(n_test, "evaluate")
+    return rows(trial.n, "train"), rows(n_test, "evaluate")
 
 
 def kernel_errors(train: Floats, test: Floats, lams: Floats) -> Floats:
@@ -101,22 +104,15 @@ def classifier_errors(model: Any, train: Floats, test: Floats, lams: Floats) -> 
     return np.array(errors)
 
 
-def _distinct(name: str, values: ArrayLike) -> list[float]:
-    array = checks.numbers(name, values)
-    if array.ndim > 1 or not array.size:
-        raise ValueError(f"{name} must be a number or a list of some; got shape {array.shape}")
-    return np.unique(array).tolist()
-
-
 def _grid(
     k: ArrayLike, errors: ArrayLike | None, n_per_class: ArrayLike | None, n_test: int
 ) -> dict[int, tuple[list[float], list[int]]]:
     """The errors and the sizes for each k."""
     grid = {}
-    for classes in (checks.count("k", value, 2, _MAX_CLASSES) for value in _distinct("k", k)):
-        targets = paper_errors(classes) if errors is None else _distinct("errors", errors)
+    for classes in (checks.count("k", value, 2, _MAX_CLASSES) for value in checks.distinct("k", k)):
+        targets = paper_errors(classes) if errors is None else checks.distinct("errors", errors)
         checks.error_cells(targets, checks.classes(classes))
-        given = paper_sizes(classes) if n_per_class is None else _distinct("n_per_class", n_per_class)
+        given = paper_sizes(classes) if n_per_class is None else checks.distinct("n_per_class", n_per_class)
         sizes = [checks.count("n_per_class", n) for n in given]
         rows = classes * (sizes[-1] + n_test)
         checks.fits_memory(f"{rows:,} rows of {classes:,} classes", 8 * rows * (4 * classes + len(targets)))
@@ -140,13 +136,23 @@ def study_nn(
 ) -> Study:
     """The test error of 1-NN on white Gaussians, over a grid of classes, Bayes errors and training sizes.
 
+    The errors of one repeat share their noise, so its curve is smooth. Repeats are independent.
+
     Args:
         out: a folder for the tables and figures. A run that was interrupted there continues.
         full: the paper's 5,000 test rows a class, in place of 1,000.
         classifier: a scikit-learn classifier to fit in place of 1-NN, on the same rows.
-        k, errors, n_per_class, n_test_per_class, repeats: replace that part of the paper's grid.
+        k: the numbers of classes.
+        errors: the Bayes errors; by default from 0.05 to chance, in steps of 0.05.
+        n_per_class: the training rows a class; by default 100, 1,000 and 10,000, and from k = 20 on a tenth.
+        n_test_per_class: the test rows a class, in place of what `full` chooses.
+        repeats: the independent draws of each setting, at least 2.
+        seed: fixes the rows, and every `random_state` in the classifier that is None.
+        figures: whether to draw the figures in `out`, which needs Matplotlib.
+        progress: whether a long run shows a bar; by default only on a terminal.
 
-    The errors of one repeat share their noise, so its curve is smooth. Repeats are independent.
+    Returns:
+        A `Study`, with a row for each k, size, Bayes error and repeat.
     """
     n_test = _TEST_ROWS[checks.flag("full", full)]
     n_test = n_test if n_test_per_class is None else checks.count("n_test_per_class", n_test_per_class)
@@ -172,30 +178,32 @@ def study_nn(
     journal = Journal(out, "nn", parameters, [*table_files("nn"), *plots])
     lams = {c: edge_length(np.array(targets), c) for c, (targets, _) in grid.items()}
 
-    def work(runs: list[Run]) -> Iterator[list[float]]:
-        for run in runs:
-            arguments = *draw_noise(run, n_test, seed), lams[run.k]
+    def work(trials: list[Trial]) -> Iterator[list[float]]:
+        for trial in trials:
+            arguments = *draw_noise(trial, n_test, seed), lams[trial.k]
             if model is None:
                 yield kernel_errors(*arguments).tolist()
             else:
-                copy = estimators.seeded_copy(model, seed, f"nn {run.k} {run.n} {run.repeat}")
+                copy = estimators.seeded_copy(model, seed, f"nn {trial.k} {trial.n} {trial.repeat}")
                 yield classifier_errors(copy, *arguments).tolist()
 
     # Repeat by repeat, so that the bar moves evenly and a classifier that fails somewhere fails early.
-    runs = [Run(c, n, repeat) for repeat in range(repeats) for c, (_, sizes) in grid.items() for n in sizes]
-    results = dict(zip(runs, journal.complete(runs, work, progress), strict=True))
+    trials = [
+        Trial(c, n, repeat) for repeat in range(repeats) for c, (_, sizes) in grid.items() for n in sizes
+    ]
+    results = dict(zip(trials, journal.complete(trials, work, progress), strict=True))
     records = [
         {
-            "k": run.k,
-            "n_per_class": run.n,
+            "k": trial.k,
+            "n_per_class": trial.n,
             "bayes_error": target,
             "lam": lam,
-            "nn_bound": target * (2 - target * run.k / (run.k - 1)),  # the paper inverts the fraction
-            "repeat": run.repeat,
+            "nn_bound": target * (2 - target * trial.k / (trial.k - 1)),  # the paper inverts the fraction
+            "repeat": trial.repeat,
             "error": error,
         }
-        for run in sorted(runs)
-        for target, lam, error in zip(grid[run.k][0], lams[run.k], results[run], strict=True)
+        for trial in sorted(trials)
+        for target, lam, error in zip(grid[trial.k][0], lams[trial.k], results[trial], strict=True)
     ]
     summary = summarize(records, ("k", "n_per_class", "bayes_error", "lam", "nn_bound"), "error")
     return written(Study("nn", journal.parameters, as_table(records), summary), journal.folder, plots)

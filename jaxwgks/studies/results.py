@@ -13,18 +13,26 @@ from jaxwgks.base.results import frozen
 from jaxwgks.io.columns import write_columns
 from jaxwgks.io.datasets import csv_text
 
-Table = dict[str, NDArray[Any]]
+Columns = dict[str, NDArray[Any]]
 Figures = Mapping[str, Callable[["Study", Path], Any]]
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A finished study. `rows` and `summary` map column names to arrays, as `pandas.DataFrame` takes them."""
+    """A finished study. `rows` and `summary` map column names to arrays, as `pandas.DataFrame` takes them.
+
+    Attributes:
+        name: "nn" or "boundary".
+        parameters: all that the results depend on.
+        rows: one row for each measurement.
+        summary: one row for each setting, with the `count`, `mean`, `sd` and `stderr` over its repeats.
+        files: the tables and figures that were written.
+    """
 
     name: str
     parameters: dict[str, Any]
-    rows: Table  # one row for each measurement
-    summary: Table  # one row for each setting: count, mean, sd and stderr over its repeats
+    rows: Columns
+    summary: Columns
     files: tuple[Path, ...] = ()
 
     def __repr__(self) -> str:
@@ -32,11 +40,11 @@ class Study:
         return f"Study({self.name!r}, {rows:,} rows, {settings:,} settings)"
 
 
-def as_table(records: Sequence[dict[str, Any]]) -> Table:
+def as_table(records: Sequence[dict[str, Any]]) -> Columns:
     return {name: frozen(np.array([record[name] for record in records])) for name in records[0]}
 
 
-def summarize(records: Sequence[dict[str, Any]], by: Sequence[str], value: str) -> Table:
+def summarize(records: Sequence[dict[str, Any]], by: Sequence[str], value: str) -> Columns:
     """Settings keep the order in which they first occur. One with a single value has no spread: NaN."""
     groups: dict[tuple[Any, ...], list[float]] = {}
     for record in records:
