@@ -111,6 +111,19 @@ def test_scores_are_unbiased_and_their_uncertainty_is_true(problem, density):
             assert_agrees(np.log(spread / claimed), (2 * trials) ** -0.5, 0)  # not at the floor of one row
 
 
+def test_priors_that_are_not_known_are_measured():
+    class Opaque(jw.Problem):
+        label_noise = staticmethod(lambda X: None)
+
+    problem = {"k": 2, "lam": 2.0, "priors": [0.95, 0.05], "label_noise": 0.1}
+    report = jw.evaluate(Shifted(), Opaque(**problem), n_samples=N)
+    truths = by_quadrature(jw.Problem(**problem), None, np.eye(2))
+    for name in ("error", "balanced_error", "bayes_balanced_error"):
+        assert_agrees(getattr(report, name).value, getattr(report, name).stderr, truths[name])
+    beyond = jw.evaluate(threshold, SKEWED.with_priors([1, 1e-200]), n_samples=N).balanced_error
+    assert beyond.low < CLASS_ERRORS.mean() < beyond.high
+
+
 def test_a_balanced_error_at_one_in_a_thousand():
     problem = jw.Problem(2, lam=2 * stats.norm.isf(0.2), priors=[0.999, 0.001])
     report = jw.evaluate(problem.with_priors([0.5, 0.5]).predict, problem)

@@ -72,7 +72,7 @@ class Labels:
         self.n, self.mass, self.squares = 0, np.zeros(len(shares)), np.zeros(len(shares))
         self.heaviest = rows.heaviest.copy()
         self.evening = divided(1 / len(shares), shares)  # the factors that give all classes the same mass
-        self.has_priors = rows.priors is not None
+        self.has_priors = rows.priors is not None and self.evening.all()
 
     def add(self, truth: Truth) -> Floats:
         """Returns what each row holds of each class."""

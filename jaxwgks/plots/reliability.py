@@ -28,7 +28,7 @@ def plot_reliability(report: Any, path: PathLike | None = None) -> Any:
         bins.confidence, accuracy.value, reach, marker="o", markersize=4, color=color, label="model"
     )
     upper.set(ylabel="true chance that it is right", ylim=(0, 1.02), title="Reliability")
-    upper.legend(loc="upper left", frameon=False)
+    upper.legend(loc="lower right", frameon=False)
     lower.vlines(bins.confidence, 0, bins.share, color=color, linewidth=5)
     lower.set(xlabel="the model's probability for its likeliest class", ylabel="share of rows")
     lower.set(xlim=(0, 1.02), ylim=(0, None))
