@@ -57,7 +57,7 @@ def test_plot(tmp_path):
     assert len(figure.legends[0].texts) == 2 and (tmp_path / "curve.png").stat().st_size
 
 
-@pytest.mark.parametrize(("df", "least"), [(1, 0.86), (3, 0.92), (30, 0.94)])
+@pytest.mark.parametrize(("df", "least"), [(1, 0.91), (3, 0.94), (30, 0.95)])
 def test_intervals_cover_skewed_errors(df, least):
     """A model with df free parameters has an excess that is about χ² over training sets."""
     trials = 20_000

@@ -60,17 +60,19 @@ def _sweep(args: Args) -> None:
         lam = np.linspace(*_span("--lam-grid", args.lam_grid))
     classes = checks.classes(k)
     k = classes.reshape(-1, 1).astype(int)
-    # Priors and centres need a scalar k.
-    given, setting, white = k if classes.ndim else classes, density.setting(args), density.is_white(args)
-    if lam is None and white:
-        lam = jw.edge_length(args.error, given, priors=args.priors, progress=not args.quiet)
-    elif lam is None:
-        lam = jw.solve_edge_length(args.error, given, seed=args.seed, progress=not args.quiet, **setting).lam
-    lam = np.atleast_2d(lam)
 
     # A large grid is sorted and planned for a long time before the first sample is drawn.
-    size = math.prod(np.broadcast_shapes(lam.shape, k.shape))
+    size = k.size * np.size(args.error if lam is None else lam)
     with progress_bar(None, f"sweeping {size:,} cells", size > _LARGE_GRID and not args.quiet, ""):
+        # Priors and centres need a scalar k.
+        given, setting, white = k if classes.ndim else classes, density.setting(args), density.is_white(args)
+        if lam is None and white:
+            lam = jw.edge_length(args.error, given, priors=args.priors, progress=not args.quiet)
+        elif lam is None:
+            lam = jw.solve_edge_length(
+                args.error, given, seed=args.seed, progress=not args.quiet, **setting
+            ).lam
+        lam = np.atleast_2d(lam)
         estimate = jw.estimate_error(lam, given, **options.sampling(args), **setting)
     cells, run = estimate_fields(estimate)
     cells = {"k": k, "lam": lam, **cells}
