@@ -47,11 +47,10 @@ def _span(flag: str, span: list[float]) -> tuple[float, float, int]:
 def _sweep(args: Args) -> None:
     import numpy as np
 
-    from jaxwgks.base import checks, hosts
+    from jaxwgks.base import checks
     from jaxwgks.base.progress import progress_bar
     from jaxwgks.io.columns import write_columns
 
-    options.check_outputs(args.out, args.plot, args.checkpoint)
     k, lam = args.k, args.lam
     if args.k_grid:
         checks.classes(args.k_grid[:2])
@@ -64,6 +63,9 @@ def _sweep(args: Args) -> None:
     # A large grid is sorted and planned for a long time before the first sample is drawn.
     size = k.size * np.size(args.error if lam is None else lam)
     with progress_bar(None, f"sweeping {size:,} cells", size > _LARGE_GRID and not args.quiet, ""):
+        from jaxwgks.base import hosts  # under the bar, as it imports JAX
+
+        options.check_outputs(args.out, args.plot, args.checkpoint)
         # Priors and centres need a scalar k.
         given, setting, white = k if classes.ndim else classes, density.setting(args), density.is_white(args)
         if lam is None and white:
