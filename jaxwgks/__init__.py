@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from jaxwgks.estimation.table import load_table as load_table
     from jaxwgks.evaluation.evaluate import Evaluation as Evaluation
     from jaxwgks.evaluation.evaluate import evaluate as evaluate
+    from jaxwgks.io.labelled import Dataset as Dataset
+    from jaxwgks.io.labelled import read_dataset as read_dataset
     from jaxwgks.models.exact import bayes_error as bayes_error
     from jaxwgks.models.exact import edge_length as edge_length
     from jaxwgks.recipes.replay import Replay as Replay
@@ -46,6 +48,7 @@ _MODULES = ("densities", "kernels", "plots", "transforms")
 _HOMES = {
     "AccuracyWarning": "base.results",
     "Boundary": "boundary.measure",
+    "Dataset": "io.labelled",
     "Density": "densities.density",
     "Estimate": "estimation.estimate",
     "Evaluation": "evaluation.evaluate",
@@ -68,6 +71,7 @@ _HOMES = {
     "make_twin": "boundary.generate",
     "make_wgks": "data.make",
     "measure_boundary": "boundary.measure",
+    "read_dataset": "io.labelled",
     "replay": "recipes.replay",
     "solve_edge_length": "estimation.search.solve",
     "study_boundary": "studies.boundary",

@@ -9,7 +9,6 @@ from sklearn.datasets import load_wine
 
 import jaxwgks as jw
 from jaxwgks.io.datasets import write_dataset
-from jaxwgks.io.labelled import read_labelled
 
 SUFFIXES = (".csv", ".npz", ".parquet", ".arff", ".mat")
 X = [[1.5, 20], [-2.25, 10], [3e-3, 20], [4.5, 1234.5]]
@@ -25,13 +24,13 @@ def read(tmp_path):
     def run(text, suffix=".csv", **options):
         path = tmp_path / f"a{suffix}"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_labelled(path, **options)
+        return jw.read_dataset(path, **options)
 
     return run
 
 
 def assert_is_the_sample(data):
-    assert (data.X.tolist(), data.y.tolist(), data.classes) == (X, [0, 1, 0, 1], ["u", "v"])
+    assert (data.X.tolist(), data.y.tolist(), data.classes) == (X, list("uvuv"), ["u", "v"])
 
 
 @pytest.mark.parametrize(
@@ -71,14 +70,15 @@ def test_options_settle_what_is_ambiguous(read):
     assert [read("1,234\tu\n5\tv\n", decimal=mark).X[0, 0] for mark in ".,"] == [1234, 1.234]
     assert_is_the_sample(read(ARFF + BODY.replace("u", "'u' % c").replace("v", '"v"'), ".arff"))
     data = read("kind,note,a\n1,x,5\n1.0,y,6\n10,z,7\n2,z,8\n", label="1", drop=["note"])
-    assert data[2:6] == (["1", "2", "10"], "kind", ["a"], ["note"])
+    assert (data.classes, data.y.tolist(), data.label) == (["1", "2", "10"], [1, 1, 10, 2], "kind")
+    assert (data.feature_names, data.left_out) == (["a"], ["note"])
     assert read("a,kind\n5,1.1\n6,1.10\n").classes == ["1.1", "1.10"]
 
 
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
-        (CLEAN + "\n1,,u\n", {}, "line 7, column 'b' is missing.*--drop-missing"),
+        (CLEAN + "\n1,,u\n", {}, "line 7, column 'b' is missing.*drop_missing=True"),
         (CLEAN + "1,2,?\n", {}, "line 6, column 'kind' is missing"),
         ("?,?,u\n" + BODY, {}, "line 1, column '1' is missing"),
         (CLEAN + "1,1_0,u\n", {}, "'1_0' in line 6, column 'b' is not a number"),
@@ -87,21 +87,20 @@ def test_options_settle_what_is_ambiguous(read):
         (HEADER + BODY * 100 + "1,2,u,4\n", {}, "line 402 has 4 values"),
         (CLEAN + '1,2,"u\n' + BODY, {}, "line 6 has a stray or unclosed quote"),
         (CLEAN.replace("v", "u"), {}, "'kind' holds the single class 'u'"),
-        (CLEAN, {"label": "a"}, "'u' in line 2, column 'kind' is not a number.*--drop"),
+        (CLEAN, {"label": "a"}, "'u' in line 2, column 'kind' is not a number.*drop="),
         (CLEAN, {"label": "c"}, "no column 'c'.*a, b, kind"),
         (CLEAN, {"label": "a", "drop": ["1"]}, "both the label and dropped"),
         (CLEAN, {"drop": ["a", "b"]}, "no column is left"),
         ("a,a,kind\n" + BODY, {"drop": ["a"]}, "2 columns are called"),
         ("1.5,oops,u\n" + BODY, {}, "line 1 could be a header or data"),
-        ("400,410,kind\n" + BODY * 2, {}, "label 'kind' of line 1.*--header"),
+        ("400,410,kind\n" + BODY * 2, {}, "label 'kind' of line 1.*header=True"),
         ("1,234\tu\n5\tv\n", {}, "decimals or thousands"),
         ("1.234;u\n5;v\n", {}, "decimals or thousands"),
-        (GERMAN + "1.234;5;u\n", {}, "both .*--decimal"),
+        (GERMAN + "1.234;5;u\n", {}, "both .*decimal="),
         (GERMAN, {"decimal": "."}, "'1,5' in line 2"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
-        (CLEAN.replace(",", " "), {}, "one column"),
+        (CLEAN.replace(",", ":"), {}, "one column"),
         ("", {}, "empty"),
-        (ARFF + "{0 1, 2 u}\n", {"suffix": ".arff"}, "line 7 is in sparse form"),
         (ARFF + "1,?,u\n" + BODY, {"suffix": ".arff"}, "line 7, column 'b' is missing"),
         *((CLEAN, {"suffix": suffix}, "cannot read") for suffix in SUFFIXES[1:]),
     ],
@@ -129,10 +128,10 @@ def test_our_own_files_read_back_without_their_answers(tmp_path, suffix):
     batch = {"X": rng.random((30, 2)), "y": y, "y_clean": y[::-1], "posterior": rng.random((30, 3))}
     write_dataset(path, [batch], class_names=names)
     with pytest.warns(jw.AccuracyWarning, match="left out posterior_0, posterior_1, posterior_2, y_clean"):
-        data = read_labelled(path)
-    assert np.array_equal(data.X, batch["X"]) and np.array_equal(data.y, y) and data.classes == names
+        data = jw.read_dataset(path)
+    assert np.array_equal(data.X, batch["X"]) and np.array_equal(data.codes, y) and data.classes == names
     with pytest.warns(jw.AccuracyWarning, match="posterior_2, y:"):
-        assert read_labelled(path, label="y_clean").features == ["x0", "x1"]
+        assert jw.read_dataset(path, label="y_clean").feature_names == ["x0", "x1"]
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -144,7 +143,7 @@ def test_generate_then_measure(cli, suffix):
     assert made["cross_edges"] == found["cross_edges"] == 30
     assert (found["label"], found["n_samples"], found["features"]) == ("y", 101, ["x0", "x1", "x2", "x3"])
     X, y = jw.make_boundary(101, n_features=4, boundary_length=0.3, n_classes=3, random_state=5)
-    data = read_labelled(f"a{suffix}")
+    data = jw.read_dataset(f"a{suffix}")
     assert np.array_equal(data.X, X) and np.array_equal(data.y, y)
 
 
@@ -169,6 +168,6 @@ def test_twins_of_a_file(cli):
 def test_the_plot_shows_the_counted_edges(cli):
     cli.json("boundary generate --samples 41 --features 2 --length 0.25 --out a.csv --plot a.png")
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    data = read_labelled("a.csv")
+    data = jw.read_dataset("a.csv")
     figure = jw.plots.plot_tree(data.X, np.array(["$\\a$", "b"])[data.y], "a.svg")
     assert [len(lines.get_segments()) for lines in figure.axes[0].collections[:2]] == [30, 10]

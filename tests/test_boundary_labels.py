@@ -13,8 +13,8 @@ from sklearn.datasets import load_iris, load_wine
 
 import jaxwgks as jw
 from jaxwgks.boundary.generate import twin_arguments
-from jaxwgks.boundary.labelings import RootedTree
-from jaxwgks.boundary.reachable import Reachable
+from jaxwgks.frozen.boundary.labelings import RootedTree
+from jaxwgks.frozen.boundary.reachable import Reachable
 from jaxwgks.frozen.host_random import HostRandom
 
 LABELINGS = ("uniform", "leaves-first")
@@ -177,6 +177,7 @@ def test_impossible_requests_are_refused(arguments, cause):
 
 @pytest.mark.parametrize("scale", [None, "minmax", "standard"])
 @pytest.mark.parametrize("load", [load_iris, load_wine])
+@pytest.mark.filterwarnings("ignore:.* decides the distances")
 def test_a_twin_matches_its_original(load, scale):
     X, y = load(return_X_y=True)
     y = np.array(["c", "a", "b"])[y]

@@ -14,7 +14,7 @@ import jaxwgks as jw
 from jaxwgks.boundary import forest
 from jaxwgks.boundary.tree import spanning_tree
 
-ties_expected = pytest.mark.filterwarnings("ignore:equal distances")
+ties_expected = pytest.mark.filterwarnings("ignore:equal distances", "ignore:.* rows repeat an earlier")
 
 
 def kruskal(X, y=None, prefer_cross=False):
@@ -62,7 +62,7 @@ def test_the_tree_is_minimal(shape, d, monkeypatch):
     points = SHAPES[shape](np.random.default_rng(d), d)
     for X in (points, points + 1e9):
         shortest = lengths(X, kruskal(X))
-        for max_clusters in (1, 512):  # each way of searching far away
+        for max_clusters in (1, 2048):  # each way of searching far away
             monkeypatch.setattr(forest, "_MAX_CLUSTERS", max_clusters)
             edges, _ = spanning_tree(X)
             graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(X),) * 2)
@@ -95,6 +95,7 @@ def test_memory_is_linear():
     assert peak < 1000 * len(X)
 
 
+@pytest.mark.filterwarnings("ignore:.* decides the distances")
 @pytest.mark.parametrize("k", [2, 5])
 def test_measures_follow_their_definitions(k):
     rng = np.random.default_rng(k)
@@ -136,6 +137,7 @@ def test_ties_give_the_extreme_counts_whatever_the_order_names_and_units(d, k):
         )
 
 
+@pytest.mark.filterwarnings("ignore:.* rows repeat an earlier")
 def test_duplicates_that_hide_the_difficulty_draw_a_warning():
     with pytest.warns(jw.AccuracyWarning, match="2 to 99 cross edges"):
         found = jw.measure_boundary([[0]] * 50 + [[1]] * 50, [0, 1] * 50)

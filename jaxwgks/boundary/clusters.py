@@ -13,30 +13,56 @@ _CELLS_AT_ONCE = 2**20
 
 
 class Clusters:
-    """Points (n, d), each in one of the clusters 0, 1, 2…"""
+    """Points (n, d), each in one of the clusters 0, 1, 2… `gaps` holds a floor for each pair of clusters."""
 
     def __init__(self, points: Floats, cluster: Integers) -> None:
-        self._points, self._cluster = points, cluster
-        sums = np.column_stack([np.bincount(cluster, column) for column in points.T])
-        self._centers = sums / np.bincount(cluster)[:, None]
+        self._points, self.of_point = points, cluster
+        self._rounding = 8 * (points.shape[1] + 2) * _EPS
+        sizes = np.bincount(cluster)
+        self.members = np.split(np.argsort(cluster, kind="stable"), np.cumsum(sizes)[:-1])
+        self._centers = (
+            np.column_stack([np.bincount(cluster, column) for column in points.T]) / sizes[:, None]
+        )
+        # From the front of each cluster to the centre of each other.
+        self._ahead = np.empty((len(sizes), len(sizes)))
+        fronts = np.empty_like(self._ahead)
+        for own, rows in enumerate(self.members):
+            lines, lengths = self._lines(own, np.arange(len(sizes)))
+            fronts[own] = np.max(
+                [self._shadows(own, part, lines).max(axis=0) for part in _parts(rows, lines)], 0
+            )
+            self._ahead[own] = lengths - fronts[own]
+        self.gaps = self._ahead - fronts.T
 
-    def gaps(self, own: int, rows: Integers) -> tuple[Floats, Floats]:
-        """Floors under the distances from some `rows` of one cluster to other clusters' points, and back.
+    def _lines(self, own: int, others: Integers) -> tuple[Floats, Floats]:
+        """The directions from one centre to others, and floors under the distances."""
+        lines = self._centers[others] - self._centers[own]
+        lengths = np.linalg.norm(lines, axis=1)
+        distinct = lengths > 1  # all but coincident centres give no line
+        return lines / np.where(distinct, lengths, np.inf)[:, None], lengths * distinct * (1 - self._rounding)
 
-        The shapes are (rows,) and (n,). The cluster's own points are infinitely far.
-        """
-        lines = self._centers - self._centers[own]
-        lengths = np.linalg.norm(lines, axis=1, keepdims=True)
-        lines /= np.where(lengths > 1, lengths, np.inf)  # all but coincident centres give no line
-        moved = self._points - self._centers[own]
-        rounding = 8 * (moved.shape[1] + 2) * _EPS * np.sqrt(np.einsum("ij,ij->i", moved, moved))
-        shadows = np.einsum("ij,ij->i", moved, lines[self._cluster]) - rounding
-        shadows[self._cluster == own] = np.inf
-        their_front, our_front = np.full(len(lines), np.inf), np.full(len(lines), -np.inf)
-        np.minimum.at(their_front, self._cluster, shadows)
-        outward = []
-        for part in np.array_split(rows, 1 + len(rows) * len(lines) // _CELLS_AT_ONCE):
-            ours = moved[part] @ lines.T + rounding[part, None]
-            our_front = np.maximum(our_front, ours.max(axis=0))
-            outward.append((their_front - ours).min(axis=1))
-        return np.concatenate(outward), shadows - our_front[self._cluster]
+    def _shadows(self, own: int, rows: Integers, lines: Floats) -> Floats:
+        """At most how far each row lies from its centre along each line."""
+        moved = self._points[rows] - self._centers[own]
+        return moved @ lines.T + self._rounding * np.linalg.norm(moved, axis=1, keepdims=True)
+
+    def floors(self, own: int, rows: Integers, others: Integers) -> Floats:
+        """For some `rows` of one cluster, a floor under the distance to any point of the `others`."""
+        lines, ahead = self._lines(own, others)[0], self._ahead[others, own]
+        return np.concatenate(
+            [(ahead - self._shadows(own, part, lines)).min(axis=1) for part in _parts(rows, lines)]
+        )
+
+    def facing(self, own: int, others: Integers) -> tuple[Integers, Floats]:
+        """The points of the `others`, and a floor under each one's distance to the cluster."""
+        rows = np.concatenate([self.members[other] for other in others])
+        place = np.repeat(np.arange(len(others)), [len(self.members[other]) for other in others])
+        moved = self._points[rows] - self._centers[others][place]
+        shadows = -np.einsum("ij,ij->i", moved, self._lines(own, others)[0][place])
+        slack = self._rounding * np.linalg.norm(moved, axis=1)
+        return rows, self._ahead[own, others][place] - shadows - slack
+
+
+def _parts(rows: Integers, lines: Floats) -> list[Integers]:
+    step = max(1, _CELLS_AT_ONCE // max(lines.shape))
+    return [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -9,54 +9,56 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.progress import progress_bar
 from jaxwgks.boundary.clusters import Clusters
 from jaxwgks.boundary.neighbors import Index, rounded, squared_lengths
+from jaxwgks.frozen.boundary.labelings import Flags, roots
 
-Flags = NDArray[np.bool_]
-# Given the two ends of some edges, says which should lose a tie.
-Avoid = Callable[[Integers, Integers], Flags]
+# Given the two ends of some edges, in either order, a flag or number for each. The higher loses a tie.
+Avoid = Callable[[Integers, Integers], Any]
 
 _NEIGHBORS = 8
 _WIDER = 4
 _PAIRS_AT_ONCE = 2**17
 _SCOUT_EVERY = 64
-_MAX_CLUSTERS = 512
+_MAX_CLUSTERS = 2048
 _RANK_BITS = 31
 
 
 class Forest:
-    """Distinct points (n, d), each at first its own component. `rank` numbers them for breaking ties."""
+    """Distinct points (n, d), each at first its own component. `rank` numbers them for breaking ties.
 
-    def __init__(self, points: Floats, rank: Integers, progress: bool | None) -> None:
+    The progress `bar` counts the rows searched from. Its total starts at n, and grows with each later search.
+    """
+
+    def __init__(self, points: Floats, rank: Integers, bar: Any) -> None:
         n, d = points.shape
-        self.points, self.columns, self.rank = points, points.T.copy(), rank
+        self.points, self.columns, self.rank = points, np.ascontiguousarray(points.T), rank
+        self.bar = bar
+        self.clusters: Clusters | None = None
         self.index = Index(points)
         self.component, self.count = np.arange(n, dtype=np.int32), n
         self.floor = np.empty(n)
         self.shortest = np.full(n, np.inf)  # listed, for each component
         self.tied = False
         self.edges: list[tuple[Any, Any, Floats]] = []
-        self._list_neighbors(progress)
+        self._list_neighbors()
         # About how far a wider search of all the points sees.
         self.horizon = self.floor * 1.5 * _WIDER ** (2 / d)
 
-    def _list_neighbors(self, progress: bool | None) -> None:
-        n, step = len(self.points), _PAIRS_AT_ONCE // _NEIGHBORS
-        with progress_bar(n, "spanning tree", progress, "rows") as bar:
-            for start in range(0, n, step):
-                rows = slice(start, start + step)
-                found, self.floor[rows] = self.index.nearest(self.points[rows], _NEIGHBORS)
-                own = np.arange(start, start + len(found))[:, None]
-                lengths = squared_lengths(self.columns, own, found)
-                # An edge under the floor of an earlier point was listed by that point.
-                new = (found > own) | ((found < own) & (lengths >= self.floor[found]))
-                first = np.broadcast_to(own, found.shape)[new]
-                self._add(first, found[new], lengths[new])
-                bar.update(len(found))
+    def _list_neighbors(self) -> None:
+        step = min(_PAIRS_AT_ONCE // _NEIGHBORS, self.index.batch)
+        for start in range(0, len(self.points), step):
+            rows = slice(start, start + step)
+            found, self.floor[rows] = self.index.nearest(self.points[rows], _NEIGHBORS)
+            own = np.arange(start, start + len(found))[:, None]
+            lengths = squared_lengths(self.columns, own, found)
+            # An edge under the floor of an earlier point was listed by that point.
+            new = (found > own) | ((found < own) & (lengths >= self.floor[found]))
+            first = np.broadcast_to(own, found.shape)[new]
+            self._add(first, found[new], lengths[new])
+            self.bar.update(len(found))
 
     def _add(self, first: Integers, second: Integers, lengths: Floats) -> None:
         self.edges.append((first.astype(np.int32), second.astype(np.int32), lengths))
@@ -91,22 +93,39 @@ class Forest:
         """Settles the components that hold many of the doubtful `rows`, and returns the other rows."""
         owner = self.component[rows]
         large = np.bincount(owner) >= max(_NEIGHBORS, len(self.points) // _MAX_CLUSTERS)
-        if self.count > 4 * _MAX_CLUSTERS or not large.any():
+        if self.count > _MAX_CLUSTERS or not large.any():
             return rows
-        clusters = Clusters(self.points, self.component.astype(np.int64))
+        # Later components are unions of these, and far less round: their own centres would give poor bounds.
+        clusters = self.clusters = self.clusters or Clusters(self.points, self.component.astype(np.int64))
+        home = self.component[[members[0] for members in clusters.members]]
         for own in np.flatnonzero(large).tolist():
-            asking = rows[owner == own]
-            outward, inward = clusters.gaps(own, asking)
-            front = np.argpartition(inward, _NEIGHBORS)[:_NEIGHBORS]
-            scouts = asking[np.argsort(outward)[:_NEIGHBORS]]
-            self._search(Index(self.points[front]), front, scouts, _NEIGHBORS)
-            # Whatever lies beyond this is longer than the shortest edge, even after rounding.
-            beyond = rounded(self.shortest[[own]] * (1 + 1e-6) + np.finfo(float).tiny)
-            reach = np.sqrt(beyond) * (1 + 1e-6)
-            targets, near = np.flatnonzero(inward <= reach), asking[outward <= reach]
-            self.floor[asking] = beyond
-            self.floor[near] = np.minimum(beyond, self._search_among(targets, near))
+            asking, others = rows[owner == own], np.flatnonzero(home != own)
+            within = clusters.of_point[asking]
+            parts = np.unique(within)
+            for part in parts[np.argsort(clusters.gaps[np.ix_(parts, others)].min(axis=1))].tolist():
+                self._search_cluster(clusters, part, asking[within == part], others)
         return rows[~large[owner]]
+
+    def _search_cluster(self, clusters: Clusters, own: int, rows: Integers, others: Integers) -> None:
+        """Raises the floors of one cluster's `rows`, given the clusters outside their component."""
+        gaps = clusters.gaps[own, others]
+        if gaps.min() <= self._reach(rows)[1]:
+            nearest = others[[gaps.argmin()]]
+            targets, inward = clusters.facing(own, nearest)
+            front = targets[np.argsort(inward)[:_NEIGHBORS]]
+            scouts = rows[np.argsort(clusters.floors(own, rows, nearest))[:_NEIGHBORS]]
+            self._search(Index(self.points[front]), front, scouts, _NEIGHBORS)
+        beyond, reach = self._reach(rows)
+        self.floor[rows] = beyond
+        if len(others := others[gaps <= reach]):
+            targets, inward = clusters.facing(own, others)
+            near = rows[clusters.floors(own, rows, others) <= reach]
+            self.floor[near] = np.minimum(beyond, self._search_among(targets[inward <= reach], near))
+
+    def _reach(self, rows: Integers) -> tuple[float, float]:
+        """A squared length and a distance beyond the shortest edge of the rows' component, even once rounded."""
+        beyond = rounded(self._bound(rows[:1]) * (1 + 1e-6) + np.finfo(float).tiny)[0]
+        return beyond, np.sqrt(beyond) * (1 + 1e-6)
 
     def _search_others(self, rows: Integers) -> None:
         """Settles the components whose doubtful points are `rows`, however many and isolated they are."""
@@ -140,7 +159,8 @@ class Forest:
     def _search(self, index: Index, targets: Integers | None, rows: Integers, k: int) -> Floats:
         """Lists the edges to each row's k nearest targets that may be shortest, and returns the floors."""
         floor = np.empty(len(rows))
-        step = max(1, _PAIRS_AT_ONCE // (_WIDER * k))
+        step = max(1, min(_PAIRS_AT_ONCE // (_WIDER * k), index.batch))
+        self.bar.total += len(rows)
         for start in range(0, len(rows), step):
             own = rows[start : start + step]
             found, below = index.nearest(self.points[own], k, self._bound(own).max())
@@ -154,6 +174,7 @@ class Forest:
             self._add(first[keep], second[keep], lengths[keep])
             np.minimum.at(below, place[~keep], lengths[~keep])
             floor[start : start + step] = below
+            self.bar.update(len(own))
         return floor
 
     def merge(self, settled: Flags, avoid: Avoid | None) -> Integers:
@@ -173,7 +194,8 @@ class Forest:
         if (code != lowest[source]).any():
             self.tied = True
             if avoid is not None:
-                code |= avoid(*ends).astype(np.int64) << 2 * _RANK_BITS
+                penalty = avoid(*ends).astype(np.int64)
+                code[penalty > self._lowest(source, penalty)[source]] = np.iinfo(np.int64).max
                 lowest = self._lowest(source, code)
         won = code == lowest[source]
         itself = np.arange(self.count, dtype=np.int32)
@@ -199,10 +221,3 @@ class Forest:
             live = np.flatnonzero(self.component.take(first) != self.component.take(second))
             if len(live):
                 self._add(first[live], second[live], lengths[live])
-
-
-def roots(parent: Any) -> Any:
-    """Where following `parent` ends for each entry. A root is its own parent."""
-    while not np.array_equal(above := parent[parent], parent):
-        parent = above
-    return parent

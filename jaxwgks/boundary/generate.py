@@ -1,8 +1,8 @@
 """Data with a chosen boundary length, and twins of real data."""
 
 import warnings
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,25 +12,17 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.boundary.balance import Balancer, class_sizes
-from jaxwgks.boundary.inputs import as_classes, as_points, check_scale, scaled
-from jaxwgks.boundary.labelings import LABELINGS, RootedTree, label
+from jaxwgks.boundary.inputs import as_classes, tree_points
 from jaxwgks.boundary.measure import measure_boundary
-from jaxwgks.boundary.tree import spanning_tree
-from jaxwgks.frozen.host_random import HostRandom
+from jaxwgks.boundary.tree import check_memory, spanning_tree
+from jaxwgks.frozen.boundary.draws import Request, cut_count, draw_labels, draw_points
+from jaxwgks.frozen.boundary.labelings import LABELINGS
+from jaxwgks.frozen.boundary.scaling import check_scale, scaled
 
 MAX_ROWS = 2**31 - 1
-_BYTES_A_ROW, _BYTES_A_CELL = 400, 48
 _WEIGHT_TOLERANCE = 0.01
 _CLASSES_SHOWN = 10
 _FEWER = "ask for fewer, as boundary-length data cannot stream"
-
-
-class _Request(NamedTuple):
-    cuts: int
-    k: int
-    weights: Floats | None
-    labeling: str
 
 
 def make_boundary(
@@ -45,11 +37,23 @@ def make_boundary(
     random_state: RandomState = None,
     progress: bool | None = None,
 ) -> tuple[Floats, Integers]:
-    """Uniform points X (n, d) in the unit cube, and labels y (n,) with the given boundary length.
+    """Uniform points in the unit cube, labelled to the given boundary length.
 
-    Exactly round(boundary_length·(n - 1)) edges of the minimum spanning tree join different classes; see
-    `label_boundary`. With `scale` the points are scaled first, so that the count holds under that scaling.
-    An integer `random_state` gives the same data on every machine.
+    Args:
+        n_samples, n_features: the shape (n, d) of the points.
+        boundary_length: b in [0, 1]. Exactly round(b·(n - 1)) edges of the minimum spanning tree join
+            different classes.
+        n_classes: the number of classes, each of which occurs.
+        weights: class proportions. A search moves the cuts to meet them, and warns if it ends over 0.01 away.
+        labeling: "uniform" cuts any set of edges with equal probability; "leaves-first" cuts the outermost,
+            as Macià et al. (2008) do.
+        scale: None, "minmax" or "standard". The points are scaled first, so the count holds under it.
+        random_state: an integer or JAX key, which gives the same result on every machine; a NumPy generator;
+            or None for a fresh seed.
+        progress: whether to show a bar; by default only on a terminal.
+
+    Returns:
+        X (n, d), and y (n,) with the classes 0 to n_classes - 1.
 
     >>> X, y = make_boundary(101, n_features=5, boundary_length=0.3, random_state=0)
     >>> measure_boundary(X, y).cross_edges
@@ -59,11 +63,9 @@ def make_boundary(
     d = checks.count("n_features", n_features)
     request = _request(n, boundary_length, n_classes, weights, labeling)
     check_scale(scale)
-    checks.fits_memory(
-        f"a tree on {n:,} rows of {d:,} features", n * (_BYTES_A_ROW + _BYTES_A_CELL * d), _FEWER
-    )
+    check_memory(n, d, _FEWER)
     seed = from_random_state(random_state)
-    X = scaled(HostRandom(seed, "boundary points").uniform((n, d)), scale)
+    X = draw_points(n, d, scale, seed)
     return X, _label(X, request, 1, seed, progress)[0]
 
 
@@ -79,13 +81,25 @@ def label_boundary(
     random_state: RandomState = None,
     progress: bool | None = None,
 ) -> Integers:
-    """Labels (n_labelings, n) for the points X (n, d), each row with round(b·(n - 1)) cross edges.
+    """Labels that give your own points a chosen boundary length.
 
-    The "uniform" labelling cuts any set of edges with equal probability; "leaves-first" cuts the outermost,
-    as Macià et al. (2008) do. `weights` are class proportions: a search then moves the cuts to meet them,
-    and warns if it ends more than 0.01 away. The tree is built once, on the points under `scale`.
+    Args:
+        X: an array or data frame (n, d).
+        boundary_length: b in [0, 1]. Each labelling has round(b·(n - 1)) cross edges.
+        n_labelings: how many to draw. The tree is built once for all.
+        n_classes: the number of classes, each of which occurs.
+        weights: class proportions. A search moves the cuts to meet them, and warns if it ends over 0.01 away.
+        labeling: "uniform" cuts any set of edges with equal probability; "leaves-first" cuts the outermost,
+            as Macià et al. (2008) do.
+        scale: None, "minmax" or "standard", applied before the tree is built.
+        random_state: an integer or JAX key, which gives the same result on every machine; a NumPy generator;
+            or None for a fresh seed.
+        progress: whether to show a bar; by default only on a terminal.
+
+    Returns:
+        Labels (n_labelings, n), from 0 to n_classes - 1.
     """
-    points = as_points(X)
+    points = tree_points(X)
     request = _request(len(points), boundary_length, n_classes, weights, labeling)
     count = checks.count("n_labelings", n_labelings)
     checks.fits_memory(f"{count:,} labellings of {len(points):,} rows", 8 * count * len(points), _FEWER)
@@ -93,14 +107,18 @@ def label_boundary(
 
 
 def twin_arguments(
-    X: Any, y: Any, *, scale: str | None = "minmax", progress: bool | None = None
+    X: Any,
+    y: Any,
+    *,
+    scale: str | None = "minmax",
+    feature_names: Sequence[str] | None = None,
+    progress: bool | None = None,
 ) -> tuple[dict[str, Any], NDArray[Any]]:
     """The keywords, fit for JSON, with which `make_boundary` makes twins, and the label of each class."""
-    points = as_points(X)
-    classes, codes = as_classes(y, len(points))
+    real = measure_boundary(X, y, scale=scale, feature_names=feature_names, progress=progress)
+    classes, codes = as_classes(y, real.n_samples)
     if len(classes) < 2:
         raise ValueError(f"every label is {classes[0]}; a twin needs two classes or more")
-    real = measure_boundary(points, codes, scale=scale, progress=progress)
     arguments = {
         "n_samples": real.n_samples,
         "n_features": real.n_features,
@@ -121,9 +139,20 @@ def make_twin(
     random_state: RandomState = None,
     progress: bool | None = None,
 ) -> tuple[Floats, NDArray[Any]]:
-    """Uniform points with the shape, labels, class proportions and boundary length of X (n, d) and y (n,).
+    """Uniform points with the shape, labels, class proportions and boundary length of your data.
 
-    Both data sets are measured under `scale`, and the twin comes already scaled.
+    A twin shares little else with them: `Problem.fit` gives data that resemble yours.
+
+    Args:
+        X: an array or data frame (n, d).
+        y: n labels of any type.
+        scale: None, "minmax" or "standard". Both data sets are measured under it.
+        random_state: an integer or JAX key, which gives the same result on every machine; a NumPy generator;
+            or None for a fresh seed.
+        progress: whether to show a bar; by default only on a terminal.
+
+    Returns:
+        The twin's points (n, d), already scaled, and its labels (n,).
     """
     seed = from_random_state(random_state)
     arguments, classes = twin_arguments(X, y, scale=scale, progress=progress)
@@ -133,20 +162,20 @@ def make_twin(
 
 def _request(
     n: int, boundary_length: float, n_classes: int, weights: ArrayLike | None, labeling: str
-) -> _Request:
+) -> Request:
     length = checks.scalar("boundary_length", boundary_length)
     if not 0 <= length <= 1:
         raise ValueError(f"boundary_length must lie in [0, 1]; got {checks.show(length)}")
     k = checks.count("n_classes", n_classes, 2)
     if k > n:
         raise ValueError(f"{k:,} classes need at least as many rows; got {n:,}")
-    cuts = round(length * (n - 1))
+    cuts = cut_count(length, n)
     if k > 2 and cuts < k - 1:
         raise ValueError(
             f"{k:,} classes need at least {k - 1:,} cross edges, so with {n:,} rows boundary_length must lie "
             f"in [{(k - 1) / (n - 1):.9g}, 1]; got {checks.show(length)}"
         )
-    request = _Request(
+    request = Request(
         cuts, k, checks.priors(weights, k, "weights"), checks.choice("labeling", labeling, LABELINGS)
     )
     if cuts == 0 < length:
@@ -159,8 +188,8 @@ def _request(
     return request
 
 
-def _label(X: Floats, request: _Request, count: int, seed: int, progress: bool | None) -> Integers:
-    cuts, k, weights, labeling = request
+def _label(X: Floats, request: Request, count: int, seed: int, progress: bool | None) -> Integers:
+    cuts, weights = request.cuts, request.weights
     edges, unique = spanning_tree(X, progress)
     if cuts and not unique:
         warnings.warn(
@@ -170,14 +199,10 @@ def _label(X: Floats, request: _Request, count: int, seed: int, progress: bool |
             AccuracyWarning,
             stacklevel=3,
         )
-    tree = RootedTree(edges)
-    balancer = None if weights is None else Balancer(tree, cuts, class_sizes(weights, len(X)))
     labels = np.empty((count, len(X)), np.int64)
     with progress_bar(count, "labelling", progress if count > 1 else False, "labellings") as bar:
-        for i in range(count):
-            random = HostRandom(seed, f"boundary labels {i}")
-            start = partial(label, tree, cuts, k, labeling, random)
-            labels[i] = (balancer.balanced(start, random) if balancer else start())[tree.node_of_row]
+        for i, row in enumerate(draw_labels(edges, request, count, seed)):
+            labels[i] = row
             bar.update()
     if weights is not None:
         _warn_if_off(labels, weights, cuts)

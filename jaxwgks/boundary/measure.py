@@ -2,36 +2,51 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from scipy.sparse import csr_array
-
-from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base import checks, seeds
 from jaxwgks.base.results import AccuracyWarning, brief
-from jaxwgks.boundary.forest import Flags
-from jaxwgks.boundary.inputs import as_classes, as_points, scaled
-from jaxwgks.boundary.tree import find_sites, site_tree
+from jaxwgks.boundary.doubts import doubts
+from jaxwgks.boundary.inputs import as_classes, tree_points
+from jaxwgks.boundary.labelled_tree import LabelledTree
+from jaxwgks.frozen.boundary.scaling import scaled
+
+TIES = ("fewest", "random")
 
 _TIES_WORTH_A_WARNING = 0.01
-_FEW_ROWS = 20
+# From Gaussian classes of known error; `python -m bench boundary` prints the table.
+_ROWS_A_CLASS, _FEATURES_A_DOUBLING, _CROSS_EDGES = 500, 2, 100
 
 
 @dataclass(frozen=True)
 class Boundary:
-    """How much the classes of a data set touch, along its Euclidean minimum spanning tree."""
+    """How much the classes of a data set touch, along its Euclidean minimum spanning tree.
 
-    boundary_length: float  # cross_edges / (n_samples - 1)
-    cross_edges: int  # edges that join different classes; where trees tie, the fewest
-    max_cross_edges: int  # where trees tie, the most
-    n1: float  # the share of rows on a cross edge
-    bayes_error_low: float  # Henze-Penrose: bounds as the rows grow, and estimates before that
+    Attributes:
+        boundary_length: cross_edges / (n_samples - 1).
+        cross_edges: the edges that join different classes, in the tree that `ties` chose.
+        max_cross_edges: the most of any minimum spanning tree.
+        n1: the share of rows on a cross edge.
+        bayes_error_low, bayes_error_high: the Henze-Penrose figures, which bound the Bayes error only in the
+            limit of many rows.
+        n_samples, n_features, n_classes, scale, ties: what was measured, and how.
+        bounds_caveat: why the two figures are not bounds for these data, or None if no reason is known.
+    """
+
+    boundary_length: float
+    cross_edges: int
+    max_cross_edges: int
+    n1: float
+    bayes_error_low: float
     bayes_error_high: float
     n_samples: int
     n_features: int
     n_classes: int
     scale: str | None
+    ties: str = "fewest"
+    bounds_caveat: str | None = None
 
     def __repr__(self) -> str:
         return (
@@ -40,78 +55,83 @@ class Boundary:
         )
 
 
-class LabelledTree:
-    """The minimum spanning tree with the fewest cross edges, with equal rows gathered into one site."""
-
-    def __init__(self, X: Floats, codes: Integers, progress: bool | None = False) -> None:
-        self.sites = find_sites(X)
-        self._holds = csr_array((np.ones(len(X), bool), (self.sites.of_row, codes)))
-        self.class_counts = np.diff(self._holds.indptr)
-        self._a_class = codes[self.sites.first_row]
-        self.edges, self.tied = site_tree(self.sites, self._must_cross, progress)
-        self.crosses = self._must_cross(*self.edges.T)
-
-    def _mixed(self, first: Integers, second: Integers) -> Flags:
-        return (self.class_counts[first] > 1) | (self.class_counts[second] > 1)
-
-    def _may_cross(self, first: Integers, second: Integers) -> Flags:
-        return (self._a_class[first] != self._a_class[second]) | self._mixed(first, second)
-
-    def _must_cross(self, first: Integers, second: Integers) -> Flags:
-        crosses = self._a_class[first] != self._a_class[second]
-        if (mixed := self._mixed(first, second)).any():
-            crosses[mixed] = self._holds[first[mixed]].multiply(self._holds[second[mixed]]).sum(axis=1) == 0
-        return crosses
-
-    def cross_edges(self) -> int:
-        return int(self.crosses.sum() + (self.class_counts - 1).sum())
-
-    def max_cross_edges(self, progress: bool | None) -> int:
-        edges = self.edges
-        if self.tied:
-            edges = site_tree(self.sites, lambda a, b: ~self._may_cross(a, b), progress).edges
-        copies = np.bincount(self.sites.of_row) - 1
-        return int(self._may_cross(*edges.T).sum() + copies[self.class_counts > 1].sum())
-
-    def boundary_rows(self) -> int:
-        """Of the copies of a row in one class, one carries all their edges to other rows."""
-        touched = self.class_counts > 1
-        touched[self.edges[self.crosses]] = True
-        return int(self.class_counts[touched].sum())
-
-
-def measure_boundary(X: Any, y: Any, *, scale: str | None = None, progress: bool | None = None) -> Boundary:
+def measure_boundary(
+    X: Any,
+    y: Any,
+    *,
+    scale: str | None = None,
+    ties: str = "fewest",
+    seed: seeds.Seed = 0,
+    feature_names: Sequence[str] | None = None,
+    progress: bool | None = None,
+) -> Boundary:
     """The share of minimum-spanning-tree edges that join different classes (Macià et al. 2008).
 
-    X is an array or data frame (n, d), and y holds n labels of any type. `scale` is None, "minmax" or
-    "standard". Where equal distances allow several trees, the one with the fewest cross edges counts.
+    It warns if one column all but decides the distances or gives the label away, or if many rows repeat.
+
+    Args:
+        X: an array or data frame (n, d).
+        y: n labels of any type.
+        scale: None, "minmax" or "standard", for each feature.
+        ties: where equal distances allow several trees, the one with the "fewest" cross edges, or a "random" one.
+        seed: for ties broken at random.
+        feature_names: what the warnings call the d columns; by default a data frame's own names.
+        progress: whether to show a bar; by default only on a terminal.
+
+    Returns:
+        A `Boundary`.
 
     >>> measure_boundary([[0], [1], [3], [7], [9]], ["a", "a", "a", "b", "b"])
     Boundary(boundary_length=0.25, cross_edges=1, n1=0.4)
     """
-    points = as_points(X)
+    ties, seed = checks.choice("ties", ties, TIES), seeds.as_integer(seed)
+    points = tree_points(X)
     n, d = points.shape
+    names = _described(getattr(X, "columns", None) if feature_names is None else feature_names, d)
     classes, codes = as_classes(y, n)
     k = len(classes)
     points = scaled(points, scale)
-    if n >= _FEW_ROWS and 2 * k > n:
-        warnings.warn(
-            f"the labels make {k:,} classes of {n:,} rows; check that they are not a measurement or an ID",
-            AccuracyWarning,
-            stacklevel=2,
-        )
     tree = LabelledTree(points, codes, progress)
-    fewest, most = tree.cross_edges(), tree.max_cross_edges(progress)
-    if most - fewest > _TIES_WORTH_A_WARNING * (n - 1):
-        warnings.warn(
-            f"equal distances or duplicate rows allow trees with {fewest:,} to {most:,} cross edges; the "
-            "results are for the fewest, so they and the Bayes-error bounds may understate the difficulty",
-            AccuracyWarning,
-            stacklevel=2,
+    notes = list(doubts(points, codes, names, tree.distinct_rows, scale is not None))
+    cross, touched, most = tree.cross_edges(), tree.boundary_rows(), tree.max_cross_edges(progress)
+    ties_matter = most - cross > _TIES_WORTH_A_WARNING * (n - 1)
+    if ties == "random":
+        cross, touched = tree.at_random(seed, progress)
+    elif ties_matter:
+        typical, rows = tree.at_random(seed, progress)
+        notes.append(
+            f"equal distances or duplicate rows allow trees with {cross:,} to {most:,} cross edges; the results "
+            f'are for the fewest, and may understate the difficulty: measuring with ties="random" gives '
+            f"{typical:,} cross edges and an N1 of {rows / n:.3g}"
         )
+    for note in notes:
+        warnings.warn(note, AccuracyWarning, stacklevel=2)
     chance = (k - 1) / k
-    high = min(fewest / n, chance)
-    low = (
-        high / (1 + math.sqrt(1 - high / chance)) if high else 0.0
-    )  # c·(1 - √(1 - r/c)), without cancellation
-    return Boundary(fewest / (n - 1), fewest, most, tree.boundary_rows() / n, low, high, n, d, k, scale)
+    high = min(cross / n, chance)
+    # c·(1 - √(1 - r/c)), without cancellation.
+    low = high / (1 + math.sqrt(1 - high / chance)) if high else 0.0
+    varying = int((points.min(axis=0) < points.max(axis=0)).sum())
+    caveat = _caveat(n / k, varying, cross, bool(notes) or ties_matter)
+    return Boundary(cross / (n - 1), cross, most, touched / n, low, high, n, d, k, scale, ties, caveat)
+
+
+def _described(names: Any, d: int) -> list[str]:
+    if names is None:
+        return [f"column {j} (counting from 0)" for j in range(d)]
+    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != d:
+        raise ValueError(f"feature_names must list one name for each of the {d:,} columns; got {names!r:.60}")
+    return [f"column {str(name)!r}" for name in names]
+
+
+def _caveat(rows_a_class: float, d: int, cross: int, doubted: bool) -> str | None:
+    if math.log2(rows_a_class / _ROWS_A_CLASS) < d / _FEATURES_A_DOUBLING:
+        reason = (
+            f"{rows_a_class:,.0f} rows a class are too few for {d:,} features, so both tend to be too high"
+        )
+    elif doubted:
+        reason = "ties, repeated rows or one column distort the tree"
+    elif cross < _CROSS_EDGES:
+        reason = f"{cross} cross edges are too few to rule out chance"
+    else:
+        return None
+    return f"the two Bayes errors are not bounds: {reason}"

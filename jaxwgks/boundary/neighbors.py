@@ -13,8 +13,10 @@ _EPS = float(np.finfo(float).eps)
 _TIE_BITS = 16  # of the 52 in a squared length, which leaves 11 digits
 _CELLS_AT_ONCE = 2**21
 _THREADED_FROM = 256
-_TREE_FEATURES = 12
+TREE_FEATURES = 12
 _GROUP = 16
+_PRODUCTS_A_BATCH = 2**32
+_TREE_BATCH = 2**15
 
 
 def rounded(squares: Floats) -> Floats:
@@ -41,6 +43,11 @@ class Index:
 
     def __init__(self, points: Floats) -> None:
         self.points = points
+        n, d = points.shape
+        # As many queries as take a fraction of a second, so that progress shows between them.
+        self.batch = (
+            _TREE_BATCH >> d // 3 if d <= TREE_FEATURES else max(32, _PRODUCTS_A_BATCH // (1 + n * (d + 64)))
+        )
 
     def nearest(self, queries: Floats, k: int, within: float = np.inf) -> tuple[Integers, Floats]:
         """Up to k points for each query, padded with -1, and a floor under the squared length to any other.
@@ -51,7 +58,7 @@ class Index:
         if k >= n:
             return np.tile(np.arange(n), (len(queries), 1)), np.full(len(queries), np.inf)
         found, floor = (
-            self._by_tree(queries, k, within) if d <= _TREE_FEATURES else self._by_products(queries, k)
+            self._by_tree(queries, k, within) if d <= TREE_FEATURES else self._by_products(queries, k)
         )
         # The searches round differently from `squared_lengths`.
         return found, rounded(floor * (1 - 1e-12 - 4 * d * _EPS))
@@ -73,7 +80,8 @@ class Index:
         n, d = self.points.shape
         center = np.median(self.points[:: 1 + n // 256], axis=0)
         lifted = np.zeros((d + 2, -(-n // _GROUP) * _GROUP))
-        lifted[:d, :n] = -2 * (self.points - center).T
+        np.subtract(self.points.T, center[:, None], out=lifted[:d, :n])
+        lifted[:d] *= -2
         lifted[d] = np.einsum("ij,ij->j", lifted[:d], lifted[:d]) / 4
         lifted[d, n:] = 1e300
         lifted[d + 1] = 1

@@ -4,12 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.progress import progress_bar
 from jaxwgks.boundary.forest import Avoid, Forest
-from jaxwgks.boundary.neighbors import kd_tree
+from jaxwgks.boundary.neighbors import TREE_FEATURES, kd_tree
 
 # Coordinates are brought to this power of two, where squares neither overflow nor soon underflow.
 _EXPONENT = 400
+# A cell is held as given, scaled, sorted, in the forest and in its index, with room for one more copy.
+_BYTES_A_ROW, _BYTES_A_CELL = 400, 48
 
 
 class Sites(NamedTuple):
@@ -23,6 +27,11 @@ class Sites(NamedTuple):
 class Tree(NamedTuple):
     edges: Integers  # (n - 1, 2)
     tied: bool  # if not, no other tree is as short
+
+
+def check_memory(n: int, d: int, remedy: str) -> None:
+    size = n * (_BYTES_A_ROW + _BYTES_A_CELL * d)
+    checks.fits_memory(f"a tree on {n:,} rows of {d:,} features", size, remedy)
 
 
 def find_sites(X: Floats) -> Sites:
@@ -41,17 +50,23 @@ def find_sites(X: Floats) -> Sites:
 def site_tree(sites: Sites, avoid: Avoid | None = None, progress: bool | None = False) -> Tree:
     """The tree on the sites. Among equal edges it takes those not to `avoid`, then those of lower sites."""
     n = len(sites.points)
-    points = sites.points[:, (sites.points != sites.points[0]).any(axis=0)]
-    if points.shape[1] <= 1:
-        return Tree(np.column_stack([np.arange(n - 1), np.arange(1, n)]), False)
-    points = np.ldexp(points, _EXPONENT - np.frexp(np.abs(points).max())[1])
-    # In a k-d tree's order, neighbours in space are neighbours in memory.
-    order = kd_tree(points).indices.astype(np.int64)
-    points = np.ascontiguousarray(points[order])
-    forest = Forest(points, order, progress)
-    edges = []
-    while forest.count > 1:
-        edges.append(forest.merge(forest.settle(), avoid))
+    with progress_bar(n, "spanning tree", progress, "rows") as bar:
+        low, high = sites.points.min(axis=0), sites.points.max(axis=0)
+        varying = np.flatnonzero(low < high)
+        if len(varying) <= 1:
+            return Tree(np.column_stack([np.arange(n - 1), np.arange(1, n)]), False)
+        # Stored by columns, which the forest then need not copy.
+        points = np.asfortranarray(sites.points[:, varying])
+        np.ldexp(points, _EXPONENT - np.frexp(np.maximum(-low, high)[varying].max())[1], out=points)
+        order = np.arange(n)
+        if len(varying) <= TREE_FEATURES:
+            # In a k-d tree's order, neighbours in space are neighbours in memory.
+            order = kd_tree(points).indices.astype(np.int64)
+            points = np.ascontiguousarray(points[order])
+        forest = Forest(points, order, bar)
+        edges = []
+        while forest.count > 1:
+            edges.append(forest.merge(forest.settle(), avoid))
     return Tree(np.concatenate(edges), forest.tied)
 
 

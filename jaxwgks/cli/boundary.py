@@ -1,6 +1,5 @@
 """`jaxwgks boundary generate`, `measure` and `twin`."""
 
-import argparse
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import jaxwgks as jw
 from jaxwgks.cli import options
 from jaxwgks.cli.options import Args, Parser, count, number, numbers
 from jaxwgks.cli.output import report
+from jaxwgks.cli.reading import FILE_HELP, add_reading, naming_flags, read_input
 
 _FORMATS = ".csv, .npz, .parquet, .arff or .mat"
 _MAX_TWINS = 10**5
@@ -35,7 +35,10 @@ def register(commands: Any) -> None:
     parser.add_argument("--k", "--classes", type=count, default=2, help="the number of classes (default: 2)")
     parser.add_argument("--weights", type=numbers, help="k class proportions, such as 0.3,0.7")
     parser.add_argument(
-        "--labeling", choices=("uniform", "leaves-first"), default="uniform", help="default: uniform"
+        "--labeling",
+        choices=("uniform", "leaves-first"),
+        default="uniform",
+        help="which edges to cut: any, or the outermost (default: uniform)",
     )
     _add_scale(parser, "none")
     _add_outputs(parser)
@@ -45,10 +48,17 @@ def register(commands: Any) -> None:
         "measure",
         _measure,
         "the boundary length and N1 of a file, and the Bayes errors that they suggest",
-        "boundary measure data.csv --label species --drop id --scale minmax",
+        "boundary measure data.csv --label species --drop name --scale minmax",
     )
     _add_input(parser)
     _add_scale(parser, "none")
+    parser.add_argument(
+        "--ties",
+        choices=("fewest", "random"),
+        default="fewest",
+        help="of equally short trees, the one with the fewest cross edges or a random one (default: fewest)",
+    )
+    options.add_seed(parser)
     _add_plot(parser)
 
     parser = options.command(
@@ -67,20 +77,8 @@ def register(commands: Any) -> None:
 
 
 def _add_input(parser: Parser) -> None:
-    parser.add_argument("file", help=_FORMATS)
+    parser.add_argument("file", help=FILE_HELP)
     add_reading(parser)
-
-
-def add_reading(parser: Parser) -> None:
-    parser.add_argument("--label", metavar="COLUMN", help="by name, or by number from 1 (default: the last)")
-    parser.add_argument(
-        "--drop", metavar="COLUMNS", action="append", default=[], help="leave out, such as id,7"
-    )
-    parser.add_argument("--drop-missing", action="store_true", help="leave out rows with missing values")
-    parser.add_argument(
-        "--header", action=argparse.BooleanOptionalAction, help="whether a CSV names its columns"
-    )
-    parser.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
 
 
 def _add_scale(parser: Parser, default: str) -> None:
@@ -131,10 +129,16 @@ def _write(args: Args, path: str, arguments: dict[str, Any], names: list[str] | 
 
 
 def _made(arguments: dict[str, Any]) -> dict[str, Any]:
-    edges = arguments["n_samples"] - 1
-    cuts = round(arguments["boundary_length"] * edges)
+    from jaxwgks.frozen.boundary.draws import cut_count
+
+    n = arguments["n_samples"]
+    cuts = cut_count(arguments["boundary_length"], n)
     same = ("n_samples", "n_features", "n_classes", "labeling", "scale")
-    return {"boundary_length": cuts / edges, "cross_edges": cuts, **{name: arguments[name] for name in same}}
+    return {
+        "boundary_length": cuts / (n - 1),
+        "cross_edges": cuts,
+        **{name: arguments[name] for name in same},
+    }
 
 
 def refuse_gpu(args: Args) -> None:
@@ -159,32 +163,23 @@ def _generate(args: Args) -> None:
     _report(args, {**_made(arguments), "proportions": shares.tolist(), "seed": args.seed, "out": args.out})
 
 
-def read_input(args: Args) -> tuple[Any, dict[str, Any]]:
-    """The file, and the fields that say what was taken from it."""
-    from jaxwgks.io.labelled import read_labelled
-
-    refuse_gpu(args)
-    drop = [name for names in args.drop for name in names.split(",")]
-    data = read_labelled(
-        args.file,
-        label=args.label,
-        drop=drop,
-        drop_missing=args.drop_missing,
-        header=args.header,
-        decimal=args.decimal,
-    )
-    return data, {
-        name: getattr(data, name) for name in ("label", "classes", "features", "left_out", "dropped_rows")
-    }
+def _measuring(args: Args, data: Any) -> dict[str, Any]:
+    return {"scale": _scale(args), "feature_names": data.feature_names, "progress": not args.quiet}
 
 
 def _measure(args: Args) -> None:
+    refuse_gpu(args)
+    if args.plot and args.ties == "random":
+        raise ValueError("--plot draws the tree with the fewest cross edges; leave out --ties or --plot")
     data, used = read_input(args)
     _check(args, [], *data.X.shape)
-    result = jw.measure_boundary(data.X, data.y, scale=_scale(args), progress=not args.quiet)
+    with naming_flags():
+        result = jw.measure_boundary(
+            data.X, data.codes, ties=args.ties, seed=args.seed, **_measuring(args, data)
+        )
     if args.plot:
-        labels = [data.classes[code] for code in data.y]
-        jw.plots.plot_tree(data.X, labels, args.plot, scale=_scale(args), feature_names=data.features)
+        labels = [data.classes[code] for code in data.codes]
+        jw.plots.plot_tree(data.X, labels, args.plot, scale=_scale(args), feature_names=data.feature_names)
     _report(args, {**dataclasses.asdict(result), **used})
 
 
@@ -194,6 +189,7 @@ def _twin(args: Args) -> None:
     from jaxwgks.base import checks
     from jaxwgks.boundary.generate import twin_arguments
 
+    refuse_gpu(args)
     twins = checks.count("--count", args.count, 1, _MAX_TWINS)
     if twins > 1 and args.plot:
         raise ValueError("--plot draws one twin; leave out --count or --plot")
@@ -204,7 +200,8 @@ def _twin(args: Args) -> None:
         raise ValueError(f"a twin would replace {args.file}; give --out another name")
     data, used = read_input(args)
     _check(args, paths, *data.X.shape)
-    arguments, _ = twin_arguments(data.X, data.y, scale=_scale(args), progress=not args.quiet)
+    with naming_flags():
+        arguments, _ = twin_arguments(data.X, data.codes, **_measuring(args, data))
     names = None if data.classes == [*map(str, range(len(data.classes)))] else data.classes
     shares = [
         _write(args, path, {**arguments, "random_state": args.seed + i}, names)

@@ -1,6 +1,5 @@
 """`jaxwgks study nn` and `boundary`."""
 
-import argparse
 import importlib
 import json
 import os
@@ -10,12 +9,12 @@ from typing import Any
 
 import jaxwgks as jw
 from jaxwgks.cli import options
-from jaxwgks.cli.boundary import add_reading, read_input, refuse_gpu
+from jaxwgks.cli.boundary import refuse_gpu
 from jaxwgks.cli.options import Args, Parser, count, numbers
 from jaxwgks.cli.output import report, tell
+from jaxwgks.cli.reading import add_reading, read_input, reading_keywords
 
 _NN_GRID = ("k", "errors", "n_per_class", "n_test_per_class", "repeats")
-_READING = ("label", "drop", "drop_missing", "header", "decimal")
 
 
 def register(commands: Any) -> None:
@@ -114,17 +113,17 @@ def _nn(args: Args) -> None:
 
 def _boundary(args: Args) -> None:
     refuse_gpu(args)
-    if not args.files and any(getattr(args, name) or args.header is False for name in _READING):
+    if not args.files and reading_keywords(args):
         raise ValueError("--label, --drop and their like say how to read a file; name one, or leave them out")
     names = [Path(file).stem for file in args.files]
     names = names if len(set(names)) == len(names) else args.files
     data = {}
     for name, file in zip(names, args.files, strict=True):
-        table, _ = read_input(argparse.Namespace(**vars(args), file=file))
-        data[name] = table.X, table.y
+        table, _ = read_input(args, file)
+        data[name] = table.X, table.codes
         if not args.quiet:
             tell(
-                f"{name}: {len(table.y):,} rows ({table.dropped_rows:,} dropped), {len(table.features):,} "
+                f"{name}: {len(table.y):,} rows ({table.dropped_rows:,} dropped), {len(table.feature_names):,} "
                 f"features, {len(table.classes):,} classes in the column {table.label}"
             )
     experiments = None if args.experiments is None else args.experiments.split(",")

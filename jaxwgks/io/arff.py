@@ -1,49 +1,132 @@
-"""Weka's ARFF format. SciPy's reader fails on labels outside ASCII, on escapes and on string columns."""
+"""ARFF as Weka reads it, and KEEL's dialect.
+
+SciPy's reader fails on sparse rows, weights, labels outside ASCII, escapes and string columns.
+"""
 
 import re
-from collections.abc import Iterator
-from typing import TextIO
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from jaxwgks.io.cells import Cells
-from jaxwgks.io.delimited import Row, in_blocks
+from jaxwgks.io.cells import Cells, Row, in_blocks
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)", re.IGNORECASE)
-_VALUE = re.compile(rf"\s*({_QUOTED}|[^,%]*)\s*(,?)")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+_ROLE = re.compile(r"@(input|output)s?\s+(.*)", re.IGNORECASE)
+_UNCOMMENTED = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*")
+_BY_COMMAS = re.compile(rf"(?:^|,)\s*((?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)")
+_TOKEN = re.compile(rf"{_QUOTED}|[^\s,]+")
+_WEIGHT = re.compile(r"\{\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_ABSENT = ("?", "<null>")  # unless quoted
 
 
-def read_arff(text: TextIO) -> Cells:
-    lines = ((number, line.strip()) for number, line in enumerate(text, start=1))
-    lines = ((number, line) for number, line in lines if line and not line.startswith("%"))
-    names: list[str] = []
+class _Attribute(NamedTuple):
+    name: str
+    declared: frozenset[str] | None  # the values of a nominal one
+    omitted: str  # what a sparse row means by leaving it out
+    is_text: bool
+
+
+def read_arff(text: Iterable[str]) -> Cells:
+    lines = ((number, _uncommented(line).strip()) for number, line in enumerate(text, start=1))
+    lines = ((number, line) for number, line in lines if line)
+    attributes: list[_Attribute] = []
+    roles: dict[str, list[str]] = {}
     for _, line in lines:
-        if attribute := _ATTRIBUTE.match(line):
-            names.append(_unquoted(attribute[1]))
-        elif names and line.lower().startswith("@data"):
-            return Cells(names, in_blocks(_rows(lines), list(range(len(names))), len(names)), "line")
-    raise ValueError("it lacks the @attribute and @data lines of ARFF; if it is CSV, end its name in .csv")
-
-
-def _rows(lines: Iterator[tuple[int, str]]) -> Iterator[Row]:
-    for number, line in lines:
-        if line.startswith("{"):
-            raise ValueError(f"line {number} is in sparse form; convert it with Weka's SparseToNonSparse")
-        yield number, _values(number, line) if re.search("""['"%]""", line) else line.split(",")
-
-
-def _values(number: int, line: str) -> list[str]:
-    values = []
-    for match in _VALUE.finditer(line):
-        values.append(_unquoted(match[1].strip()))
-        if not match[2]:
+        if match := _ATTRIBUTE.match(line):
+            attributes.append(_attribute(_unquoted(match[1]), match[2]))
+        elif match := _ROLE.match(line):
+            roles.setdefault(match[1].lower(), []).extend(map(_unquoted, _TOKEN.findall(match[2])))
+        elif attributes and line.lower().startswith("@data"):
             break
-    if line[match.end() :][:1] not in ("", "%"):
-        raise ValueError(f"line {number} has text after a closing quote; correct it")
+    else:
+        raise ValueError(
+            "it lacks the @attribute and @data lines of ARFF; if it is CSV, end its name in .csv"
+        )
+    names, outputs = [attribute.name for attribute in attributes], roles.get("output", [])
+    inputs = set(roles.get("input", names)).difference(outputs)
+    if unknown := inputs.union(outputs).difference(names):
+        raise ValueError(f"@inputs or @outputs names {min(unknown)!r}, which is no attribute; correct it")
+    notes: list[str] = []
+    return Cells(
+        names,
+        in_blocks(_rows(lines, attributes, notes), len(names)),
+        "line",
+        notes=notes,
+        labels=outputs,
+        aside={j: "@inputs does not name it" for j, name in enumerate(names) if name not in inputs},
+        verbatim={j for j, attribute in enumerate(attributes) if attribute.is_text},
+    )
+
+
+def _uncommented(line: str) -> str:
+    return match[0] if "%" in line and (match := _UNCOMMENTED.match(line)) else line
+
+
+def _attribute(name: str, kind: str) -> _Attribute:
+    if kind.lower().startswith("relational"):
+        raise ValueError(f"attribute {name!r} is relational, so its rows are no table; flatten it in Weka")
+    if not kind.startswith("{"):
+        is_text = kind.lower().startswith("string")
+        return _Attribute(name, None, "?" if is_text else "0", is_text)
+    inside = kind[1:].removesuffix("}")
+    values = _by_commas(inside) if "," in inside else _TOKEN.findall(inside)
+    declared = frozenset(map(_unquoted, values + _TOKEN.findall(inside)))
+    return _Attribute(name, declared, values[0] if values else "?", True)
+
+
+def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute], notes: list[str]) -> Iterator[Row]:
+    weighted = 0
+    nominal = [(j, attribute.declared) for j, attribute in enumerate(attributes) if attribute.declared]
+    for number, line in lines:
+        if line.endswith("}") and (weight := _WEIGHT.search(line)):
+            weighted += float(weight[1]) != 1
+            line = line[: weight.start()].rstrip().removesuffix(",")
+        values = _sparse(number, line, attributes) if line.startswith("{") else _by_commas(line)
+        if len(values) != len(attributes):  # commas come first, as other writers leave spaces unquoted
+            values = _TOKEN.findall(line)
+        if len(values) != len(attributes):
+            raise ValueError(
+                f"line {number} has {len(values)} values for {len(attributes)} attributes; correct or delete it"
+            )
+        values = ["" if value in _ABSENT else _unquoted(value) for value in values]
+        for j, declared in nominal:
+            if values[j] and values[j] not in declared:
+                raise ValueError(
+                    f"{values[j]!r:.40} in line {number} is not a declared value of {attributes[j].name!r}; "
+                    "correct it, or add it to the @attribute line"
+                )
+        yield number, values
+    if weighted:
+        notes.append(f"ignored the instance weights, of which {weighted:,} are not 1: every row counts once")
+
+
+def _by_commas(line: str) -> list[str]:
+    return [
+        value.strip()
+        for value in (_BY_COMMAS.findall(line) if "'" in line or '"' in line else line.split(","))
+    ]
+
+
+def _sparse(number: int, line: str, attributes: list[_Attribute]) -> list[str]:
+    tokens, values = _TOKEN.findall(line[1:-1]), [attribute.omitted for attribute in attributes]
+    places = [int(token) if token.isdecimal() else len(values) for token in tokens[::2]]
+    if (
+        line[-1] != "}"
+        or len(tokens) % 2
+        or len(set(places)) < len(places)
+        or max(places, default=0) >= len(values)
+    ):
+        raise ValueError(
+            f"line {number} should be {{index value, ...}}, with distinct indices from 0 to {len(values) - 1}; "
+            "correct it"
+        )
+    for place, value in zip(places, tokens[1::2], strict=True):
+        values[place] = value
     return values
 
 
 def _unquoted(value: str) -> str:
-    if not re.fullmatch(_QUOTED, value):
+    if value[:1] not in "'\"" or not re.fullmatch(_QUOTED, value):
         return value
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), value[1:-1])

@@ -1,8 +1,9 @@
 """A file's contents as named columns of cells, and the cells as numbers."""
 
+import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,11 @@ from numpy.typing import NDArray
 
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 
+Row = tuple[int, list[str]]  # its place in the file, and its cells
+
+_CELLS_AT_ONCE = 2**16
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_DECIMAL_REMEDY = 'name the decimal mark with decimal="." or decimal=","'
 _MARKS = {".": ",", ",": "."}
 _GROUPED = {
     decimal: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{decimal}\d*)?")
@@ -30,15 +36,25 @@ class Cells(NamedTuple):
     unit: str  # what `places` count, from 1: "line" or "row"
     usual_decimal: str = "."  # how a file of this kind is meant where its numbers do not tell
     header_in_doubt: bool = False  # the first row was taken for data because it looks like data
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()  # warnings, complete once the blocks have been read
+    labels: Sequence[str] = ()  # the columns that the file itself calls labels
+    aside: Mapping[int, str] = {}  # the columns that it says are no features, and how it does
+    verbatim: Collection[int] = ()  # the columns in which only an empty cell is missing, and 1 is not 1.0
+
+
+def in_blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
+    while part := list(itertools.islice(rows, max(256, _CELLS_AT_ONCE // width))):
+        yield Block([place for place, _ in part], list(zip(*(cells for _, cells in part), strict=True)))
 
 
 def is_number(cell: str) -> bool:
-    """Whether the cell is a number with either decimal mark."""
+    """Whether the cell is a number with either decimal mark, or true or false."""
     try:
         float(cell.replace(",", "."))
     except ValueError:
-        return any(pattern.fullmatch(cell.strip()) for pattern in _GROUPED.values())
+        return cell.strip().lower() in _TRUTHS or any(
+            pattern.fullmatch(cell.strip()) for pattern in _GROUPED.values()
+        )
     return True
 
 
@@ -50,7 +66,7 @@ class NumberReader:
         self._example: dict[str, str] = {}  # for each mark that the file uses
         self._proven: set[str] = set()  # marks seen where they cannot separate thousands
 
-    def read(self, column: Any, name: str, places: Sequence[int]) -> NDArray[np.float64]:
+    def read(self, column: Any, name: str, places: Sequence[int], verbatim: bool) -> NDArray[np.float64]:
         """NaN stands for a missing value."""
         if isinstance(column, np.ndarray):
             return column.astype(float)
@@ -71,16 +87,21 @@ class NumberReader:
         try:
             return np.fromiter(map(float, plain), float, len(plain))
         except ValueError:
-            return np.array([self._one(*cell, name) for cell in zip(plain, column, places, strict=True)])
+            missing = {""} if verbatim else MISSING
+            return np.array(
+                [self._one(*cell, name, missing) for cell in zip(plain, column, places, strict=True)]
+            )
 
-    def _one(self, plain: str, cell: str, place: int, name: str) -> float:
+    def _one(self, plain: str, cell: str, place: int, name: str, missing: Collection[str]) -> float:
+        if (truth := _TRUTHS.get(cell.strip().lower())) is not None:
+            return truth
         try:
-            return math.nan if cell.strip() in MISSING else float(plain)
+            return math.nan if cell.strip() in missing else float(plain)
         except ValueError:
             remedy = (
-                "name the decimal mark with --decimal . or --decimal ,"
+                _DECIMAL_REMEDY
                 if is_number(cell)
-                else "correct it, leave the column out with --drop, or name it with --label"
+                else "correct it, leave the column out with drop=, or name it with label="
             )
             raise ValueError(f"{self._where(cell, name, place)} is not a number; {remedy}") from None
 
@@ -97,9 +118,8 @@ class NumberReader:
 
     def finish(self) -> None:
         """Raises if what has been read leaves the decimal mark in doubt."""
-        remedy = "name the decimal mark with --decimal . or --decimal ,"
         if len(self._example) == 2:
-            raise ValueError(f"it has both {' and '.join(self._example.values())}; {remedy}")
+            raise ValueError(f"it has both {' and '.join(self._example.values())}; {_DECIMAL_REMEDY}")
         for mark, example in self._example.items():
             if mark not in self._proven and mark != self._usual:
-                raise ValueError(f"{example} may hold decimals or thousands; {remedy}")
+                raise ValueError(f"{example} may hold decimals or thousands; {_DECIMAL_REMEDY}")

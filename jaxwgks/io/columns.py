@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.io.atomic import PathLike, replacing
+from jaxwgks.io.delimited import find_separator
 
 _ROWS_AT_ONCE = 2**15
 
@@ -38,8 +40,8 @@ def read_columns(
     """The notes, and those of the named numeric columns that are there, however a spreadsheet has saved them."""
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig", newline="") as text:
-            header = next((line for line in text if re.match(r'[\s",;]*\w', line)), "")
-            delimiter = max(",;\t", key=header.count)
+            lines = list(itertools.islice((line for line in text if re.match(r'[\s",;]*\w', line)), 2))
+            delimiter = find_separator(lines, among="\t;,") or ","
             text.seek(0)
             return _parse(csv.reader(text, delimiter=delimiter), names)
     except UnicodeDecodeError:

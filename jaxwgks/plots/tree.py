@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.extras import import_extra
+from jaxwgks.frozen.boundary.scaling import scaled
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
 
@@ -26,11 +27,22 @@ def plot_tree(
     scale: str | None = None,
     feature_names: Sequence[str] | None = None,
 ) -> Any:
-    """The points X (n, 2) coloured by their labels y, on the tree that `measure_boundary` counts."""
-    from jaxwgks.boundary.inputs import as_classes, as_points, scaled
-    from jaxwgks.boundary.measure import LabelledTree
+    """The points coloured by their labels, on the tree that `measure_boundary` counts by default.
 
-    points = scaled(as_points(X), scale)
+    Args:
+        X: an array or data frame (n, 2).
+        y: n labels of any type.
+        path: where to save the figure, as .png, .pdf or .svg.
+        scale: None, "minmax" or "standard", applied before the tree is built.
+        feature_names: the titles of the two axes; by default a data frame's columns.
+
+    Returns:
+        The Matplotlib figure.
+    """
+    from jaxwgks.boundary.inputs import as_classes, tree_points
+    from jaxwgks.boundary.labelled_tree import LabelledTree
+
+    points = scaled(tree_points(X), scale)
     n = len(points)
     check_two_features(points.shape[1])
     classes, codes = as_classes(y, n)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from jaxwgks.boundary.generate import make_boundary
+from jaxwgks.frozen.boundary.draws import cut_count
 from jaxwgks.recipes.record import Source
 
 KIND = "boundary"
@@ -15,7 +16,7 @@ def from_parameters(parameters: dict[str, Any], density: Any = None, progress: b
     arguments, names = parameters["arguments"], parameters["class_names"]
     X, y = make_boundary(**arguments, progress=progress)
     (n, d), k = X.shape, arguments["n_classes"]
-    cuts = round(arguments["boundary_length"] * (n - 1))
+    cuts = cut_count(arguments["boundary_length"], n)
     scaled = f" and given {arguments['scale']} scaling" if arguments["scale"] else ""
     moved = ", with the cuts then moved towards given class proportions" if arguments["weights"] else ""
     description = (

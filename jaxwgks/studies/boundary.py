@@ -12,8 +12,9 @@ from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.boundary.generate import label_boundary, make_boundary, twin_arguments
-from jaxwgks.boundary.inputs import as_classes, as_points, scaled
-from jaxwgks.boundary.labelings import LABELINGS
+from jaxwgks.boundary.inputs import as_classes, tree_points
+from jaxwgks.frozen.boundary.labelings import LABELINGS
+from jaxwgks.frozen.boundary.scaling import scaled
 from jaxwgks.frozen.host_random import HostRandom
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.studies import plot_boundary_study
@@ -75,7 +76,7 @@ def _real(name: Any, pair: Any) -> Real:
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise ValueError(f"data[{name!r}] must be a pair (X, y)")
     try:
-        X = as_points(pair[0])
+        X = tree_points(pair[0])
         twin, _ = twin_arguments(X, pair[1], progress=False)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None

@@ -1,12 +1,23 @@
 """Labels for a tree's points under which a given number of its edges join different classes."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Integers
-from jaxwgks.boundary.forest import Flags, roots
 from jaxwgks.frozen.host_random import HostRandom
 
+Flags = NDArray[np.bool_]
+
 LABELINGS = ("uniform", "leaves-first")
+
+
+def roots(parent: Any) -> Any:
+    """Where following `parent` ends for each entry. A root is its own parent."""
+    while not np.array_equal(above := parent[parent], parent):
+        parent = above
+    return parent
 
 
 class RootedTree:

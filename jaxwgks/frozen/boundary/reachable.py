@@ -10,8 +10,7 @@ import numpy as np
 from scipy import fft
 
 from jaxwgks.base.checks import Integers
-from jaxwgks.boundary.forest import Flags
-from jaxwgks.boundary.labelings import RootedTree
+from jaxwgks.frozen.boundary.labelings import Flags, RootedTree
 from jaxwgks.frozen.host_random import HostRandom
 
 _MAX_CELLS = 10**8

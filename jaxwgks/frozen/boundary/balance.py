@@ -4,7 +4,6 @@ A round splits the tree into blocks of a random coarseness and takes every other
 those touch, so their changes of class add up independently. The changes are bundled so that each bundle adds
 as many cross edges as it removes, and a bundle is kept unless it takes the sizes further from the target.
 All the arithmetic is exact or correctly rounded, so a seed gives the same labels everywhere.
-Changing a constant or a draw, here or in the modules used, changes the labels of existing seeds.
 """
 
 from collections.abc import Callable
@@ -13,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.boundary.carving import carved
-from jaxwgks.boundary.forest import Flags
-from jaxwgks.boundary.labelings import RootedTree
-from jaxwgks.boundary.reachable import Reachable
+from jaxwgks.frozen.boundary.branches import by_branches
+from jaxwgks.frozen.boundary.labelings import Flags, RootedTree
+from jaxwgks.frozen.boundary.reachable import Reachable
 from jaxwgks.frozen.host_random import HostRandom
 
 _PATIENCE = 60  # rounds without progress
@@ -59,7 +57,7 @@ class Balancer:
         results = []
         # Small trees have dead ends, and are cheap to try again.
         for attempt in range(min(_MAX_STARTS, 2 + _RESTART_ROWS // tree.n)):
-            labels = carved(tree, self._cuts, target, random) if attempt else None
+            labels = by_branches(tree, self._cuts, target, random) if attempt else None
             if labels is None and attempt * tree.n > _RESTART_ROWS:
                 break
             labels = _descend(tree, start() if labels is None else labels, target, random)

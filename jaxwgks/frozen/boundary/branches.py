@@ -1,9 +1,9 @@
-"""Labellings built to given class sizes, for when the cuts are so few that each must be chosen with care."""
+"""Labellings built to given class sizes branch by branch, for when the cuts are too few to choose blindly."""
 
 import numpy as np
 
 from jaxwgks.base.checks import Integers
-from jaxwgks.boundary.labelings import RootedTree
+from jaxwgks.frozen.boundary.labelings import RootedTree
 from jaxwgks.frozen.host_random import HostRandom
 
 _CUTS_A_CLASS = 10
@@ -12,12 +12,14 @@ _WORK_ON_TRIES = 2 * 10**6
 _MAX_TRIES = 24
 
 
-def carved(tree: RootedTree, cuts: int, target: Integers, random: HostRandom) -> Integers | None:
+def by_branches(tree: RootedTree, cuts: int, target: Integers, random: HostRandom) -> Integers | None:
     """The best of a few tries, or None where this way does not suit."""
     k, work = len(target), cuts * tree.n
     if not k - 1 <= cuts <= _CUTS_A_CLASS * k or work > _MAX_WORK:
         return None
-    tries = (_carve(tree, cuts, target, random) for _ in range(min(_MAX_TRIES, 1 + _WORK_ON_TRIES // work)))
+    tries = (
+        _deal_branches(tree, cuts, target, random) for _ in range(min(_MAX_TRIES, 1 + _WORK_ON_TRIES // work))
+    )
     return min(
         (labels for labels in tries if labels is not None),
         key=lambda labels: np.square(np.bincount(labels, minlength=k) - target).sum(),
@@ -25,7 +27,7 @@ def carved(tree: RootedTree, cuts: int, target: Integers, random: HostRandom) ->
     )
 
 
-def _carve(tree: RootedTree, cuts: int, target: Integers, random: HostRandom) -> Integers | None:
+def _deal_branches(tree: RootedTree, cuts: int, target: Integers, random: HostRandom) -> Integers | None:
     """One class starts with the whole tree, and each cut gives the best-fitting branch of it to another."""
     trunk = int(np.searchsorted(np.cumsum(target), random.one_below(tree.n), side="right"))
     labels, need = np.full(tree.n, trunk), target.copy()
