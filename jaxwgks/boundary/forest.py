@@ -29,13 +29,14 @@ _RANK_BITS = 31
 class Forest:
     """Distinct points (n, d), each at first its own component. `rank` numbers them for breaking ties.
 
-    The progress `bar` counts the rows searched from. Its total starts at n, and grows with each later search.
+    The progress `bar` counts the rows searched from, and each search adds to its total.
     """
 
     def __init__(self, points: Floats, rank: Integers, bar: Any) -> None:
         n, d = points.shape
         self.points, self.columns, self.rank = points, np.ascontiguousarray(points.T), rank
         self.bar = bar
+        bar.total += n
         self.clusters: Clusters | None = None
         self.index = Index(points)
         self.component, self.count = np.arange(n, dtype=np.int32), n

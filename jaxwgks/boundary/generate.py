@@ -50,7 +50,7 @@ def make_boundary(
         scale: None, "minmax" or "standard". The points are scaled first, so the count holds under it.
         random_state: an integer or JAX key, which gives the same result on every machine; a NumPy generator;
             or None for a fresh seed.
-        progress: whether to show a bar; by default only on a terminal.
+        progress: False hides the bar that long work shows on standard error.
 
     Returns:
         X (n, d), and y (n,) with the classes 0 to n_classes - 1.
@@ -94,7 +94,7 @@ def label_boundary(
         scale: None, "minmax" or "standard", applied before the tree is built.
         random_state: an integer or JAX key, which gives the same result on every machine; a NumPy generator;
             or None for a fresh seed.
-        progress: whether to show a bar; by default only on a terminal.
+        progress: False hides the bar that long work shows on standard error.
 
     Returns:
         Labels (n_labelings, n), from 0 to n_classes - 1.
@@ -149,7 +149,7 @@ def make_twin(
         scale: None, "minmax" or "standard". Both data sets are measured under it.
         random_state: an integer or JAX key, which gives the same result on every machine; a NumPy generator;
             or None for a fresh seed.
-        progress: whether to show a bar; by default only on a terminal.
+        progress: False hides the bar that long work shows on standard error.
 
     Returns:
         The twin's points (n, d), already scaled, and its labels (n,).

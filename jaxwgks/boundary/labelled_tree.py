@@ -1,5 +1,7 @@
 """The cross edges of labelled rows, under each way of breaking ties between equal distances."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
@@ -13,13 +15,13 @@ from jaxwgks.frozen.host_random import HostRandom
 class LabelledTree:
     """The minimum spanning tree with the fewest cross edges, with equal rows gathered into one site."""
 
-    def __init__(self, X: Floats, codes: Integers, progress: bool | None = False) -> None:
-        self.sites, self._codes = find_sites(X), codes
+    def __init__(self, X: Floats, codes: Integers, bar: Any) -> None:
+        self.sites, self._codes, self._bar = find_sites(X), codes, bar
         self._holds = csr_array((np.ones(len(X), bool), (self.sites.of_row, codes)))
         self.class_counts = np.diff(self._holds.indptr)
         self.distinct_rows = int(self._holds.nnz)
         self._a_class = codes[self.sites.first_row]
-        self.edges, self.tied = site_tree(self.sites, self._must_cross, progress)
+        self.edges, self.tied = site_tree(self.sites, bar, self._must_cross)
         self.crosses = self._must_cross(*self.edges.T)
 
     def _mixed(self, first: Integers, second: Integers) -> Flags:
@@ -37,10 +39,10 @@ class LabelledTree:
     def cross_edges(self) -> int:
         return int(self.crosses.sum() + (self.class_counts - 1).sum())
 
-    def max_cross_edges(self, progress: bool | None) -> int:
+    def max_cross_edges(self) -> int:
         edges = self.edges
         if self.tied:
-            edges = site_tree(self.sites, lambda a, b: ~self._may_cross(a, b), progress).edges
+            edges = site_tree(self.sites, self._bar, lambda a, b: ~self._may_cross(a, b)).edges
         copies = np.bincount(self.sites.of_row) - 1
         return int(self._may_cross(*edges.T).sum() + copies[self.class_counts > 1].sum())
 
@@ -50,7 +52,7 @@ class LabelledTree:
         touched[self.edges[self.crosses]] = True
         return int(self.class_counts[touched].sum())
 
-    def at_random(self, seed: int, progress: bool | None) -> tuple[int, int]:
+    def at_random(self, seed: int) -> tuple[int, int]:
         """The cross edges, and the rows on them, when equally long edges between rows come in a random order."""
         random, copies = HostRandom(seed, "boundary ties"), np.bincount(self.sites.of_row)
         edges, keys = self.edges, random.keys(len(copies)).view(np.uint64)
@@ -61,7 +63,7 @@ class LabelledTree:
             return wait.view(np.int64)  # in the same order, as it is positive
 
         if self.tied:
-            edges = site_tree(self.sites, place, progress).edges
+            edges = site_tree(self.sites, self._bar, place).edges
         # The rows by site, and within a site in a random order that ignores the order given.
         rows = np.lexsort((self._codes, self.sites.of_row))
         site = self.sites.of_row[rows]

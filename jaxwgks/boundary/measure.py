@@ -11,6 +11,7 @@ from jaxwgks.base.results import AccuracyWarning, brief
 from jaxwgks.boundary.doubts import doubts
 from jaxwgks.boundary.inputs import as_classes, tree_points
 from jaxwgks.boundary.labelled_tree import LabelledTree
+from jaxwgks.boundary.tree import tree_bar
 from jaxwgks.frozen.boundary.scaling import scaled
 
 TIES = ("fewest", "random")
@@ -76,7 +77,7 @@ def measure_boundary(
         ties: where equal distances allow several trees, the one with the "fewest" cross edges, or a "random" one.
         seed: for ties broken at random.
         feature_names: what the warnings call the d columns; by default a data frame's own names.
-        progress: whether to show a bar; by default only on a terminal.
+        progress: False hides the bar that long work shows on standard error.
 
     Returns:
         A `Boundary`.
@@ -85,25 +86,26 @@ def measure_boundary(
     Boundary(boundary_length=0.25, cross_edges=1, n1=0.4)
     """
     ties, seed = checks.choice("ties", ties, TIES), seeds.as_integer(seed)
-    points = tree_points(X)
-    n, d = points.shape
-    names = _described(getattr(X, "columns", None) if feature_names is None else feature_names, d)
-    classes, codes = as_classes(y, n)
-    k = len(classes)
-    points = scaled(points, scale)
-    tree = LabelledTree(points, codes, progress)
-    notes = list(doubts(points, codes, names, tree.distinct_rows, scale is not None))
-    cross, touched, most = tree.cross_edges(), tree.boundary_rows(), tree.max_cross_edges(progress)
-    ties_matter = most - cross > _TIES_WORTH_A_WARNING * (n - 1)
-    if ties == "random":
-        cross, touched = tree.at_random(seed, progress)
-    elif ties_matter:
-        typical, rows = tree.at_random(seed, progress)
-        notes.append(
-            f"equal distances or duplicate rows allow trees with {cross:,} to {most:,} cross edges; the results "
-            f'are for the fewest, and may understate the difficulty: measuring with ties="random" gives '
-            f"{typical:,} cross edges and an N1 of {rows / n:.3g}"
-        )
+    with tree_bar(progress) as bar:
+        points = tree_points(X)
+        n, d = points.shape
+        names = _described(getattr(X, "columns", None) if feature_names is None else feature_names, d)
+        classes, codes = as_classes(y, n)
+        k = len(classes)
+        points = scaled(points, scale)
+        tree = LabelledTree(points, codes, bar)
+        notes = list(doubts(points, codes, names, tree.distinct_rows, scale is not None))
+        cross, touched, most = tree.cross_edges(), tree.boundary_rows(), tree.max_cross_edges()
+        ties_matter = most - cross > _TIES_WORTH_A_WARNING * (n - 1)
+        if ties == "random":
+            cross, touched = tree.at_random(seed)
+        elif ties_matter:
+            typical, rows = tree.at_random(seed)
+            notes.append(
+                f"equal distances or duplicate rows allow trees with {cross:,} to {most:,} cross edges; the "
+                "results are for the fewest, and may understate the difficulty: measuring with "
+                f'ties="random" gives {typical:,} cross edges and an N1 of {rows / n:.3g}'
+            )
     for note in notes:
         warnings.warn(note, AccuracyWarning, stacklevel=2)
     chance = (k - 1) / k
@@ -125,13 +127,11 @@ def _described(names: Any, d: int) -> list[str]:
 
 def _caveat(rows_a_class: float, d: int, cross: int, doubted: bool) -> str | None:
     if math.log2(rows_a_class / _ROWS_A_CLASS) < d / _FEATURES_A_DOUBLING:
-        reason = (
-            f"{rows_a_class:,.0f} rows a class are too few for {d:,} features, so both tend to be too high"
-        )
+        reason = f"{rows_a_class:,.0f} rows a class are too few for {d:,} features, so both may be too high"
     elif doubted:
         reason = "ties, repeated rows or one column distort the tree"
     elif cross < _CROSS_EDGES:
         reason = f"{cross} cross edges are too few to rule out chance"
     else:
         return None
-    return f"the two Bayes errors are not bounds: {reason}"
+    return f"do not take the two Bayes errors for bounds: {reason}"

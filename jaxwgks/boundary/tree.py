@@ -1,6 +1,6 @@
 """The exact Euclidean minimum spanning tree, in memory linear in the number of rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from jaxwgks.boundary.neighbors import TREE_FEATURES, kd_tree
 
 # Coordinates are brought to this power of two, where squares neither overflow nor soon underflow.
 _EXPONENT = 400
+_CELLS_AT_ONCE = 2**18
 # A cell is held as given, scaled, sorted, in the forest and in its index, with room for one more copy.
 _BYTES_A_ROW, _BYTES_A_CELL = 400, 48
 
@@ -19,7 +20,7 @@ _BYTES_A_ROW, _BYTES_A_CELL = 400, 48
 class Sites(NamedTuple):
     """The distinct rows in lexicographic order, which does not depend on the order of the rows."""
 
-    points: Floats  # (m, d)
+    X: Floats  # all the rows (n, d)
     first_row: Integers  # (m,)
     of_row: Integers  # (n,)
 
@@ -34,54 +35,66 @@ def check_memory(n: int, d: int, remedy: str) -> None:
     checks.fits_memory(f"a tree on {n:,} rows of {d:,} features", size, remedy)
 
 
+def tree_bar(progress: bool | None) -> Any:
+    """One bar for all the trees of a call, each of which adds to its total. It shows in a log too."""
+    return progress_bar(0, "spanning tree", progress is None or progress, "rows")
+
+
 def find_sites(X: Floats) -> Sites:
-    order = np.argsort(X[:, 0])
-    new = np.ones(len(X), bool)
-    leading = X[order, 0]
-    if (leading[1:] == leading[:-1]).any():
-        order = np.lexsort(X.T[::-1])
-        rows = X[order]
-        new[1:] = (rows[1:] != rows[:-1]).any(axis=1)
+    order, new = np.arange(len(X)), np.zeros(len(X), bool)
+    new[0] = True
+    # Each column sorts only the rows that the earlier ones left equal, so one or two columns mostly do.
+    open_places = order.copy()
+    for column in X.T:
+        rows = order[open_places]
+        order[open_places] = rows = rows[np.lexsort((column[rows], np.cumsum(new[open_places])))]
+        new[open_places[1:]] |= column[rows[1:]] != column[rows[:-1]]
+        open_places = np.flatnonzero(~(new & np.append(new[1:], True)))
+        if not len(open_places):
+            break
     of_row = np.empty(len(X), np.int64)
     of_row[order] = np.cumsum(new) - 1
-    return Sites(X[order[new]], order[new], of_row)
+    return Sites(X, order[new], of_row)
 
 
-def site_tree(sites: Sites, avoid: Avoid | None = None, progress: bool | None = False) -> Tree:
+def site_tree(sites: Sites, bar: Any, avoid: Avoid | None = None) -> Tree:
     """The tree on the sites. Among equal edges it takes those not to `avoid`, then those of lower sites."""
-    n = len(sites.points)
-    with progress_bar(n, "spanning tree", progress, "rows") as bar:
-        low, high = sites.points.min(axis=0), sites.points.max(axis=0)
-        varying = np.flatnonzero(low < high)
-        if len(varying) <= 1:
-            return Tree(np.column_stack([np.arange(n - 1), np.arange(1, n)]), False)
-        # Stored by columns, which the forest then need not copy.
-        points = np.asfortranarray(sites.points[:, varying])
-        np.ldexp(points, _EXPONENT - np.frexp(np.maximum(-low, high)[varying].max())[1], out=points)
-        order = np.arange(n)
-        if len(varying) <= TREE_FEATURES:
-            # In a k-d tree's order, neighbours in space are neighbours in memory.
-            order = kd_tree(points).indices.astype(np.int64)
-            points = np.ascontiguousarray(points[order])
-        forest = Forest(points, order, bar)
-        edges = []
-        while forest.count > 1:
-            edges.append(forest.merge(forest.settle(), avoid))
+    X, n = sites.X, len(sites.first_row)
+    low, high = X.min(axis=0), X.max(axis=0)
+    varying = np.flatnonzero(low < high)
+    if len(varying) <= 1:
+        return Tree(np.column_stack([np.arange(n - 1), np.arange(1, n)]), False)
+    # Stored by columns, which the forest then need not copy.
+    points = np.empty((n, len(varying)), order="F")
+    step = max(1, _CELLS_AT_ONCE // X.shape[1])
+    for start in range(0, n, step):
+        points[start : start + step] = X[sites.first_row[start : start + step]][:, varying]
+    np.ldexp(points, _EXPONENT - np.frexp(np.maximum(-low, high)[varying].max())[1], out=points)
+    order = np.arange(n)
+    if len(varying) <= TREE_FEATURES:
+        # In a k-d tree's order, neighbours in space are neighbours in memory.
+        order = kd_tree(points).indices.astype(np.int64)
+        points = np.ascontiguousarray(points[order])
+    forest = Forest(points, order, bar)
+    edges = []
+    while forest.count > 1:
+        edges.append(forest.merge(forest.settle(), avoid))
     return Tree(np.concatenate(edges), forest.tied)
 
 
 def spanning_tree(X: Floats, progress: bool | None = False) -> tuple[Integers, bool]:
     """The tree's edges (n - 1, 2) as row numbers, and whether it is the only minimum spanning tree."""
-    sites = find_sites(X)
-    edges, tied = site_tree(sites, progress=progress)
-    first = sites.first_row[sites.of_row]
-    copies = np.flatnonzero(first != np.arange(len(X)))
-    unique = len(copies) == 0 or len(X) == 2
-    if unique and tied:
-        # A tree that is chosen even when its edges lose every tie has no rival.
-        taken = _codes(*edges.T)
-        rival = site_tree(sites, lambda a, b: np.isin(_codes(a, b), taken), progress)
-        unique = bool(np.isin(_codes(*rival.edges.T), taken).all())
+    with tree_bar(progress) as bar:
+        sites = find_sites(X)
+        edges, tied = site_tree(sites, bar)
+        first = sites.first_row[sites.of_row]
+        copies = np.flatnonzero(first != np.arange(len(X)))
+        unique = len(copies) == 0 or len(X) == 2
+        if unique and tied:
+            # A tree that is chosen even when its edges lose every tie has no rival.
+            taken = _codes(*edges.T)
+            rival = site_tree(sites, bar, lambda a, b: np.isin(_codes(a, b), taken))
+            unique = bool(np.isin(_codes(*rival.edges.T), taken).all())
     return np.concatenate([sites.first_row[edges], np.column_stack([first[copies], copies])]), unique
 
 

@@ -21,7 +21,11 @@ _KEYWORD = re.compile(
 def add_reading(parser: Parser) -> None:
     group = parser.add_argument_group("reading a file")
     columns: dict[str, Any] = {"metavar": "COLUMNS", "action": "append", "default": []}
-    group.add_argument("--label", metavar="COLUMN", help="by name, or by number from 1 (default: the last)")
+    group.add_argument(
+        "--label",
+        metavar="COLUMN",
+        help="by name, or by number from 1 (default: the declared one, or the last)",
+    )
     group.add_argument("--drop", **columns, help="leave out, such as name,7")
     group.add_argument("--keep", **columns, help="use as features, although they look like IDs")
     group.add_argument("--drop-missing", action="store_true", help="leave out rows with missing values")
@@ -44,7 +48,7 @@ def reading_keywords(args: Args) -> dict[str, Any]:
 def read_input(args: Args, path: str | None = None) -> tuple[Any, dict[str, Any]]:
     """The `Dataset` in `path` or else `args.file`, and the fields that say what was taken from it."""
     with naming_flags():
-        data = jw.read_dataset(args.file if path is None else path, **reading_keywords(args))
+        data = jw.read_dataset(path or args.file, **reading_keywords(args), progress=not args.quiet)
     return data, {
         "label": data.label,
         "classes": data.classes,

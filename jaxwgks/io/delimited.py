@@ -14,6 +14,7 @@ from jaxwgks.io.layout import SAMPLE_ROWS, find_table, usual_width
 # The comma comes late, as it may be a decimal mark among the others, and any of them may have spaces around it.
 _SEPARATORS = "\t;|, "
 _QUOTED = re.compile(r'''(?<![^\s,;|])"([^"]*(?:""[^"]*)*)"''')
+_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*,\d[\d.]*([eE][-+]?\d+)?")
 
 
 def read_delimited(text: Iterator[str], header: bool | None) -> Cells:
@@ -39,7 +40,9 @@ def find_separator(lines: list[str], among: str = _SEPARATORS) -> str | None:
         rows = [line.split(None if separator == " " else separator) for line in lines]
         if usual_width(rows) < 2:
             continue
-        if separator == "\t" and " " in among and _is_lined_up(rows):
+        if " " in among and (
+            _is_lined_up(rows) if separator == "\t" else separator == "," and _are_decimal_commas(lines)
+        ):
             return " "
         if 2 * sum(any(map(is_number, cells)) for cells in rows) >= len(rows):
             return separator
@@ -52,6 +55,14 @@ def _is_lined_up(rows: list[list[str]]) -> bool:
     rows = [cells for cells in rows if any(map(is_number, cells))]
     words = {sum(len(cell.split()) for cell in cells) for cells in rows}
     return len(words) == 1 and len(set(map(len, rows))) > 1
+
+
+def _are_decimal_commas(lines: list[str]) -> bool:
+    """Whether every comma lies inside a number that spaces set off from the rest of its line."""
+    rows = (line.split() for line in lines if "," in line)
+    return all(
+        len(words) > 1 and all(_WITH_COMMA.fullmatch(word) for word in words if "," in word) for words in rows
+    )
 
 
 def _uncomment_header(sample: list[Row], separator: str) -> None:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.io.cells import MISSING, Cells, NumberReader
@@ -66,6 +67,7 @@ def read_dataset(
     header: bool | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    progress: bool | None = None,
 ) -> Dataset:
     """The numeric features and the labels in a file, with an `AccuracyWarning` for all that it skips or doubts.
 
@@ -80,6 +82,7 @@ def read_dataset(
         header: whether the first row of text or of a sheet names the columns; by default its cells tell.
         decimal: "." or ","; the other mark may then separate thousands.
         sheet: the name of a workbook's sheet; by default the first.
+        progress: whether to show a bar for a long file; by default only on a terminal.
 
     Returns:
         A `Dataset`.
@@ -92,9 +95,12 @@ def read_dataset(
         raise ValueError(f'decimal must be "." or ","; got {decimal!r:.60}')
     roles = None
     try:
-        with open_cells(Path(path).expanduser(), header, sheet) as cells:
+        with (
+            progress_bar(None, "reading", progress, "rows") as bar,
+            open_cells(Path(path).expanduser(), header, sheet) as cells,
+        ):
             roles = choose(cells, label, drop, keep)
-            data, notes = _labelled(cells, roles, drop_missing, decimal)
+            data, notes = _labelled(cells, roles, drop_missing, decimal, bar)
     except OSError as error:
         raise ValueError(
             f"cannot read {path}: {error.strerror or error}; check the path and the file"
@@ -107,7 +113,9 @@ def read_dataset(
     return data
 
 
-def _read(cells: Cells, roles: Roles, decimal: str | None) -> tuple[Floats, Integers, list[str], Integers]:
+def _read(
+    cells: Cells, roles: Roles, decimal: str | None, bar: Any
+) -> tuple[Floats, Integers, list[str], Integers]:
     """The features, with NaN for a gap; the labels, with -1; the classes; and each row's place in the file."""
     names, target, features = cells.names, roles.label, roles.features
     reader = NumberReader(cells, decimal)
@@ -122,6 +130,7 @@ def _read(cells: Cells, roles: Roles, decimal: str | None) -> tuple[Floats, Inte
         )
         codes = np.fromiter((spellings.setdefault(cell, len(spellings)) for cell in labels), np.int64)
         parts.append((values, codes, np.asarray(places)))
+        bar.update(len(codes))
     reader.finish()
     if not spellings:
         raise ValueError("it has no rows of data; give a file with one row for each example")
@@ -136,10 +145,10 @@ def _read(cells: Cells, roles: Roles, decimal: str | None) -> tuple[Floats, Inte
 
 
 def _labelled(
-    cells: Cells, roles: Roles, drop_missing: bool, decimal: str | None
+    cells: Cells, roles: Roles, drop_missing: bool, decimal: str | None, bar: Any
 ) -> tuple[Dataset, list[str]]:
     names, target, notes = cells.names, roles.label, []
-    X, y, classes, where = _read(cells, roles, decimal)
+    X, y, classes, where = _read(cells, roles, decimal, bar)
     ids = []
     for place, j in enumerate(roles.features):
         column = X[np.isfinite(X[:, place]), place]
@@ -181,9 +190,8 @@ def _labelled(
     notes += _doubts_about(classes, y)
     left_out = [names[j] for j in sorted(set(range(len(names))).difference(features, [target]))]
     used = [names[j] for j in features]
-    return Dataset(
-        X[~bad], _values(classes)[y], used, left_out, names[target], classes, y, int(bad.sum())
-    ), notes
+    X = X[~bad] if bad.any() else X
+    return Dataset(X, _values(classes)[y], used, left_out, names[target], classes, y, int(bad.sum())), notes
 
 
 def _values(classes: list[str]) -> NDArray[Any]:

@@ -47,9 +47,10 @@ def _is_text(cell: str) -> bool:
 def _has_row_names(sample: list[Row], width: int) -> bool:
     """R's layout: a header one name short, over a first column of distinct words or whole numbers."""
     (_, names), *body = sample
-    if not (
-        body and len(names) == width - 1 > 1 and all(map(_is_text, names)) and any(map(is_number, body[0][1]))
-    ):
+    if not (body and len(names) == width - 1 > 1 and all(map(_is_text, names))):
+        return False
+    # Rows that end in a separator are one cell longer than their header, too.
+    if not (any(map(is_number, body[0][1])) and any(cells[-1].strip() for _, cells in body)):
         return False
     firsts = {cells[0] for _, cells in body}
     return len(firsts) == len(body) and all(cell.isdecimal() or _is_text(cell) for cell in firsts)

@@ -41,6 +41,7 @@ def plot_tree(
     """
     from jaxwgks.boundary.inputs import as_classes, tree_points
     from jaxwgks.boundary.labelled_tree import LabelledTree
+    from jaxwgks.boundary.tree import tree_bar
 
     points = scaled(tree_points(X), scale)
     n = len(points)
@@ -48,8 +49,9 @@ def plot_tree(
     classes, codes = as_classes(y, n)
     figure = new_figure(7.6, 6)
     axes = figure.subplots()
-    tree = LabelledTree(points, codes)
-    segments = tree.sites.points[tree.edges]
+    with tree_bar(False) as bar:
+        tree = LabelledTree(points, codes, bar)
+    segments = points[tree.sites.first_row[tree.edges]]
     size, raster = float(np.clip(6000 / n, 0.3, 28)), n >= _RASTER_FROM
 
     lines = import_extra("matplotlib.collections", "plot").LineCollection
