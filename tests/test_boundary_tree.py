@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 
 import jaxwgks as jw
 from jaxwgks.boundary import forest
-from jaxwgks.boundary.tree import spanning_tree
+from jaxwgks.boundary.tree import find_sites, spanning_tree
 
 ties_expected = pytest.mark.filterwarnings("ignore:equal distances", "ignore:.* rows repeat an earlier")
 
@@ -84,6 +84,14 @@ def test_uniqueness_is_decided_exactly():
     assert not spanning_tree(lattice(2, 2))[1]
     assert not spanning_tree(np.array([[0.0], [0.0], [1.0]]))[1]
     assert not spanning_tree(np.eye(70))[1]
+
+
+@pytest.mark.parametrize("values", [2, 30])
+def test_sites_are_the_distinct_rows_in_order(values):
+    X = np.random.default_rng(values).integers(values, size=(500, 7)).astype(float)
+    _, first, inverse = np.unique(X, axis=0, return_index=True, return_inverse=True)
+    sites = find_sites(X)
+    assert np.array_equal(sites.first_row, first) and np.array_equal(sites.of_row, inverse.ravel())
 
 
 def test_memory_is_linear():

@@ -44,10 +44,16 @@ def find_separator(lines: list[str], among: str = _SEPARATORS) -> str | None:
             _is_lined_up(rows) if separator == "\t" else separator == "," and _are_decimal_commas(lines)
         ):
             return " "
-        if 2 * sum(any(map(is_number, cells)) for cells in rows) >= len(rows):
+        if 2 * sum(map(_frees_numbers, rows)) >= len(rows):
             return separator
         splitting.append(separator)
     return splitting[0] if splitting else None
+
+
+def _frees_numbers(cells: list[str]) -> bool:
+    """Whether some cell is a number, and none is still a list of them."""
+    lists = (cell.split(",") for cell in cells if "," in cell and not is_number(cell))
+    return any(map(is_number, cells)) and not any(all(map(is_number, parts)) for parts in lists)
 
 
 def _is_lined_up(rows: list[list[str]]) -> bool:

@@ -157,7 +157,8 @@ def _labelled(
             notes.append(f"left out column {names[j]!r}, as it is an ID; keep= makes it a feature")
         elif j not in roles.kept and is_row_number(names[j], column):
             notes.append(
-                f"column {names[j]!r} looks like a row number, yet counts as a feature; leave it out with drop="
+                f"column {names[j]!r} looks like a row number or an ID, yet counts as a feature; "
+                "leave it out with drop=, or confirm it with keep="
             )
     X, features = np.delete(X, ids, axis=1), np.delete(roles.features, ids).tolist()
     if not features:

@@ -15,7 +15,10 @@ FEW_ROWS = 8
 
 _SHOWN = 8
 _ANSWER = re.compile(r"posterior_\d+|y_clean|y")
-_ROW_NUMBER = re.compile(r"(.*[ _.])?(id|index|row|no)|unnamed(: 0|-1)", re.IGNORECASE)
+# Without a break before "id", only the values can tell PLOTID from a word, so it draws a warning and stays.
+_ROW_NUMBER = re.compile(
+    r"(.*[ _.])?(index|row|no)|unnamed(: 0|-1)|(?!.*(ac|o|lip|pa|flu|liqu|sol|hum)id$).*id", re.IGNORECASE
+)
 _LABEL = re.compile(
     r"(class|label|target|outcome|diagnosis|species|category)(es|s)?([ _.-]?(class|label|name|code))?",
     re.IGNORECASE,
@@ -108,7 +111,7 @@ def is_id(name: str, column: Floats) -> bool:
 
 
 def is_row_number(name: str, column: Floats) -> bool:
-    """Whole numbers that never repeat, and that rise, nearly fill a range, or are named as a count of rows."""
+    """Whole numbers that never repeat, and that rise, nearly fill a range, or are named like an index."""
     if len(column) < FEW_ROWS or (column != np.floor(column)).any():
         return False
     distinct = len(np.unique(column))

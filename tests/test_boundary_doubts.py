@@ -1,0 +1,108 @@
+"""Columns, rows and figures that would mislead are left out or reported, and clean data draw no warning."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtri
+from sklearn import datasets
+
+import jaxwgks as jw
+
+X, Y = datasets.load_wine(return_X_y=True)
+X = (X - X.min(axis=0)) / np.ptp(X, axis=0)
+FRAME = pd.DataFrame(X[:, :3], columns=["a", "b", "c"]).assign(kind=Y)
+IDS = 10**6 + np.random.default_rng(0).choice(10**6, len(Y), replace=False)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def run(**first):
+        pd.concat([pd.DataFrame(first), FRAME], axis=1).to_csv(tmp_path / "a.csv", index=False)
+        return tmp_path / "a.csv"
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["Id", "ID", "PlotID", "plotId", "customer_id", "Sample ID", "id.number"])
+def test_an_id_is_left_out_aloud_unless_kept(save, name):
+    path = save(**{name: IDS})
+    with pytest.warns(jw.AccuracyWarning, match=f"left out column '{name}', as it is an ID; keep="):
+        data = jw.read_dataset(path)
+    assert data.left_out == [name] and np.array_equal(data.X, X[:, :3])
+    assert np.array_equal(jw.read_dataset(path, keep=name).X[:, 0], IDS)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("acid", IDS), ("width", IDS), ("LIPID", IDS), ("IDH1", IDS), ("id", IDS / 7)]
+)
+def test_other_columns_are_no_ids(save, name, values):
+    assert jw.read_dataset(save(**{name: values})).feature_names == [name, "a", "b", "c"]
+
+
+def test_an_id_without_a_word_break_stays_with_a_warning(save):
+    with pytest.warns(jw.AccuracyWarning, match="'PLOTID' looks like a row number or an ID"):
+        assert jw.read_dataset(save(PLOTID=IDS)).left_out == []
+
+
+def test_a_column_named_like_a_label(save):
+    with pytest.warns(jw.AccuracyWarning, match="'Class' is named like a label.*'kind'.*label="):
+        jw.read_dataset(save(Class=Y % 2))
+    assert jw.read_dataset(save(Class=Y % 2), label="Class").label == "Class"
+    with pytest.raises(ValueError, match=r"not a number.*'target' is named like a label"):
+        jw.read_dataset(save(target="u" + FRAME["kind"].astype(str)))
+
+
+def test_a_column_that_decides_the_distances():
+    with pytest.warns(jw.AccuracyWarning, match=r'column 13 .* decides the distances.*scale="minmax"'):
+        jw.measure_boundary(np.column_stack([X, IDS]), Y)
+    with pytest.warns(jw.AccuracyWarning, match="column 'code' .* decides the distances"):
+        jw.measure_boundary(FRAME[["a", "b"]].assign(code=IDS), Y)
+
+
+@pytest.mark.parametrize("leak", [Y, np.array([7, -1, 3.5])[Y], np.arange(len(Y)), Y + X[:, 0] / 2])
+def test_a_column_that_gives_the_label_away(leak):
+    with pytest.warns(jw.AccuracyWarning, match="column 13 .* alone gives the label away"):
+        jw.measure_boundary(np.column_stack([X, leak]), Y, scale="minmax")
+
+
+def test_repeated_rows():
+    rows = np.r_[: len(Y), :40]
+    with pytest.warns(jw.AccuracyWarning, match="40 of 218 rows repeat"):
+        jw.measure_boundary(X[rows], Y[rows])
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_clean_data_draw_no_warning(name, tmp_path, recwarn):
+    frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    data = jw.read_dataset(tmp_path / "a.csv")
+    jw.measure_boundary(data.X, data.y, scale="minmax")
+    assert not recwarn.list and np.array_equal(np.column_stack([data.X, data.y]), frame)
+
+
+def test_the_command_names_flags_and_what_it_left_out(cli, save):
+    save(PlotID=IDS)
+    status, out, err = cli("boundary measure a.csv")
+    assert status == 0 and "PlotID" in out and "it is an ID; --keep makes" in err
+    assert "bounds_caveat" in out and "too few for 3 features" in out
+    status, out, err = cli("boundary measure a.csv --keep PlotID")
+    assert "column 'PlotID' holds 100.0%" in err and "use --scale minmax" in err
+    assert cli.json("boundary measure a.csv --keep PlotID")["n_features"] == 4
+    save(gap=[1.0, None, *X[2:, 5]])
+    cli.refuses("boundary measure a.csv", "with --drop, or the rows with --drop-missing")
+    cli.refuses("boundary measure a.csv --sheet a", "leave out --sheet")
+
+
+def gaussians(n, d, error):
+    rng = np.random.default_rng([n, d])
+    y, points = rng.integers(2, size=n), rng.standard_normal((n, d))
+    points[:, 0] -= 2 * ndtri(error) * y
+    return jw.measure_boundary(points, y)
+
+
+def test_figures_that_are_no_bounds_say_so():
+    wide = gaussians(2000, 100, 0.1)
+    assert wide.bayes_error_low > 0.1 and "too few for 100 features" in wide.bounds_caveat
+    narrow = gaussians(10_000, 3, 0.1)
+    assert narrow.bayes_error_low < 0.1 < narrow.bayes_error_high and narrow.bounds_caveat is None
+    assert "cross edges are too few" in gaussians(4000, 3, 0.005).bounds_caveat
