@@ -8,7 +8,7 @@ import pytest
 
 import jaxwgks as jw
 from jaxwgks.base import progress
-from jaxwgks.boundary import measure, neighbors, tree
+from jaxwgks.boundary import forest, measure, neighbors, tree
 
 
 def peak_of(call):
@@ -67,8 +67,10 @@ def test_reading_shows_a_bar(monkeypatch, capsys, tmp_path):
     assert "reading" in capsys.readouterr().err
 
 
-def test_tight_clusters_take_few_searches_beyond_the_first(monkeypatch):
-    X, nearest, queries = clustered(10_000, 10, 50), neighbors.Index.nearest, []
+@pytest.mark.parametrize(("count", "max_clusters", "searches"), [(50, 2048, 2), (250, 100, 4)])
+def test_tight_clusters_take_few_searches_a_row(count, max_clusters, searches, monkeypatch):
+    monkeypatch.setattr(forest, "_MAX_CLUSTERS", max_clusters)
+    X, nearest, queries = clustered(10_000, 10, count), neighbors.Index.nearest, []
 
     def counted(index, rows, *rest):
         queries.append(len(rows))
@@ -76,4 +78,4 @@ def test_tight_clusters_take_few_searches_beyond_the_first(monkeypatch):
 
     monkeypatch.setattr(neighbors.Index, "nearest", counted)
     tree.spanning_tree(X)
-    assert sum(queries) < 2 * len(X)
+    assert sum(queries) < searches * len(X)

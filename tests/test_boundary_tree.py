@@ -62,7 +62,8 @@ def test_the_tree_is_minimal(shape, d, monkeypatch):
     points = SHAPES[shape](np.random.default_rng(d), d)
     for X in (points, points + 1e9):
         shortest = lengths(X, kruskal(X))
-        for max_clusters in (1, 2048):  # each way of searching far away
+        for max_clusters, small in ((1, 0), (1, 512), (2048, 0)):  # each way of searching far away
+            monkeypatch.setattr(forest, "_SMALL_COMPONENT", small)
             monkeypatch.setattr(forest, "_MAX_CLUSTERS", max_clusters)
             edges, _ = spanning_tree(X)
             graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(X),) * 2)

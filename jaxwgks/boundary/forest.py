@@ -23,6 +23,7 @@ _WIDER = 4
 _PAIRS_AT_ONCE = 2**17
 _SCOUT_EVERY = 64
 _MAX_CLUSTERS = 2048
+_SMALL_COMPONENT = 512
 _RANK_BITS = 31
 
 
@@ -86,7 +87,7 @@ class Forest:
         waiting = np.unique(self.component[doubtful])
         if 4 * (settled.sum() - len(waiting)) >= self.count:
             settled[waiting] = False
-        elif len(rest := self._search_clusters(doubtful)):
+        elif len(rest := self._search_past_own(self._search_clusters(doubtful))):
             self._search_others(rest)
         return settled
 
@@ -127,6 +128,15 @@ class Forest:
         """A squared length and a distance beyond the shortest edge of the rows' component, even once rounded."""
         beyond = rounded(self._bound(rows[:1]) * (1 + 1e-6) + np.finfo(float).tiny)[0]
         return beyond, np.sqrt(beyond) * (1 + 1e-6)
+
+    def _search_past_own(self, rows: Integers) -> Integers:
+        """Asks for more neighbours than a small component has points, and returns the rows still in doubt."""
+        sizes = np.bincount(self.component)[self.component[rows]]
+        wanted = (sizes // _NEIGHBORS + 2) * _NEIGHBORS
+        for k in np.unique(wanted[sizes <= _SMALL_COMPONENT]).tolist():
+            asking = rows[wanted == k]
+            self.floor[asking] = np.maximum(self.floor[asking], self._search(self.index, None, asking, k))
+        return rows[self.floor[rows] <= self._bound(rows)]
 
     def _search_others(self, rows: Integers) -> None:
         """Settles the components whose doubtful points are `rows`, however many and isolated they are."""

@@ -140,6 +140,12 @@ def study_boundary(
         experiments: some of "same_tree" (50 labellings a level of 26 × 5 points), "new_tree" (1,001 × 10
             new points each time) and "twins". By default all, the last if there is `data`.
         repeats: the number of data sets a level in every experiment.
+        seed: fixes every data set and every fold.
+        figures: whether to draw the figures in `out`, which needs the `plot` extra.
+        progress: whether to show a bar; by default only on a terminal.
+
+    Returns:
+        A `Study`, with a row for each data set and classifier.
     """
     sizes, seed = _FULL if checks.flag("full", full) else _REDUCED, seeds.as_integer(seed)
     if repeats is not None:
