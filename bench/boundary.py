@@ -1,15 +1,17 @@
 """Boundary length beside problexity, SciPy's dense tree and quitefastmst. The peers are the `bench` group."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from bench.harness import measure, target
 
 
-def data(n, d, clusters):
+def data(n, d, clusters, spread=1.0):
     rng = np.random.default_rng(0)
     X = rng.random((n, d))
     if clusters:
-        X = rng.uniform(-10, 10, (clusters, d))[rng.integers(clusters, size=n)] + rng.standard_normal((n, d))
+        centers = rng.uniform(-10, 10, (clusters, d))
+        X = centers[rng.integers(clusters, size=n)] + spread * rng.standard_normal((n, d))
     return X, rng.integers(2, size=n)
 
 
@@ -61,6 +63,27 @@ def check_agreement(mine, peer):
         raise SystemExit(f"the trees differ: {mine.result} cross edges against the peer's {peer.result}")
 
 
+def print_bounds():
+    """The two Henze-Penrose figures for two Gaussian classes with a Bayes error of 0.1."""
+    from jaxwgks import measure_boundary
+
+    features = (2, 5, 10, 20, 50, 100)
+    print("\n  low and high figures for a Bayes error of 0.1, as means of 3 data sets; * carries a caveat")
+    print(f"  {'rows / features':<16}" + "".join(f"{d:<15}" for d in features))
+    for n in (100, 1000, 10_000):
+        cells = []
+        for d in features:
+            found = []
+            for repeat in range(3):
+                rng = np.random.default_rng([n, d, repeat])
+                X, y = rng.standard_normal((n, d)), rng.integers(2, size=n)
+                X[:, 0] -= 2 * ndtri(0.1) * y
+                found.append(measure_boundary(X, y, progress=False))
+            low, high = np.mean([(one.bayes_error_low, one.bayes_error_high) for one in found], axis=0)
+            cells.append(f"{low:.3f} {high:.3f}{'*' if found[0].bounds_caveat else ' '}   ")
+        print(f"  {n:<16,}" + "".join(cells), flush=True)
+
+
 def main():
     shape = (5000, 10, 0)
     mine = measure("measure_boundary, 5,000 × 10", ours, *shape)
@@ -85,5 +108,11 @@ def main():
         if has_target:
             target("peak memory, GB", mine.megabytes / 1000, at_most=1.5)
 
+    uniform = measure("measure_boundary, 100,000 × 10", ours, 10**5, 10, 0, repeats=1)
+    for clusters, at_most in ((100, 2), (3000, None)):
+        tight = measure(f"the same in {clusters:,} tight clusters", ours, 10**5, 10, clusters, 0.2, repeats=1)
+        target("time over that of uniform points", tight.warm / uniform.warm, at_most=at_most)
+
     measure("make_boundary, 1,000,000 × 3", generate, 10**6, 3, None, repeats=0)
     measure("the same with weights 0.2, 0.8", generate, 10**6, 3, [0.2, 0.8], repeats=0)
+    print_bounds()

@@ -104,13 +104,14 @@ def _scale(args: Args) -> str | None:
 
 def _check(args: Args, paths: list[str], n_samples: int, n_features: int) -> None:
     """Refuses outputs that cannot be made, before the long work."""
-    from jaxwgks.plots.tree import check_two_features
-    from jaxwgks.recipes.record import check_paths
-
-    options.check_outputs(None, args.plot)
     if args.plot:
+        from jaxwgks.plots.tree import check_two_features
+
+        options.check_outputs(None, args.plot)
         check_two_features(n_features)
     for path in paths:
+        from jaxwgks.recipes.record import check_paths
+
         check_paths(path, n_samples, 8 * (n_features + 1))
 
 
