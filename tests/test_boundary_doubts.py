@@ -44,7 +44,20 @@ def test_an_id_without_a_word_break_stays_with_a_warning(save):
         assert jw.read_dataset(save(PLOTID=IDS)).left_out == []
 
 
+def test_an_id_in_the_last_column_is_no_label_unless_it_names_classes(tmp_path):
+    FRAME.assign(row_id=IDS).to_csv(path := tmp_path / "a.csv", index=False)
+    with pytest.raises(ValueError, match="last column, 'row_id', is an ID; name the label"):
+        jw.read_dataset(path)
+    with pytest.warns(jw.AccuracyWarning, match="left out column 'row_id'"):
+        assert np.array_equal(jw.read_dataset(path, label="kind").y, Y)
+    FRAME.rename(columns={"kind": "kind_id"}).to_csv(path, index=False)
+    assert np.array_equal(jw.read_dataset(path).y, Y)
+
+
 def test_a_column_named_like_a_label(save):
+    with pytest.warns(jw.AccuracyWarning) as caught:
+        jw.read_dataset(save(class_id=Y % 2))
+    assert any("'class_id' is named like a label" in str(warning.message) for warning in caught)
     with pytest.warns(jw.AccuracyWarning, match="'Class' is named like a label.*'kind'.*label="):
         jw.read_dataset(save(Class=Y % 2))
     assert jw.read_dataset(save(Class=Y % 2), label="Class").label == "Class"

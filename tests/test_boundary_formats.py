@@ -227,6 +227,7 @@ REFUSED = {
     "'c', which is no attribute": (KEEL.replace("a, b", "a, c"), "a.dat", {}),
     "each line of LIBSVM": ("1,2 1:1 2:1\n0 1:2\n", "a.txt", {}),
     "row 6, column 'a' is missing": (workbook(a=[*TABLE, ["=1+1", 2, "u"]]), "a.xlsx", {}),
+    "fewer than two rows.*sheet= chooses among a, b": (workbook(a=[["Notes"]], b=TABLE), "a.xlsx", {}),
     "no sheet 'b'": (workbook(a=TABLE), "a.xlsx", {"sheet": "b"}),
     "not an Excel workbook": (written(zipped), "a.xlsx", {}),
     "only an Excel workbook has sheets": (CSV, "a.csv", {"sheet": "a"}),

@@ -57,8 +57,11 @@ def open_cells(path: Path, header: bool | None, sheet: str | None) -> Iterator[C
             yield _BINARY[suffix](file)
         elif suffix in _WORKBOOKS:
             rows, notes = binary.read_sheet(file, sheet)
-            cells = find_table(iter(rows), header, "row")
-            yield cells._replace(notes=[*notes, *cells.notes])
+            try:
+                cells = find_table(iter(rows), header, "row")
+                yield cells._replace(notes=[*notes, *cells.notes])
+            except ValueError as error:  # the data may be on another sheet
+                raise ValueError(". Also, ".join([str(error), *notes])) from None
         elif b"\0" in head:
             raise _not_text(head, "binary, not UTF-8 text; export it as CSV in UTF-8")
         elif suffix in (".libsvm", ".svmlight") or _LIBSVM.match(head):

@@ -23,7 +23,7 @@ from jaxwgks.io.atomic import PathLike
 from jaxwgks.io.cells import MISSING, Cells, NumberReader
 from jaxwgks.io.formats import open_cells
 from jaxwgks.io.layout import HEADER_REMEDY
-from jaxwgks.io.roles import FEW_ROWS, Column, Roles, choose, is_id, is_row_number, listed
+from jaxwgks.io.roles import FEW_ROWS, Column, Roles, choose, is_id, is_named_id, is_row_number, listed
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9]\d*)([.,]00?|\.0+(e\+0+)?)?")
 
@@ -149,6 +149,8 @@ def _labelled(
 ) -> tuple[Dataset, list[str]]:
     names, target, notes = cells.names, roles.label, []
     X, y, classes, where = _read(cells, roles, decimal, bar)
+    if roles.by_position and is_named_id(names[target]) and 2 * len(classes) > len(y) >= FEW_ROWS:
+        raise ValueError(f"its last column, {names[target]!r}, is an ID; name the label with label=")
     ids = []
     for place, j in enumerate(roles.features):
         column = X[np.isfinite(X[:, place]), place]

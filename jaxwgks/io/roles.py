@@ -20,7 +20,7 @@ _ROW_NUMBER = re.compile(
     r"(.*[ _.])?(index|row|no)|unnamed(: 0|-1)|(?!.*(ac|o|lip|pa|flu|liqu|sol|hum)id$).*id", re.IGNORECASE
 )
 _LABEL = re.compile(
-    r"(class|label|target|outcome|diagnosis|species|category)(es|s)?([ _.-]?(class|label|name|code))?",
+    r"(class|label|target|outcome|diagnosis|species|category)(es|s)?([ _.-]?(class|label|name|code|id))?",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^\W\dA-Z_]+|[A-Z]")
@@ -28,6 +28,7 @@ _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^\W\dA-Z_]+|[A-Z]")
 
 class Roles(NamedTuple):
     label: int
+    by_position: bool  # neither the user nor the file named the label
     features: list[int]
     kept: set[int]  # the features that the user vouches for
     notes: list[str]
@@ -101,13 +102,17 @@ def choose(
             f"column {listed(likely)} is named like a label, but the last column, {names[target]!r}, was taken "
             "for it; name the label with label="
         )
-    return Roles(target, features, kept, notes, doubt)
+    return Roles(target, label is None, features, kept, notes, doubt)
+
+
+def is_named_id(name: str) -> bool:
+    """Whether its first or last word is ID."""
+    words = _WORD.findall(name)
+    return "id" in map(str.lower, words[:1] + words[-1:])
 
 
 def is_id(name: str, column: Floats) -> bool:
-    """Whole numbers, under a name whose first or last word is ID."""
-    words = _WORD.findall(name)
-    return "id" in map(str.lower, words[:1] + words[-1:]) and bool((column == np.floor(column)).all())
+    return is_named_id(name) and bool((column == np.floor(column)).all())
 
 
 def is_row_number(name: str, column: Floats) -> bool:
