@@ -36,7 +36,7 @@ def doubts(X: Floats, codes: Integers, names: Sequence[str], distinct: int, scal
     if (share := spreads.max() / (spreads.sum() or 1)) > _DOMINANT_SHARE:
         remedy = "" if scaled else ', or else use scale="minmax"'
         yield (
-            f"{names[spreads.argmax()]} holds {share:.1%} of the variance within the classes, so it all but "
+            f"{names[int(spreads.argmax())]} holds {share:.1%} of the variance within the classes, so it all but "
             f"decides the distances; leave it out if it is an ID{remedy}"
         )
     if telling := _telling(X, codes, varying, distinct):

@@ -25,8 +25,11 @@ def tree_points(X: Any) -> Floats:
             f"X must have shape (rows, features), with 2 rows or more; got {shape} "
             "(for one feature pass X.reshape(-1, 1))"
         )
-    check_memory(*shape, "use a sample of the rows")
-    cells = np.where(X.mask, None, X.data) if np.ma.is_masked(X) else np.asarray(X)
+    check_memory(shape[0], shape[1], "use a sample of the rows")
+    cells = np.asarray(X)
+    if np.ma.is_masked(X):
+        cells = cells.astype(object)
+        cells[X.mask] = None
     if cells.dtype.kind in "bSU":  # flags, and numbers written as text, are features too
         cells = cells.astype(np.uint8 if cells.dtype == bool else object)
     try:
