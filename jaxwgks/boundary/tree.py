@@ -15,6 +15,7 @@ _EXPONENT = 400
 _CELLS_AT_ONCE = 2**18
 # A cell is held as given, scaled, sorted, in the forest and in its index, with room for one more copy.
 _BYTES_A_ROW, _BYTES_A_CELL = 400, 48
+_MAX_SCRATCH = 2**26  # bytes, for the blocks of a search
 
 
 class Sites(NamedTuple):
@@ -32,6 +33,7 @@ class Tree(NamedTuple):
 
 def check_memory(n: int, d: int, remedy: str) -> None:
     size = n * (_BYTES_A_ROW + _BYTES_A_CELL * d)
+    size += min(size // 4, _MAX_SCRATCH)
     checks.fits_memory(f"a tree on {n:,} rows of {d:,} features", size, remedy)
 
 
