@@ -33,7 +33,7 @@ def test_what_cannot_fit_is_refused_before_any_copy(name):
         with pytest.raises(ValueError, match=r"1,000,000,000 rows of 100,000 features would need .* sample"):
             call(X, y)
 
-    assert peak_of(refused) < 10**6
+    assert peak_of(refused) < 10**8  # room for first imports, but not for a byte a row
 
 
 @pytest.mark.slow
