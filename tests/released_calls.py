@@ -21,7 +21,13 @@ EVERY_TRANSFORM = [
 PROBLEMS = {
     "white": {"k": 4, "bayes_error": 0.1},
     "priors": {"k": 3, "bayes_error": 0.2, "priors": [0.2, 0.3, 0.5], "label_noise": 0.1},
-    "scaled": {"k": 3, "bayes_error": 0.1, "density": D.gaussian(scale=2), "transforms": [T.Warp()], "seed": 5},
+    "scaled": {
+        "k": 3,
+        "bayes_error": 0.1,
+        "density": D.gaussian(scale=2),
+        "transforms": [T.Warp()],
+        "seed": 5,
+    },
     "transforms": {"k": 3, "lam": 3, "priors": [0.2, 0.3, 0.5], "transforms": EVERY_TRANSFORM, "seed": 1},
     "covariance": {"k": 3, "lam": 2, "density": D.gaussian([[2, 1], [1, 3]], loc=1), "centers": POINTS},
     "grid": {"k": 9, "lam": 3, "centers": "grid", "transforms": [T.FixCovariance(), T.Warp()]},

@@ -24,7 +24,11 @@ def test_methods_agree_with_the_quadrature_on_an_untidy_grid(method, compilation
     est = jw.estimate_error(LAM, KS, method=method, n_samples=N)
     assert (est.method, est.n_samples, est.error.shape) == (method, N, (4, 5))
     assert_agrees(est.error, est.stderr, jw.bayes_error(LAM, KS))
-    assert (est.converged == est.resolved).all() and (est.low <= est.error).all() and (est.error <= est.high).all()
+    assert (
+        (est.converged == est.resolved).all()
+        and (est.low <= est.error).all()
+        and (est.error <= est.high).all()
+    )
     assert est.error[0, 0] == est.error[3, 3]
     with compilations() as seen:
         other = jw.estimate_error(np.arange(5) + 0.1, KS, method=method, n_samples=N, seed=2**70)

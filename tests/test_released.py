@@ -37,7 +37,9 @@ def test_flags_stay():
         assert set(released.split()) <= {flag for action in parser._actions for flag in action.option_strings}
 
 
-@pytest.mark.parametrize("name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in CALLS])
+@pytest.mark.parametrize(
+    "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in CALLS]
+)
 def test_seeded_data_keep_their_rows(name):
     with np.load(STORED / "released.npz") as stored:
         for i, part in enumerate(CALLS[name]()):

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.data.difficulty import is_exact
 from jaxwgks.data.problem import Problem
 from jaxwgks.frozen.streams import named_stream
 
@@ -27,7 +26,7 @@ def seed_for(seed: int, purpose: str) -> int:
 
 def _has_exact_error(problem: Problem) -> bool:
     """Asking for `bayes_error_stderr` would start a Monte Carlo run."""
-    return is_exact(problem._classes)
+    return problem._classes.is_exact
 
 
 class Rows(ABC):

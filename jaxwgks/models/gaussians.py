@@ -153,7 +153,7 @@ class Gaussians(ClassModel):
 
     def exact_edge_length(self, error: Any, k: Any) -> Any:
         base, direction = self._gap()
-        lack = np.maximum(edge_length(error, 2, priors=self.priors) ** 2 - base @ base, 0)
+        lack = np.maximum(edge_length(error, 2, priors=self.priors, progress=False) ** 2 - base @ base, 0)
         square, cross = direction @ direction, base @ direction
         return np.where(lack > 0, (np.sqrt(cross**2 + square * lack) - cross) / (square or 1), 0.0)[()]
 

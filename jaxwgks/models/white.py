@@ -39,10 +39,10 @@ class WhiteSimplex(ClassModel):
         return self.densities[0].params["scale"]
 
     def exact_error(self, lam: Any, k: Any) -> Any:
-        return bayes_error(lam / self.gaussian_factor, k, priors=self.priors)
+        return bayes_error(lam / self.gaussian_factor, k, priors=self.priors, progress=False)
 
     def exact_edge_length(self, error: Any, k: Any) -> Any:
-        return self.gaussian_factor * edge_length(error, k, priors=self.priors)
+        return self.gaussian_factor * edge_length(error, k, priors=self.priors, progress=False)
 
     def halfspaces(self) -> Any:
         return Gaussians.halfspaces_of(self)
