@@ -16,7 +16,7 @@ _STEPS = np.concatenate([-_REACH[::-1], [0], _REACH])
 
 class Shape(NamedTuple):
     middle: Floats
-    spread: float  # the least of the features' median distances from the middle
+    jumps: Floats  # (any, d) differences between samples
     one_bump: bool
     heavy_tails: bool  # somewhere log_prob falls more slowly than a straight line
 
@@ -45,10 +45,7 @@ def shape_of(density: Density, dim: int, axes: Floats) -> Shape:
         near, far = (heights.max(1, keepdims=True) - heights[:, [i, -1 - i]] for i in (44, 0))
         heavy = far < 30 * near
     x = probe_samples(density, int(np.clip(_VALUES // dim, 2, 2**10)), dim)
-    middle = np.median(x, axis=0)
-    return Shape(
-        middle, float(np.median(np.abs(x - middle), axis=0).min()), not dips.any(), bool(heavy.mean() > 0.1)
-    )
+    return Shape(np.median(x, axis=0), np.diff(x[:65], axis=0), not dips.any(), bool(heavy.mean() > 0.1))
 
 
 def has_jumps(density: Density, dim: int) -> bool:

@@ -23,6 +23,7 @@ from jaxwgks.sampling.intervals import ReplicaMean, Summary
 from jaxwgks.sampling.levels import Pilot, Stage, survey
 from jaxwgks.sampling.method import Method, Sampler, Totals, not_a_number, padded, rounded_up
 from jaxwgks.sampling.moments import add_at
+from jaxwgks.sampling.moves import MOVES, Scales
 from jaxwgks.sampling.particles import Level, Swarm
 
 REPLICA = 2**10
@@ -34,7 +35,8 @@ _USUAL_LEVELS = 40
 class Levels(NamedTuple):
     lam: Any
     beta: Any
-    steps: Any
+    line: Any
+    radius: Any
     log_constant: Any
     restart: Any  # whether it begins from fresh samples
     first: Any  # the cells that are read after it
@@ -43,7 +45,7 @@ class Levels(NamedTuple):
 
 class Course(NamedTuple):
     model: ClassModel
-    middle: Any
+    scales: Scales
     used: Any
     levels: Levels
     cells: Any  # their λ
@@ -51,8 +53,8 @@ class Course(NamedTuple):
 
 def _course(model: ClassModel, lam: Floats) -> tuple[Course, Floats]:
     """For rising λ, with the constant of the level at which each is read."""
-    middle, nested = survey(model)
-    pilot, rows = Pilot(model, middle), []
+    scales, nested = survey(model)
+    pilot, rows = Pilot(model, scales), []
 
     def add(stages: list[Stage], ends: Any, first: int) -> None:
         """Each stage reads the cells up to its end, over several levels if they are many."""
@@ -73,7 +75,7 @@ def _course(model: ClassModel, lam: Floats) -> tuple[Course, Floats]:
     levels = Levels(*(padded(part, slots) for part in levels))
     levels.count[len(rows) :] = levels.restart[len(rows) :] = 0
     cells = padded(lam, max(32, runtime.power_of_two(lam.size + 1)))
-    return Course(model, middle, len(rows), levels, cells), reach
+    return Course(model, scales, len(rows), levels, cells), reach
 
 
 def _anneal(rows: Rows, course: Course, read: Any, found: Any) -> tuple[Swarm, Array, Any]:
@@ -88,7 +90,7 @@ def _anneal(rows: Rows, course: Course, read: Any, found: Any) -> tuple[Swarm, A
         )
         level = Level(i, at.lam, at.beta)
         swarm, log_weight = particles.resampled(model, rows, swarm, level, REPLICA)
-        swarm, change = particles.moved(model, rows, swarm, level, at.steps, course.middle)
+        swarm, change = particles.moved(model, rows, swarm, level, course.scales._replace(line=at.line, radius=at.radius))
         log_z += log_weight
         drift += jnp.exp(log_z - at.log_constant) * change.reshape(-1, REPLICA).mean(1)
 
@@ -135,13 +137,13 @@ def _level_cost(model: ClassModel) -> float:
         + 2 * CLASS_COST * model.k * model.m
         + COORDINATE_COST * model.dim / 2
     )
-    return (particles.MOVES + 1) * each
+    return (MOVES + 1) * each
 
 
 def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampler:
     lam, place = np.unique(lam, return_inverse=True)
     columns = 1 + model.k * (by_class and not model.symmetric)
-    checks.grid_size(lam.size * max(columns, 8 * model.dim))
+    checks.grid_size(lam.size * columns)
     course, reach = _course(model, lam)
 
     def summarize(totals: Totals, n: int) -> Summary:

@@ -16,9 +16,10 @@ from jaxwgks.frozen.classes import unit_centers
 from jaxwgks.frozen.streams import named_stream
 from jaxwgks.models import ClassModel
 from jaxwgks.sampling import particles
+from jaxwgks.sampling.moves import Scales
 from jaxwgks.sampling.particles import Level, Swarm
 
-_PARTICLES = 2**11
+_PARTICLES, _JUMPS = 2**11, 64
 _EFFECTIVE, _LEAST_WEIGHT = 0.7, 0.3  # the share of particles that a step keeps, and their mean weight
 _DEEPEST = math.log(1e-60)
 _MOST_LEVELS = 256
@@ -27,22 +28,26 @@ _MOST_LEVELS = 256
 class Stage(NamedTuple):
     lam: float
     beta: float
-    steps: Floats
+    line: float  # as in `Scales`
+    radius: float
     log_constant: float  # of the level, as the pilot found it
 
 
-def survey(model: ClassModel) -> tuple[Floats, bool]:
-    """The middle of the noise, and whether the errors at one λ lie among those at a smaller one.
+def survey(model: ClassModel) -> tuple[Scales, bool]:
+    """The scales of the noise, and whether the errors at one λ lie among those at a smaller one.
 
     They do for single bumps around one point. Under heavy tails new errors at least appear slowly.
     """
     pairs = np.random.default_rng(0).integers(model.k * model.m, size=(2, 32))
     axes = np.subtract(*unit_centers(model.centers, model.k, pairs, float))
     shapes = [shape_of(density, model.dim, axes[axes.any(1)]) for density in model.densities]
-    middles, spread = np.array([shape.middle for shape in shapes]), min(shape.spread for shape in shapes)
-    together = np.ptp(middles, axis=0).max() <= spread
-    nested = together and all(shape.one_bump for shape in shapes)
-    return middles.mean(0), bool(nested or any(shape.heavy_tails for shape in shapes))
+    middles = np.array([shape.middle for shape in shapes])
+    jumps = np.concatenate([shape.jumps for shape in shapes])
+    jumps = jumps[np.linspace(0, len(jumps) - 1, _JUMPS).astype(int)]
+    spread = float(np.median(np.sqrt((jumps**2).mean(1))))
+    together = (np.ptp(middles, axis=0) <= np.median(np.abs(jumps), axis=0)).all()
+    nested = (together and all(s.one_bump for s in shapes)) or any(s.heavy_tails for s in shapes)
+    return Scales(middles.mean(0), jumps.T / spread, spread, spread, model.dim**-0.5), bool(nested)
 
 
 @compiled()
@@ -56,11 +61,24 @@ def _log_h(model: ClassModel, swarm: Swarm, lam: Array) -> Array:
 
 
 @compiled()
-def _advance(model: ClassModel, stream: Array, swarm: Swarm, level: Level, middle: Array) -> Any:
+def _advance(model: ClassModel, stream: Array, swarm: Swarm, level: Level, scales: Scales) -> Any:
     rows = rows_from(stream, 0, _PARTICLES)
     swarm, log_weight = particles.resampled(model, rows, swarm, level, _PARTICLES)
-    steps = particles.steps_of(model, swarm, level.lam, middle)
-    return particles.moved(model, rows, swarm, level, steps, middle)[0], steps, log_weight[0]
+    return particles.moved(model, rows, swarm, level, scales)[0], log_weight[0]
+
+
+def _rescaled(model: ClassModel, swarm: Swarm, scales: Scales) -> Scales:
+    """From the differences between particles that have the same cluster and rival."""
+    order = np.lexsort((np.cos(np.arange(_PARTICLES) ** 2), swarm.rival, swarm.cluster))
+    cluster, offset, rival = (np.asarray(part)[..., order] for part in swarm[:3])
+    gap = np.subtract(*unit_centers(model.centers, model.k, np.array([rival, cluster]), float))
+    alike = (np.diff(cluster) == 0) & (np.diff(rival) == 0)
+    with np.errstate(all="ignore"):
+        along = (offset.T * gap).sum(1) / np.linalg.norm(gap, axis=1)
+        log_radius = np.log(np.linalg.norm(offset.T - scales.middle, axis=1))
+        found = {"line": np.abs(np.diff(along)), "radius": np.abs(np.diff(log_radius))}
+    found = {name: values[alike & (values > 0) & np.isfinite(values)] for name, values in found.items()}
+    return scales._replace(**{name: float(np.median(values)) for name, values in found.items() if values.size > 8})
 
 
 def _is_gentle(log_weights: Floats, least_weight: float) -> bool:
@@ -88,8 +106,8 @@ def _longest(is_gentle: Callable[[float], bool], guess: float, least: float, mos
 
 
 class Pilot:
-    def __init__(self, model: ClassModel, middle: Floats) -> None:
-        self._model, self._middle, self._stream = model, middle, named_stream(0, "pilot")
+    def __init__(self, model: ClassModel, scales: Scales) -> None:
+        self._model, self._first_scales, self._stream = model, scales, named_stream(0, "pilot")
 
     def _log_h(self, lam: float) -> Floats:
         with runtime.pinned():
@@ -101,11 +119,10 @@ class Pilot:
         self._number += 1
         level = Level(np.int32(self._number), np.float64(lam), np.float64(beta))
         with runtime.pinned():
-            self._swarm, steps, log_weight = _advance(
-                self._model, self._stream, self._swarm, level, self._middle
-            )
+            self._swarm, log_weight = _advance(self._model, self._stream, self._swarm, level, self._scales)
             self._log_constant += float(log_weight)
-        return Stage(lam, beta, np.nan_to_num(steps), self._log_constant)
+        self._scales = _rescaled(self._model, self._swarm, self._scales)
+        return Stage(lam, beta, self._scales.line, self._scales.radius, self._log_constant)
 
     def _may_go_on(self) -> bool:
         return self._log_constant > _DEEPEST and self._number < _MOST_LEVELS
@@ -114,7 +131,8 @@ class Pilot:
         """From fresh samples at β = 0 up to β = 1, or as far as any particle gets."""
         with runtime.pinned():
             self._swarm = _fresh(self._model, self._stream)
-        self._number, self._log_constant, beta, step = 0, 0.0, 0.0, 1.0
+        self._number, self._log_constant, self._scales = 0, 0.0, self._first_scales
+        beta, step = 0.0, 1.0
         while beta < 1 and self._may_go_on():
             log_h = self._log_h(lam)
             alive = log_h[np.isfinite(log_h)]
