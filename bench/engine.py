@@ -140,7 +140,7 @@ def main():
     target("the paper's sweep over the table's first call", paper.warm / rows.first, at_least=1)
     target("the table's largest standard error", rows.result, at_most=0.002)
     floor("orthant", orthant, words=WORDS)
-    floor("extreme", extreme, words=4 * N, quantiles=N * (KS.size + 1))
+    floor("extreme", extreme, at_most=3, words=4 * N, quantiles=N * (KS.size + 1))
     floor("tilted", tilted, erfcs=N * KS.size * LAMS.size, exps=2 * N * KS.size * LAMS.size)
     floor("posterior", paper_b, exps=2**11 * KS.sum() * LAMS.size)
     floor("edge_length", exact, erfcs=300 * MANY_KS.size, exps=6 * 300 * MANY_KS.size)

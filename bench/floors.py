@@ -15,12 +15,11 @@ def _measure_rates():
     import jax.numpy as jnp
     from jax import lax
 
-    from jaxwgks.base import runtime
-    from jaxwgks.estimation.engine import budget
+    from jaxwgks.base import plans, runtime
     from jaxwgks.frozen.bits import rows_from
     from jaxwgks.frozen.quantile import tail_quantile
 
-    size, side = budget().tile_values, 512 if runtime.on_cpu() else 4096
+    size, side = plans.current().tile_values, 512 if runtime.on_cpu() else 4096
 
     def xor_words(key):
         rows = rows_from(key, 0, size)
@@ -64,6 +63,6 @@ def rates():
     return found
 
 
-def floor(label, timing, **counts):
+def floor(label, timing, at_most=None, **counts):
     seconds = sum(count / rates()[name] for name, count in counts.items())
-    target(f"{label}: time over its floor of {seconds:.3g} s", timing.warm / seconds)
+    target(f"{label}: time over its floor of {seconds:.3g} s", timing.warm / seconds, at_most=at_most)

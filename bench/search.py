@@ -1,11 +1,11 @@
-"""The search for λ, against NumPy's method B under brentq."""
+"""Any density at large k, and the search for λ, against NumPy's method B."""
 
 import numpy as np
 
 from bench.floors import floor
 from bench.harness import measure, target
 
-K, ERROR, TOLERANCE = 10, 0.1, 2e-4
+K, ERROR, TOLERANCE, LAM = 10, 0.1, 2e-4, 7.0
 
 
 def numpy_search():
@@ -64,7 +64,57 @@ def method_b(n):
     return lambda: jw.estimate_error(6, K, density=jw.densities.laplace(), n_samples=n, progress=False).error
 
 
+def numpy_scores(k, n):
+    """Method B by the same identity, in blocks that stay in the cache."""
+    j = np.arange(1.0, k)
+    step, rows = 1 / np.sqrt(2 * j * (j + 1)), max(1, 2**14 // k)
+
+    def run():
+        rng, total = np.random.default_rng(0), 0.0
+        for _ in range(n // rows):
+            c = rng.integers(k, size=(rows, 1))
+            x = rng.laplace(size=(rows, k - 1)) + LAM * step * np.where(c < j, 1, np.where(c == j, -j, 0))
+            plain, scores = np.abs(x), np.zeros((rows, k))
+            scores[:, :-1] = np.cumsum((plain - np.abs(x - LAM * step))[:, ::-1], axis=1)[:, ::-1]
+            scores[:, 1:] += plain - np.abs(x + LAM * j * step)
+            total += (1 - 1 / np.exp(scores - scores.max(1, keepdims=True)).sum(1)).sum()
+        return total / (n // rows * rows)
+
+    return run
+
+
+def linear_scores(k, n):
+    import jaxwgks as jw
+
+    return lambda: (
+        jw.estimate_error(LAM, k, density=jw.densities.laplace(), n_samples=n, method="posterior").error
+    )
+
+
+def priors(k):
+    import jaxwgks as jw
+
+    weights = np.arange(k, 2 * k) / np.arange(k, 2 * k).sum()
+    return lambda: jw.estimate_error(4.0, k, priors=weights, n_samples=1e4).error
+
+
+def large_k():
+    a_sample = {}
+    for k in (10, 100, 1000, 10_000):
+        n = 3 * 10**7 // k
+        baseline = measure(f"Laplace, k = {k:,}, {n:,} samples, NumPy", numpy_scores, k, n, repeats=2)
+        ours = measure(f"Laplace, k = {k:,}, {n:,} samples", linear_scores, k, n, repeats=3)
+        np.testing.assert_allclose(ours.result, baseline.result, atol=4 / n**0.5)
+        target(f"k = {k:,} against NumPy", baseline.warm / ours.warm, at_least=3)
+        a_sample[k] = ours.warm / n
+    target("a sample at k = 10,000 over one at 1,000", a_sample[10_000] / a_sample[1000], at_most=15)
+    measure("Laplace, k = 1e6, 256 samples", linear_scores, 10**6, 256, repeats=0)
+    fewer, more = (measure(f"priors, k = {k:,}, 1e4 samples", priors, k, repeats=1) for k in (1000, 10_000))
+    target("priors at k = 10,000 over 1,000", more.warm / fewer.warm, at_most=15)
+
+
 def main():
+    large_k()
     baseline = measure("Laplace, k = 10, to 2e-4, NumPy and brentq", numpy_search, repeats=0)
     ours = measure("Laplace, k = 10, to 2e-4", search, "laplace", K, TOLERANCE, repeats=2)
     own = measure("the same from two plain functions", search, "own laplace", K, TOLERANCE, repeats=1)

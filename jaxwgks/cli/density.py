@@ -13,13 +13,17 @@ def add_density(parser: Parser) -> None:
     parser.add_argument(
         "--density",
         help="gaussian, student_t, laplace, uniform or mixture, with parameters as in student_t:df=3,scale=2 "
-        "or 'uniform(0, 1)'; or FILE.py:NAME, which runs that file",
+        "or 'uniform(0, 1)'; a list with one for each class, as in '[gaussian, gaussian(scale=2)]'; or FILE.py:NAME, "
+        "which runs that file",
     )
 
 
 def add_setting(parser: Parser) -> None:
     add_density(parser)
-    parser.add_argument("--centers", help="circle, grid, or k points such as '[[0,0],[1,0],[0,2]]'")
+    parser.add_argument(
+        "--centers",
+        help="circle, grid, or for each class a point or a list of clusters, as in '[[0,0],[1,0],[0,2]]' or '[0,1,2j]'",
+    )
     parser.add_argument("--priors", type=numbers, help="k class probabilities, such as 0.1,0.2,0.7")
 
 

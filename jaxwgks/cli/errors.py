@@ -7,7 +7,7 @@ from jaxwgks.cli import density, options, startup
 from jaxwgks.cli.options import Args, numbers
 from jaxwgks.cli.output import estimate_fields, report
 
-_SEARCH_FLAGS = ("solver", "method", "error_tol", "max_samples", "plot")
+_SEARCH_FLAGS = ("solver", "method", "error_tol", "max_samples", "plot", "checkpoint")
 
 
 def register(commands: Any) -> None:
@@ -30,12 +30,17 @@ def register(commands: Any) -> None:
         help="approximate by the erfcinv law, from this table or the shipped one",
     )
     search = parser.add_argument_group("the search, with --density or --centers")
-    search.add_argument("--solver", choices=("auto", "gradient", "multisection"))
-    search.add_argument("--method", choices=options.METHODS)
-    search.add_argument("--error-tol", type=options.number, help="default: min(1e-3, error / 20)")
+    search.add_argument(
+        "--solver",
+        choices=("auto", "gradient", "multisection"),
+        help="auto uses gradients where they prove right",
+    )
+    search.add_argument("--method", choices=options.METHODS, help="of the samples; auto reaches rare errors")
+    search.add_argument("--error-tol", type=options.number, help="absolute; default: min(1e-3, error / 20)")
     search.add_argument("--max-samples", type=options.count, help="the most samples in one pass")
     search.add_argument("--plot", metavar="FILE", help="plot the search (.png, .pdf or .svg)")
     options.add_seed(search)
+    options.add_checkpoint(search)
     startup.add_hosts(parser)
 
     parser = options.command(
@@ -77,7 +82,7 @@ def _lambda(args: Args) -> None:
 def _search(args: Args, k: Any) -> None:
     from jaxwgks.base import hosts
 
-    options.check_outputs(None, args.plot)
+    options.check_outputs(None, args.plot, args.checkpoint)
     solution = jw.solve_edge_length(
         args.error,
         k,
@@ -86,6 +91,7 @@ def _search(args: Args, k: Any) -> None:
         error_tol=args.error_tol,
         max_samples=args.max_samples,
         seed=args.seed,
+        checkpoint=args.checkpoint,
         progress=not args.quiet,
         **density.setting(args),
     )

@@ -60,15 +60,15 @@ def count(text: str) -> int:
 
 
 def add_seed(parser: Any) -> None:
-    parser.add_argument("--seed", type=count, default=0, help="default: 0")
+    parser.add_argument("--seed", type=count, default=0, help="fixes the random draws (default: 0)")
 
 
-def add_checkpoint(parser: Parser) -> None:
+def add_checkpoint(parser: Any) -> None:
     parser.add_argument("--checkpoint", metavar="FILE", help="save the run here, and continue it from here")
 
 
 def add_sampling(parser: Parser, methods: tuple[str, ...] = METHODS) -> None:
-    parser.add_argument("--method", choices=methods)
+    parser.add_argument("--method", choices=methods, help="auto takes the cheapest that can deliver")
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--samples", type=count, help="the number of samples")
     size.add_argument(

@@ -9,6 +9,7 @@ from typing import Any
 from jaxwgks.cli.options import Args
 
 _AT_ONCE = 2**14  # values of a column that are turned into text together
+_SPREADS = {"error": "stderr", "low": "stderr", "high": "stderr", "class_error": "class_stderr"}
 
 
 def tell(message: str) -> None:
@@ -52,6 +53,23 @@ def _text(name: str, value: Any) -> str:
     return str(value)
 
 
+def _texts(name: str, fields: Mapping[str, Any], part: Any = ...) -> Any:
+    """An estimate shows only the digits that its standard error supports, or else its upper bound."""
+    import numpy as np
+
+    from jaxwgks.base.results import measured
+    from jaxwgks.sampling.intervals import is_resolved
+
+    value, spread = np.asarray(fields[name])[part], _SPREADS.get(name, f"{name}_stderr")
+    spread = spread if spread in fields else f"{name}_stderr"
+    if fields.get(spread) is None:
+        return value.tolist()
+    bound = ()
+    if name == "error" and "high" in fields:
+        bound = (high := np.asarray(fields["high"])[part]), is_resolved(value, high)
+    return np.asarray(measured(value, np.asarray(fields[spread])[part], *bound)).tolist()
+
+
 def columns(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields broadcast against each other, with one row for each cell."""
     import numpy as np
@@ -64,8 +82,11 @@ def _print_rows(table: Mapping[str, Any], advance: Callable[[int], Any]) -> None
     widths = [0] * len(table)
     for first in range(0, len(next(iter(table.values()))), _AT_ONCE):
         texts = [
-            [*[name] * (first == 0), *(_text(name, v) for v in column[first : first + _AT_ONCE].tolist())]
-            for name, column in table.items()
+            [
+                *[name] * (first == 0),
+                *(_text(name, v) for v in _texts(name, table, slice(first, first + _AT_ONCE))),
+            ]
+            for name in table
         ]
         widths = [max(width, *map(len, column)) for width, column in zip(widths, texts, strict=True)]
         print("\n".join("  ".join(map(str.rjust, row, widths)) for row in zip(*texts, strict=True)))
@@ -107,7 +128,7 @@ def report(args: Args, cells: Mapping[str, Any], run: Mapping[str, Any], *, rows
     width = max(map(len, run))
     for name, value in run.items():
         if value is not None:
-            print(f"{name:<{width}}  {_text(name, np.asarray(value).tolist())}")
+            print(f"{name:<{width}}  {_text(name, _texts(name, run))}")
 
 
 def estimate_fields(estimate: Any) -> tuple[dict[str, Any], dict[str, Any]]:

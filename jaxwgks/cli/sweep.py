@@ -8,8 +8,6 @@ from jaxwgks.cli import density, options, startup
 from jaxwgks.cli.options import Args, number, numbers
 from jaxwgks.cli.output import columns, estimate_fields, report
 
-_LARGE_GRID = 10**5
-
 
 def register(commands: Any) -> None:
     parser = options.command(
@@ -47,7 +45,7 @@ def _span(flag: str, span: list[float]) -> tuple[float, float, int]:
 def _sweep(args: Args) -> None:
     import numpy as np
 
-    from jaxwgks.base import checks
+    from jaxwgks.base import checks, hosts
     from jaxwgks.base.progress import progress_bar
     from jaxwgks.io.columns import write_columns
 
@@ -60,22 +58,15 @@ def _sweep(args: Args) -> None:
     classes = checks.classes(k)
     k = classes.reshape(-1, 1).astype(int)
 
-    # A large grid is sorted and planned for a long time before the first sample is drawn.
-    size = k.size * np.size(args.error if lam is None else lam)
-    with progress_bar(None, f"sweeping {size:,} cells", size > _LARGE_GRID and not args.quiet, ""):
-        from jaxwgks.base import hosts  # under the bar, as it imports JAX
-
-        options.check_outputs(args.out, args.plot, args.checkpoint)
-        # Priors and centres need a scalar k.
-        given, setting, white = k if classes.ndim else classes, density.setting(args), density.is_white(args)
-        if lam is None and white:
-            lam = jw.edge_length(args.error, given, priors=args.priors, progress=not args.quiet)
-        elif lam is None:
-            lam = jw.solve_edge_length(
-                args.error, given, seed=args.seed, progress=not args.quiet, **setting
-            ).lam
-        lam = np.atleast_2d(lam)
-        estimate = jw.estimate_error(lam, given, **options.sampling(args), **setting)
+    options.check_outputs(args.out, args.plot, args.checkpoint)
+    # Priors and centres need a scalar k.
+    given, setting, white = k if classes.ndim else classes, density.setting(args), density.is_white(args)
+    if lam is None and white:
+        lam = jw.edge_length(args.error, given, priors=args.priors, progress=not args.quiet)
+    elif lam is None:
+        lam = jw.solve_edge_length(args.error, given, seed=args.seed, progress=not args.quiet, **setting).lam
+    lam = np.atleast_2d(lam)
+    estimate = jw.estimate_error(lam, given, **options.sampling(args), **setting)
     cells, run = estimate_fields(estimate)
     cells = {"k": k, "lam": lam, **cells}
     if white:

@@ -172,7 +172,9 @@ def _shortfall(estimate: Estimate, lam: Floats, k: Floats, goal: Goal, limit: in
     first = short.argmax()
     cells = f"{short.sum()} of {k.size} cells, first at lam = {lam.flat[first]:g}, k = {checks.show(k.flat[first])}"
     if unresolved.flat[first]:
-        cells += f", where the error is only known to be under {np.ravel(estimate.high)[first]:.2g}"
+        cells += (
+            f", where the error is only known to be {measured(0, 0, np.ravel(estimate.high)[first], False)}"
+        )
     rare = [method.name for method in methods.supporting(model) if method.reaches_rare]
     other = f", or use method {rare[0]} if errors are rare" if rare and name not in rare else ""
     if goal.rtol is None:

@@ -90,7 +90,9 @@ def _sample_orthant(n: int, width: int, key: Array, lam: Array, k: Array) -> Arr
 def _orthant_error(n: int, k_max: int, key: Array, lam: Array, k: Array) -> ErrorEstimate:
     plan, length = plans.current(), min(k_max // 2, LONGEST_BLOCK)
     blocks = -(-(k_max // 2) // length)
-    width = max(k.size, 1) * (blocks * (length if plan.on_cpu else 1) if plan.wide else 1)
+    width = max(k.size, 1) * (blocks if plan.wide else 1)
+    if plan.wide and (plan.on_cpu or k.size > 1):  # the words are then stored
+        width = max(width, blocks * length)
 
     def lowest(rows: Rows, rivals: Array) -> Array:
         if not plan.wide:

@@ -23,20 +23,19 @@ from jaxwgks.sampling.intervals import ReplicaMean, Summary
 from jaxwgks.sampling.levels import Pilot, Stage, survey
 from jaxwgks.sampling.method import Method, Sampler, Totals, not_a_number, padded, rounded_up
 from jaxwgks.sampling.moments import add_at
-from jaxwgks.sampling.moves import MOVES, Scales
+from jaxwgks.sampling.moves import MOVES, Bulk, Scales
 from jaxwgks.sampling.particles import Level, Swarm
 
 REPLICA = 2**10
 MOST_VALUES = 2**12  # clusters or features
 _READS = 8  # of cells at one level
-_USUAL_LEVELS = 40
+_USUAL_LEVELS = 50
 
 
 class Levels(NamedTuple):
     lam: Any
     beta: Any
-    line: Any
-    radius: Any
+    bulk: Any
     log_constant: Any
     restart: Any  # whether it begins from fresh samples
     first: Any  # the cells that are read after it
@@ -90,7 +89,9 @@ def _anneal(rows: Rows, course: Course, read: Any, found: Any) -> tuple[Swarm, A
         )
         level = Level(i, at.lam, at.beta)
         swarm, log_weight = particles.resampled(model, rows, swarm, level, REPLICA)
-        swarm, change = particles.moved(model, rows, swarm, level, course.scales._replace(line=at.line, radius=at.radius))
+        swarm, change = particles.moved(
+            model, rows, swarm, level, course.scales._replace(bulk=Bulk(*at.bulk))
+        )
         log_z += log_weight
         drift += jnp.exp(log_z - at.log_constant) * change.reshape(-1, REPLICA).mean(1)
 

@@ -17,15 +17,24 @@ from jaxwgks.plots.figure import colors, finish, new_figure
 _MOST_CURVES = 10
 _MOST_POINTS = 64
 _MARKS = {"marker": "o", "markersize": 3, "linestyle": "none", "elinewidth": 0.7}
+_BOUNDS = {"marker": "<", "markersize": 5, "linestyle": "none", "fillstyle": "none"}
 
 
 def plot_sweep(
     lam: ArrayLike, k: ArrayLike, estimate: Estimate, path: PathLike | None = None, *, exact: bool = True
 ) -> Any:
-    """λ against the error, on linear and log scales, for the arguments and result of `estimate_error`.
+    """λ against the error, on linear and log scales, for at most ten values of k.
 
-    It shows the estimates with their intervals for at most ten values of k and, with `exact`, the curve of
-    equally likely white Gaussians and its erfcinv law.
+    A cell that the samples do not resolve is an arrow from its upper bound.
+
+    Args:
+        lam, k: as given to `estimate_error`.
+        estimate: its result.
+        path: a .png, .pdf or .svg file to write.
+        exact: whether to add the curve of equally likely white Gaussians, and its erfcinv law.
+
+    Returns:
+        The matplotlib figure.
     """
     lam, k = checks.cells("lam", checks.edge_lengths(lam), checks.classes(k))
     if lam.shape != np.shape(estimate.error):
@@ -38,9 +47,11 @@ def plot_sweep(
     for classes, color in zip(shown, colors(shown.size), strict=True):
         cells = k == classes
         error, low, high = (np.asarray(v)[cells] for v in (estimate.error, estimate.low, estimate.high))
-        for axes, seen in zip(panels, (error >= 0, error > 0), strict=True):
+        seen = np.asarray(estimate.resolved)[cells] & (error > 0)
+        for axes in panels:
             bars = np.array([error - low, high - error])[:, seen]
             axes.errorbar(error[seen], lam[cells][seen], xerr=bars, color=color, **_MARKS)
+            axes.plot(high[~seen], lam[cells][~seen], color=color, **_BOUNDS)
         panels[0].plot([], [], color=color, label=f"k = {classes:.7g}")
         if law is not None:
             lams = np.linspace(0, lam[cells].max(), 200)
@@ -55,6 +66,8 @@ def plot_sweep(
         loc="outside right upper", title=f"{shown.size} of {every.size}" if shown.size < every.size else None
     )
     panels[1].errorbar([], [], xerr=[], color="black", label=f"{estimate.method}, 95% interval", **_MARKS)
+    if not np.all(estimate.resolved):
+        panels[1].plot([], [], color="black", label="unresolved: upper bound", **_BOUNDS)
     if exact:
         panels[1].plot([], [], color="black", linewidth=1, label="exact")
         panels[1].plot([], [], "--", color="black", linewidth=1, label="erfcinv law")

@@ -12,7 +12,15 @@ _STAGES = {"grid": ".", "descent": "x", "refine": "+", "check": "o"}
 
 
 def plot_search(solution: Solution, path: PathLike | None = None) -> Any:
-    """Every error that the search measured against λ, and how near each step came to its target."""
+    """Every error that the search measured against λ, and how near each step came to its target.
+
+    Args:
+        solution: from `solve_edge_length`.
+        path: a .png, .pdf or .svg file to write.
+
+    Returns:
+        The matplotlib figure.
+    """
     figure = new_figure(11, 4.4)
     curve, course = figure.subplots(1, 2)
     history = [step for step in solution.history if step.lam > 0]

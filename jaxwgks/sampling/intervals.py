@@ -115,7 +115,7 @@ class ReplicaMean:
     n: int
     size: int
     reach: Any  # about the most that one run could give
-    LEAST_RUNS, DRIFT_SIGMAS = 24, 5.0
+    LEAST_RUNS, DRIFT_SIGMAS = 24, 4.0
 
     def plus(self, sums: Floats, n: int) -> "ReplicaMean":
         return replace(self, sums=self.sums + sums, n=self.n + n)

@@ -16,20 +16,21 @@ from jaxwgks.frozen.classes import unit_centers
 from jaxwgks.frozen.streams import named_stream
 from jaxwgks.models import ClassModel
 from jaxwgks.sampling import particles
-from jaxwgks.sampling.moves import Scales
+from jaxwgks.sampling.moves import Bulk, Scales
 from jaxwgks.sampling.particles import Level, Swarm
 
 _PARTICLES, _JUMPS = 2**11, 64
-_EFFECTIVE, _LEAST_WEIGHT = 0.7, 0.3  # the share of particles that a step keeps, and their mean weight
-_DEEPEST = math.log(1e-60)
+# The share of particles that a step keeps, and their mean weight. In longer steps a particle deep among the errors
+# would breed faster than the moves refresh it, and give the replicas a heavy tail.
+_EFFECTIVE, _LEAST_WEIGHT = 0.8, 0.6
+_DEEPEST = math.log(1e-40)
 _MOST_LEVELS = 256
 
 
 class Stage(NamedTuple):
     lam: float
     beta: float
-    line: float  # as in `Scales`
-    radius: float
+    bulk: Bulk
     log_constant: float  # of the level, as the pilot found it
 
 
@@ -47,7 +48,8 @@ def survey(model: ClassModel) -> tuple[Scales, bool]:
     spread = float(np.median(np.sqrt((jumps**2).mean(1))))
     together = (np.ptp(middles, axis=0) <= np.median(np.abs(jumps), axis=0)).all()
     nested = (together and all(s.one_bump for s in shapes)) or any(s.heavy_tails for s in shapes)
-    return Scales(middles.mean(0), jumps.T / spread, spread, spread, model.dim**-0.5), bool(nested)
+    bulk = Bulk(spread, model.dim**-0.5, model.dim**-0.5, 0.0, math.log(spread * (model.dim / 2) ** 0.5))
+    return Scales(middles.mean(0), jumps.T / spread, spread, bulk), bool(nested)
 
 
 @compiled()
@@ -67,18 +69,25 @@ def _advance(model: ClassModel, stream: Array, swarm: Swarm, level: Level, scale
     return particles.moved(model, rows, swarm, level, scales)[0], log_weight[0]
 
 
-def _rescaled(model: ClassModel, swarm: Swarm, scales: Scales) -> Scales:
-    """From the differences between particles that have the same cluster and rival."""
+def _bulk(model: ClassModel, swarm: Swarm, lam: float, scales: Scales) -> Bulk:
+    """Widths come from particles that have the same cluster and rival. What cannot be measured stays as it was."""
     order = np.lexsort((np.cos(np.arange(_PARTICLES) ** 2), swarm.rival, swarm.cluster))
     cluster, offset, rival = (np.asarray(part)[..., order] for part in swarm[:3])
     gap = np.subtract(*unit_centers(model.centers, model.k, np.array([rival, cluster]), float))
-    alike = (np.diff(cluster) == 0) & (np.diff(rival) == 0)
+    alike, x = (np.diff(cluster) == 0) & (np.diff(rival) == 0), offset.T - scales.middle
     with np.errstate(all="ignore"):
-        along = (offset.T * gap).sum(1) / np.linalg.norm(gap, axis=1)
-        log_radius = np.log(np.linalg.norm(offset.T - scales.middle, axis=1))
-        found = {"line": np.abs(np.diff(along)), "radius": np.abs(np.diff(log_radius))}
-    found = {name: values[alike & (values > 0) & np.isfinite(values)] for name, values in found.items()}
-    return scales._replace(**{name: float(np.median(values)) for name, values in found.items() if values.size > 8})
+        axis = np.nan_to_num(gap / np.linalg.norm(gap, axis=1, keepdims=True))
+        along = np.where(axis.any(1), ((x - lam / 2 * gap) * axis).sum(1), np.nan)
+        radius, across = (
+            np.log(np.linalg.norm(v, axis=1)) for v in (x, x - axis * (x * axis).sum(1)[:, None])
+        )
+        widths = [np.abs(np.diff(values))[alike] for values in (along, radius, across)]
+    found = [
+        values[np.isfinite(values)] for values in (*(width[width > 0] for width in widths), along, across)
+    ]
+    return Bulk(
+        *(float(np.median(v)) if v.size > 8 else old for v, old in zip(found, scales.bulk, strict=True))
+    )
 
 
 def _is_gentle(log_weights: Floats, least_weight: float) -> bool:
@@ -121,8 +130,8 @@ class Pilot:
         with runtime.pinned():
             self._swarm, log_weight = _advance(self._model, self._stream, self._swarm, level, self._scales)
             self._log_constant += float(log_weight)
-        self._scales = _rescaled(self._model, self._swarm, self._scales)
-        return Stage(lam, beta, self._scales.line, self._scales.radius, self._log_constant)
+        self._scales = self._scales._replace(bulk=_bulk(self._model, self._swarm, lam, self._scales))
+        return Stage(lam, beta, self._scales.bulk, self._log_constant)
 
     def _may_go_on(self) -> bool:
         return self._log_constant > _DEEPEST and self._number < _MOST_LEVELS

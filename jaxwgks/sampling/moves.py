@@ -2,6 +2,7 @@
 it reversible, from four fractions a particle.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from jaxwgks.base import plans
@@ -12,13 +13,24 @@ from jaxwgks.models.running import running_sum
 
 Proposal = tuple[Array, Array, Array, Array]
 
+_FAR_ALONG, _FAR_ACROSS = 8.0, 4.0  # logs of how far `_afresh` reaches beyond the bulk
+
+
+class Bulk(NamedTuple):
+    """Where most particles are at a level. Widths are median differences between two of them."""
+
+    line: Any  # the width along the line to the rival
+    radius: Any  # of the log of the distance from the middle
+    across: Any  # of the log of the distance from the line
+    along_median: Any  # from halfway to the rival
+    across_median: Any
+
 
 class Scales(NamedTuple):
     middle: Any  # (d,): of the noise
     jumps: Any  # (d, any): differences between samples of the noise, of mean square 1
     spread: Any  # what those were divided by
-    line: Any  # how far particles differ along the line to their rival, at this level
-    radius: Any  # and in the log of their distance from the middle
+    bulk: Bulk
 
 
 def chosen(chances: Array, fraction: Array) -> Array:
@@ -48,13 +60,13 @@ def _signed(u: Array) -> Array:
 
 
 def _along_line(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array) -> Proposal:
-    step = _unit(_gap(model, now.cluster, now.rival)) * (scales.line * _signed(u[0]))[None]
+    step = _unit(_gap(model, now.cluster, now.rival)) * (scales.bulk.line * _signed(u[0]))[None]
     return now.cluster, now.offset + step, now.rival, 0 * u[0]
 
 
 def _anywhere(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array) -> Proposal:
     """In one feature or in all, by a length between the noise's and the level's."""
-    length = scales.spread * jnp.exp(u[3] * jnp.log(scales.line / scales.spread)) * _signed(u[0]) / 2
+    length = scales.spread * jnp.exp(u[3] * jnp.log(scales.bulk.line / scales.spread)) * _signed(u[0]) / 2
     feature, alone = (2 * u[2] * model.dim).astype(jnp.int32), u[2] < 0.5
     step = scales.jumps[:, (u[1] * scales.jumps.shape[1]).astype(jnp.int32)]
     share = jnp.where(alone[None], lax.iota(jnp.int32, model.dim)[:, None] == feature[None], model.dim**-0.5)
@@ -62,16 +74,50 @@ def _anywhere(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array)
 
 
 def _stretched(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array) -> Proposal:
-    """This brings back a particle from far out in a tail, where it would breed for many levels.
+    """This brings back a particle from far out in a tail, where it would breed for many levels."""
+    stretch = scales.bulk.radius * _signed(u[0])
+    step = jnp.expm1(stretch)[None] * (now.offset - scales.middle[:, None])
+    return now.cluster, now.offset + step, now.rival, stretch * model.dim
 
-    One stretch in four is wide, to reach another component of a scale mixture, and half of those leave the line
-    to the rival as it is.
+
+def _afresh(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array) -> Proposal:
+    """A new place along the line to the rival and a new distance from it: in the bulk, or almost anywhere.
+
+    That crosses at once between the bulk and, say, a rare wide component that is about to take over.
     """
-    stretch = jnp.where(u[1] < 0.25, 3 * (2 * u[0] - 1), scales.radius * _signed(u[0]))
-    axis = jnp.where(u[1, None] < 0.125, _unit(_gap(model, now.cluster, now.rival)), 0)
-    radius = now.offset - scales.middle[:, None]
-    step = jnp.expm1(stretch)[None] * (radius - axis * (axis * radius).sum(0, keepdims=True))
-    return now.cluster, now.offset + step, now.rival, stretch * (model.dim - (axis * axis).sum(0))
+    bulk, gap = scales.bulk, _gap(model, now.cluster, now.rival)
+    axis, x = _unit(gap), now.offset - scales.middle[:, None] - lam / 2 * gap
+    along = (axis * x).sum(0)
+    x -= axis * along[None]
+    has_axis = (axis * axis).sum(0) > 0.5
+    others = model.dim - has_axis
+    old = (along - bulk.along_median) / bulk.line, jnp.log((x * x).sum(0)) / 2 - bulk.across_median
+    old = jnp.where(has_axis, old[0], 0), jnp.where(others > 0, old[1], 0)
+    near, logistic = u[2] < 0.5, 0.6 * jnp.log(u[:2] / (1 - u[:2]))
+    far = jnp.exp(_FAR_ALONG * (2 * u[0] - 1))
+    new = (
+        jnp.where(near, logistic[0], (far - 1 / far) / 2),
+        jnp.where(near, bulk.across * logistic[1], _FAR_ACROSS * (2 * u[1] - 1)),
+    )
+
+    def density(along: Array, across: Array) -> Array:
+        def bell(y: Array, scale: Any) -> Array:
+            fall = jnp.exp(-jnp.abs(y) / scale)
+            return fall / (1 + fall) ** 2 / scale
+
+        wide = (jnp.abs(along) <= math.sinh(_FAR_ALONG)) * lax.rsqrt(1 + along * along) / (2 * _FAR_ALONG)
+        first = (jnp.where(has_axis, part, 1) for part in (bell(along, 0.6), wide))
+        second = bell(across, 0.6 * bulk.across), (jnp.abs(across) <= _FAR_ACROSS) / (2 * _FAR_ACROSS)
+        return sum(a * jnp.where(others > 0, b, 1) for a, b in zip(first, second, strict=True))
+
+    stretch = jnp.where(others > 0, new[1] - old[1], 0)
+    step = axis * (bulk.line * (new[0] - old[0]))[None] + x * jnp.expm1(stretch)[None]
+    return (
+        now.cluster,
+        now.offset + step,
+        now.rival,
+        others * stretch + jnp.log(density(*old) / density(*new)),
+    )
 
 
 def _neighbours(model: ClassModel, cluster: Array) -> Array:
@@ -104,13 +150,13 @@ def _relabelled(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Arra
     )
 
 
-_KINDS = _stretched, _along_line, _relabelled, _anywhere
-MOVES = 5  # at each level; they take the kinds in turn
+_KINDS = _afresh, _along_line, _relabelled, _stretched, _anywhere
+MOVES = len(_KINDS)  # at each level
 
 
 def proposal(move: Array, *arguments: Any) -> Proposal:
     branches = [lambda kind=kind: kind(*arguments) for kind in _KINDS]
     if not plans.current().wide:
-        return lax.switch(move % len(_KINDS), branches)
+        return lax.switch(move, branches)
     # A GPU would wait for the host at a branch.
-    return jax.tree.map(lambda *parts: lax.select_n(jnp.int32(move % len(_KINDS)), *parts), *(f() for f in branches))
+    return jax.tree.map(lambda *parts: lax.select_n(jnp.int32(move), *parts), *(f() for f in branches))

@@ -45,7 +45,9 @@ def _fractions(rows: Rows, level: Level, first: Any, slots: int) -> Array:
     """(2·slots, n), in (0, 1)."""
 
     def draw(slot: Array) -> Array:
-        return jnp.concatenate(threefry(rows.key, rows.index[None], (slot + lax.iota(slot.dtype, slots))[:, None]))
+        return jnp.concatenate(
+            threefry(rows.key, rows.index[None], (slot + lax.iota(slot.dtype, slots))[:, None])
+        )
 
     slot = jnp.uint32(_FIRST_SLOT + _SLOTS * level.number + first)
     return (unfused(draw, slot, slot) + 0.5) * 2.0**-32
