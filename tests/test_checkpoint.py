@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from examples import GUMBEL, NORMAL, D
@@ -14,7 +16,7 @@ from truth import assert_agrees
 
 import jaxwgks as jw
 from jaxwgks.estimation import checkpoint, engine
-from jaxwgks.io.archives import read_archive
+from jaxwgks.io.archives import read_archive, write_archive
 
 ROOT = Path(__file__).parents[1]
 LAM, KS = np.array([4.0, 0.0, 1.5, 4.0, 7.0]), np.array([30, 2, 9, 30])[:, None]
@@ -128,3 +130,41 @@ def test_real_kills_and_a_change_of_devices(tmp_path):
         json.loads(result.stdout)["shift"], jw.build_table(range(2, 51), n_samples=n).shift
     )
     assert sorted(os.listdir(tmp_path)) == ["run", "table.csv"]
+
+
+def test_a_repeated_k_is_the_same_request(tmp_path):
+    jw.estimate_error([1, 2], [2, 2], density=D.laplace(), n_samples=5000, checkpoint=tmp_path / "run")
+    est = jw.estimate_error([1, 2], 2, density=D.laplace(), n_samples=9000, checkpoint=tmp_path / "run")
+    assert_agrees(est.error, est.stderr, np.exp([-0.5, -1]) / 2)
+
+
+@pytest.mark.slow
+def test_flat_densities_are_told_apart(tmp_path):
+    def box(width):
+        return jw.Density(
+            lambda key, shape: jax.random.uniform(key, shape, minval=-width, maxval=width),
+            lambda x: jnp.where(jnp.abs(x) <= width, 0.0, -jnp.inf).sum(-1),
+        )
+
+    jw.estimate_error(1.5, 2, density=box(1), n_samples=5000, checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match="another density"):
+        jw.estimate_error(1.5, 2, density=box(5), n_samples=9000, checkpoint=tmp_path / "run")
+
+
+@pytest.mark.parametrize("factor", [0.5, -1, np.nan, 1e9])
+def test_edited_totals_are_refused_in_both_versions(factor, tmp_path):
+    def edit(path):
+        arrays = dict(np.load(path))
+        np.savez(path, **{**arrays, "cells 0": arrays["cells 0"] * factor})
+
+    new = tmp_path / "new.npz"
+    jw.build_table(range(2, 12), n_samples=1e4, checkpoint=new)
+    fields, arrays = read_archive(new.read_bytes(), checkpoint.FORMAT, 2)
+    fields = {name: value for name, value in fields.items() if not name.startswith("format")}
+    write_archive(old := tmp_path / "old.npz", checkpoint.FORMAT, 1, {**fields, "density": None}, arrays)
+    for path, cause in ((new, "checksum"), (old, "damaged")):
+        edit(path)
+        with pytest.raises(ValueError, match=cause):
+            jw.build_table(range(2, 12), n_samples=1e4, checkpoint=path)
+    with pytest.raises(ValueError, match="checkpoint must be"):
+        jw.estimate_error(1, 2, checkpoint=True)
