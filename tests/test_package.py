@@ -1,6 +1,7 @@
 import ast
 import doctest
 import importlib
+import inspect
 import re
 import shlex
 import subprocess
@@ -8,8 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from truth import assert_agrees
 
 import jaxwgks as jw
+from jaxwgks import methods
 from jaxwgks.cli import build_parser
 
 ROOT = Path(__file__).parents[1]
@@ -97,3 +100,50 @@ def test_commands_in_the_docs_parse():
     assert len(lines) > 15
     for line in lines:
         assert build_parser().parse_args(shlex.split(line, comments=True)).run
+
+
+def _public_callables():
+    for module in (jw, jw.kernels, jw.densities, jw.transforms, jw.plots):
+        for name in module.__all__:
+            if callable(found := getattr(module, name)):
+                yield name, found
+            if inspect.isclass(found):
+                members = inspect.getmembers(found, lambda m: inspect.isfunction(m) or inspect.ismethod(m))
+                yield from (
+                    (f"{name}.{method}", member)
+                    for method, member in members
+                    if not method.startswith(("_", "tree_")) and method != "act"
+                )
+
+
+def test_every_public_callable_documents_its_arguments_and_its_result():
+    lacking = []
+    for name, found in _public_callables():
+        if inspect.isclass(found) and issubclass(found, Warning):
+            continue
+        text, signature = inspect.getdoc(found) or "", inspect.signature(found)
+        documented = {word for names in re.findall(r"^    ([\w, *]+): ", text, re.M) for word in names.split(", ")}
+        lacking += [(name, argument) for argument in signature.parameters.keys() - documented - {"self"}]
+        if not inspect.isclass(found) and signature.return_annotation is not None:
+            lacking += [(name, "result")] * (not re.search(r"^(Returns|Yields):", text, re.M))
+    assert lacking == []
+
+
+def test_every_flag_has_help():
+    parsers, lacking = [build_parser()], []
+    for parser in parsers:
+        for action in parser._actions:
+            if isinstance(action.choices, dict):
+                parsers += action.choices.values()
+            elif not action.help:
+                lacking.append((parser.prog, action.dest))
+    assert len(parsers) > 12 and lacking == []
+
+
+@pytest.mark.slow
+def test_the_method_on_the_architecture_page_works(monkeypatch, cli):
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1], names)
+    monkeypatch.setitem(methods.METHODS, "mirrored", names["METHOD"])
+    found = cli.json("error --k 3 --lam 2 --priors 0.2,0.3,0.5 --method mirrored")
+    assert_agrees(found["error"], found["stderr"], jw.bayes_error(2, 3, priors=[0.2, 0.3, 0.5]))

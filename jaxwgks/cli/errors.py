@@ -35,7 +35,7 @@ def register(commands: Any) -> None:
         choices=("auto", "gradient", "multisection"),
         help="auto uses gradients where they prove right",
     )
-    search.add_argument("--method", choices=options.METHODS, help="of the samples; auto reaches rare errors")
+    options.add_method(search)
     search.add_argument("--error-tol", type=options.number, help="absolute; default: min(1e-3, error / 20)")
     search.add_argument("--max-samples", type=options.count, help="the most samples in one pass")
     search.add_argument("--plot", metavar="FILE", help="plot the search (.png, .pdf or .svg)")
@@ -54,7 +54,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--k", type=numbers, required=True, help="the number of classes, or several: 2,10")
     parser.add_argument("--lam", type=numbers, required=True, help="the edge length, or several")
     density.add_setting(parser)
-    options.add_sampling(parser, ("exact", *options.METHODS))
+    options.add_sampling(parser, "exact")
     startup.add_hosts(parser)
 
 

@@ -3,13 +3,24 @@
 import argparse
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 Args = argparse.Namespace
 
-METHODS = ("auto", "orthant", "extreme", "confusion", "posterior", "tilted", "halfspace", "annealing")
+
+class _Methods:
+    """The names of the methods, which are imported only when a flag names one or the help is shown."""
+
+    def __init__(self, *others: str, any_k: bool) -> None:
+        self._others, self._any_k = others, any_k
+
+    def __iter__(self) -> Iterator[str]:
+        from jaxwgks.methods import METHODS
+
+        yield from ("auto", *self._others)
+        yield from (name for name, method in METHODS.items() if method.any_k or not self._any_k)
 
 
 class Parser(argparse.ArgumentParser):
@@ -67,8 +78,13 @@ def add_checkpoint(parser: Any) -> None:
     parser.add_argument("--checkpoint", metavar="FILE", help="save the run here, and continue it from here")
 
 
-def add_sampling(parser: Parser, methods: tuple[str, ...] = METHODS) -> None:
-    parser.add_argument("--method", choices=methods, help="auto takes the cheapest that can deliver")
+def add_method(parser: Any, *others: str, any_k: bool = False) -> None:
+    text = "%(choices)s; auto takes the cheapest that can deliver"
+    parser.add_argument("--method", choices=_Methods(*others, any_k=any_k), metavar="NAME", help=text)
+
+
+def add_sampling(parser: Parser, *other_methods: str) -> None:
+    add_method(parser, *other_methods)
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--samples", type=count, help="the number of samples")
     size.add_argument(

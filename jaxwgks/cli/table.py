@@ -20,7 +20,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--k-max", type=count, required=True, help="the last row's number of classes")
     parser.add_argument("--points", type=count, help="this many log-spaced rows instead of one for every k")
     parser.add_argument("--every-to", type=count, metavar="K", help="with --points, also every k up to K")
-    parser.add_argument("--method", choices=("exact", *options.METHODS), default="auto")
+    options.add_method(parser, "exact", any_k=True)
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--stderr", type=options.number, help="the shifts' standard error (default: 0.002)")
     size.add_argument("--samples", type=count, help="the number of samples")
@@ -54,7 +54,7 @@ def _table(args: Args) -> None:
     options.check_outputs(args.out, args.plot, args.checkpoint)
     table = jw.build_table(
         _rows(args),
-        method=args.method,
+        method=args.method or "auto",
         n_samples=args.samples,
         shift_stderr=args.stderr,
         seed=args.seed,
