@@ -67,7 +67,7 @@ def test_a_list_of_other_families_and_its_reachable_range():
     found = jw.solve_edge_length(0.1, 2, density=densities)
     assert found.converged
     assert_agrees(found.error, found.error_stderr, truth(found.lam))
-    with pytest.raises(ValueError, match=rf"\(0, {truth(0):.1f}.* at lam = 0"):
+    with pytest.raises(ValueError, match=rf"\(0, {str(truth(0))[:3]}.* at lam = 0"):
         jw.solve_edge_length(0.45, 2, density=densities)
 
 
@@ -132,7 +132,7 @@ def test_independence_is_audited_and_found_unasked():
     assert type(as_model(4, jw.Density(jax.random.normal, linked), None, None)) is ClassModel
     t = D.student_t(3)
     with pytest.raises(ValueError, match="declared independent"):
-        jw.estimate_error(1, 4, density=jw.Density(*t.functions, params=t.params, independent=True))
+        jw.estimate_error(1, 4, density=jw.Density(t.sample, t.log_prob, independent=True))
 
 
 @slow

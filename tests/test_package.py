@@ -122,7 +122,9 @@ def test_every_public_callable_documents_its_arguments_and_its_result():
         if inspect.isclass(found) and issubclass(found, Warning):
             continue
         text, signature = inspect.getdoc(found) or "", inspect.signature(found)
-        documented = {word for names in re.findall(r"^    ([\w, *]+): ", text, re.M) for word in names.split(", ")}
+        documented = {
+            word for names in re.findall(r"^    ([\w, *]+): ", text, re.M) for word in names.split(", ")
+        }
         lacking += [(name, argument) for argument in signature.parameters.keys() - documented - {"self"}]
         if not inspect.isclass(found) and signature.return_annotation is not None:
             lacking += [(name, "result")] * (not re.search(r"^(Returns|Yields):", text, re.M))

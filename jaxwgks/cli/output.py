@@ -64,7 +64,7 @@ def _texts(name: str, fields: Mapping[str, Any], part: Any = ...) -> Any:
     spread = spread if spread in fields else f"{name}_stderr"
     if fields.get(spread) is None:
         return value.tolist()
-    bound = ()
+    bound: Any = ()
     if name == "error" and "high" in fields:
         bound = (high := np.asarray(fields["high"])[part]), is_resolved(value, high)
     return np.asarray(measured(value, np.asarray(fields[spread])[part], *bound)).tolist()

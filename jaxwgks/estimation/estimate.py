@@ -126,7 +126,7 @@ def estimate_error(
             saved.method = chosen.name
         if not (chosen.any_k and models[-1].any_k) or (saved and len(saved.n_samples) > 1):
             models = one_for_each_k(models, given)
-        order = np.argsort(k.ravel(), kind="stable") if len(models) > 1 else slice(None)
+        order: Any = np.argsort(k.ravel(), kind="stable") if len(models) > 1 else slice(None)
         parts = list(zip(models, *_split(models, lam.ravel()[order], k.ravel()[order]), strict=True))
         samplers = [chosen.sampler(*part, by_class) for part in parts]
         limit = goal.limit(sum(chosen.cost(*part) for part in parts), chosen)

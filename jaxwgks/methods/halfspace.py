@@ -6,6 +6,7 @@ value in [0, 1] times the union bound, so with one cluster a class the relative 
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -157,13 +158,13 @@ def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampl
     lam, place = np.unique(_capped(model, lam), return_inverse=True)
     unions = Union(*map(np.stack, zip(*(union_at(model, each) for each in lam), strict=True)))
     bound, priors = np.exp(unions.log_bound)[place], model.class_priors
-    classes = model.k, lambda *sums: BoundedMean(*sums, bound[:, None] / priors)
+    classes = model.k, partial(BoundedMean, scale=bound[:, None] / priors)
     return averaging(
         _values,
         unions,
         place,
         np.empty((model.k, model.m, model.dim, 0)),
-        lambda *sums: BoundedMean(*sums, bound),
+        partial(BoundedMean, scale=bound),
         draw_cost=COORDINATE_COST * model.dim,
         cell_cost=_cost(model, lam[:1], k),
         held=2 * rounded_up(max(model.k * model.m, model.dim)),

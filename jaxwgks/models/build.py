@@ -55,7 +55,7 @@ def as_models(k: Floats, density: Any, centers: Centers, priors: ArrayLike | Non
     if np.ndim(k) and (centers is not None or isinstance(density, list | tuple)):
         raise ValueError(f"centers and lists of densities need a scalar k; got k of shape {np.shape(k)}")
     last = as_model(int(np.max(k)), density, centers, priors)
-    others = [] if last.any_k else np.unique(k)[:-1]
+    others: Any = [] if last.any_k else np.unique(k)[:-1]
     return [*(as_model(int(count), density, centers, priors) for count in others), last]
 
 
@@ -82,8 +82,8 @@ def _densities(density: Any, k: int) -> tuple[Density, ...]:
 
 
 def _is_equal(first: Density, second: Density) -> bool:
-    (leaves, structure), (others, other) = jax.tree.flatten(first), jax.tree.flatten(second)
-    return bool(structure == other) and all(map(np.array_equal, leaves, others))
+    (leaves, others), structures = zip(*map(jax.tree.flatten, (first, second)), strict=True)
+    return len(set(structures)) == 1 and all(map(np.array_equal, leaves, others))
 
 
 def _in_float64(leaf: Any) -> Any:

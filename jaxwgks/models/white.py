@@ -83,7 +83,7 @@ class WhiteSimplex(ClassModel):
             index = (block * size + lax.iota(jnp.uint32, size)).astype(a.dtype)[None, :, None]
             x = (draw(block) if plan.wide else z)[None] + jnp.where(label[:, None] == index, a[:, None], 0)
             scores = jnp.where(index < k[:, None], a[:, None] * x, -1e300)
-            top, first, total = scores[:, 0], index[:, 0], 1.0
+            top, first, total = scores[:, 0], index[:, 0], jnp.ones(())
             if size > 1:
                 inner = contest_of(scores, label)
                 top, first, total = scores.max(1), first + inner.winner, 1 + inner.odds

@@ -115,6 +115,11 @@ def _longest(is_gentle: Callable[[float], bool], guess: float, least: float, mos
 
 
 class Pilot:
+    _swarm: Swarm
+    _scales: Scales
+    _number: int  # of the level
+    _log_constant: float
+
     def __init__(self, model: ClassModel, scales: Scales) -> None:
         self._model, self._first_scales, self._stream = model, scales, named_stream(0, "pilot")
 

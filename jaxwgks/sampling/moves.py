@@ -100,7 +100,7 @@ def _afresh(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array) -
         jnp.where(near, bulk.across * logistic[1], _FAR_ACROSS * (2 * u[1] - 1)),
     )
 
-    def density(along: Array, across: Array) -> Array:
+    def density(along: Array, across: Array) -> Any:
         def bell(y: Array, scale: Any) -> Array:
             fall = jnp.exp(-jnp.abs(y) / scale)
             return fall / (1 + fall) ** 2 / scale

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def scoring(
         options = {"draw_cost": COORDINATE_COST * most, "cell_cost": CLASS_COST * most, "at_once": _AT_ONCE}
         options["held"] = min(model.k, 32)
     if by_class := by_class and not model.symmetric:
-        options["classes"] = model.k, lambda *sums: BoundedMean(*sums, 1 / model.class_priors)
+        options["classes"] = model.k, partial(BoundedMean, scale=1 / model.class_priors)
     return averaging(
         _Judged(value, shares if by_class else None), (lam, np.asarray(k)), place, model, read, **options
     )

@@ -119,7 +119,11 @@ def solve_edge_length(
     details = solvers or "none", used or chosen.name, runtime.device_name(shared=True), tuple(history)
     solution = Solution(*fields, frozen(targets.copy()), *details)  # type: ignore[call-arg]
     by_k = {model.k: model for model in models}
-    vars(solution)["_search"] = [by_k[count] for count in ks.flat], seed, isinstance(density, list | tuple)
+    vars(solution)["_search"] = (
+        [by_k[int(count)] for count in ks.flat],
+        seed,
+        isinstance(density, list | tuple),
+    )
     return solution
 
 
