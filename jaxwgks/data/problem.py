@@ -1,44 +1,60 @@
 """One fixed distribution of labelled points, whose Bayes error and posteriors are known."""
 
 import copy
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from collections.abc import Iterable
+from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from jaxwgks.base import checks, runtime, seeds
-from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.results import AccuracyWarning, frozen
-from jaxwgks.data import difficulty, schema
-from jaxwgks.data.difficulty import Difficulty
-from jaxwgks.data.posterior import log_posterior
-from jaxwgks.data.rows import Draw, rebatched, tile_rows
-from jaxwgks.densities.density import Density
+from jaxwgks.base import checks, seeds
+from jaxwgks.base.checks import Floats
+from jaxwgks.base.progress import progress_bar
+from jaxwgks.base.results import frozen
+from jaxwgks.data import difficulty, fitting, noise, schema
+from jaxwgks.data.bending import warn_if_linear
+from jaxwgks.data.difficulty import BALANCED, BAYES, CLEAN, Difficulty, Setting
+from jaxwgks.data.distribution import Distribution
+from jaxwgks.data.roles import feature_roles
+from jaxwgks.frozen.classes import unit_centers
 from jaxwgks.frozen.dataset import Model
-from jaxwgks.frozen.placement import place, unit_centers
+from jaxwgks.frozen.placement import Placement, place, widest
 from jaxwgks.frozen.transforms import Transform
 from jaxwgks.io import documents
 from jaxwgks.models.build import Centers, as_model, with_priors
 
-MAX_CLASSES = 10**5
+MAX_CLASSES = checks.MAX_PRIORS
+
+_FEW_FEATURES = 500  # whose transforms are fitted before a bar could appear
 
 
-class Problem:
-    """k classes with a known Bayes error, from exactly one of `bayes_error` and `lam`.
+class Problem(Distribution):
+    """k classes of known difficulty, from exactly one of the three targets and `lam`.
+
+    A target is met exactly for white Gaussians on the simplex and for two Gaussian classes with one covariance,
+    and otherwise to `error_tol`.
 
     Args:
-        bayes_error: the error of the data as delivered, with its priors and label noise. It is met exactly
-            for white Gaussians on the simplex, and otherwise to `error_tol`, by `solve_edge_length`.
+        k: the number of classes.
+        bayes_error: the least error on the labels as delivered, with their priors and label noise.
+        clean_bayes_error: the same before label noise.
+        balanced_error: the least mean of the errors within each label, as delivered.
         lam: the edge length, in place of a target.
-        priors, density, centers: as in `estimate_error`.
-        label_noise: the chance that a label is replaced by one of the others, at random.
+        priors: the k classes' probabilities; equal by default.
+        density: a `Density`, a NumPyro or Distrax distribution, or a list of k normalised ones, one for each
+            class; the white Gaussian by default.
+        centers: which λ multiplies: a (k, d) array, (k, m, d) for m equally likely clusters a class, complex
+            points in the plane, "circle" or "grid"; the simplex by default.
+        label_noise: the chance that a label is replaced by one of the others, at random; a (k, k) matrix whose
+            entry [c, j] is the chance that class c gets the label j; or a JAX function from the delivered
+            rows (n, n_features) to such matrices (n, k, k).
         transforms: applied in order; see `jaxwgks.transforms`.
-        seed: fixes the transforms. The seed of `sample` fixes the rows.
+        seed: fixes the transforms' random parts. Some also adapt to λ and the priors, so for other priors on
+            the same classes use `with_priors`. The seed of `sample` fixes the rows.
+        error_tol: the absolute tolerance on an error that is not exact; by default min(1e-3, target / 20).
+        progress: whether a long search shows a bar; by default only on a terminal.
 
     >>> X, y = Problem(3, bayes_error=0.1, priors=[0.1, 0.2, 0.7]).sample(30)
     >>> X.shape, np.bincount(y).tolist()
@@ -50,51 +66,116 @@ class Problem:
         k: int,
         *,
         bayes_error: float | None = None,
+        clean_bayes_error: float | None = None,
+        balanced_error: float | None = None,
         lam: float | None = None,
         priors: ArrayLike | None = None,
         density: Any = None,
         centers: Centers = None,
-        label_noise: float = 0.0,
+        label_noise: noise.Noise = 0.0,
         transforms: Iterable[Transform] = (),
         seed: seeds.Seed = 0,
         error_tol: float | None = None,
+        progress: bool | None = None,
     ) -> None:
+        targets = {BAYES: bayes_error, CLEAN: clean_bayes_error, BALANCED: balanced_error, "lam": lam}
+        given = [name for name, value in targets.items() if value is not None]
+        if len(given) != 1:
+            raise ValueError("give exactly one of bayes_error, clean_bayes_error, balanced_error and lam")
+        self._describe(k, density, centers, priors, label_noise, transforms, seed, error_tol, progress)
+        if lam is None:
+            if not self._classes.is_exact or callable(label_noise):
+                self._settle(0.0)  # refuses bad transforms or noise before the search
+            self._known = difficulty.for_target(given[0], targets[given[0]], self._setting(self._place))
+            lam = self._known[given[0]].lam
+        self._settle(checks.non_negative("lam", lam))
+        warn_if_linear(self._model, self.n_features)
+
+    def _describe(
+        self,
+        k: int,
+        density: Any,
+        centers: Centers,
+        priors: ArrayLike | None,
+        label_noise: noise.Noise,
+        transforms: Iterable[Transform],
+        seed: seeds.Seed,
+        error_tol: float | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Sets all that does not depend on λ."""
         k = checks.count("k", k, 2, MAX_CLASSES)
-        if (bayes_error is None) == (lam is None):
-            raise ValueError("give exactly one of bayes_error and lam")
         self._transforms = tuple(transforms) if isinstance(transforms, Iterable) else (transforms,)
         if strays := [t for t in self._transforms if not isinstance(t, Transform)]:
             raise ValueError(f"transforms must be objects such as transforms.Rotate(); got {strays[0]!r:.60}")
-        self._seed, self._label_noise = seeds.as_integer(seed), difficulty.checked_noise(label_noise, k)
+        self._seed, self._label_noise = seeds.as_integer(seed), noise.checked_noise(label_noise, k)
         self._error_tol = None if error_tol is None else checks.positive("error_tol", error_tol)
+        self._progress = None if progress is None else checks.flag("progress", progress)
         self._classes = as_model(k, density, centers, priors)
-        self._placement_priors = self._classes.priors  # with_priors keeps the transforms that these gave
+        self._classes.check_size()
+        self._known: dict[str, Difficulty] = {}
 
-        self._known: Difficulty | None = None
-        if lam is None:
-            if self._transforms and not self._classes.is_exact:
-                place(self._classes, 0.0, self._transforms, self._seed)  # refuses them before the search
-            self._known = difficulty.for_target(
-                self._classes, bayes_error, self._label_noise, self._error_tol
-            )
-        self._lam = self._known.lam if self._known else checks.non_negative("lam", lam)
-        self._placement = place(self._classes, self._lam, self._transforms, self._seed)
+    def _place(self, lam: float) -> Placement:
+        slow = self._transforms and widest(self._classes, self._transforms) > _FEW_FEATURES
+        with progress_bar(None, "fitting the transforms", self._progress, "") if slow else nullcontext():
+            return place(self._classes, lam, self._transforms, self._seed)
 
-    @property
-    def k(self) -> int:
-        return self._classes.k
+    def _settle(self, lam: float) -> None:
+        self._placement = self._place(lam)
+        if callable(self._label_noise):
+            self._noise_marks()
+
+    def _noise_marks(self) -> Floats:
+        """A noise function's matrices at some rows, by which it is checked and known again."""
+        x = np.empty((max(2, min(64, 2**12 // self.k**2)), self.n_features))
+        self.without_noise()._draw(len(x), 0, False, x.dtype, "noise function").fill(x)
+        return noise.matrices_at(self._label_noise, x, self.k)
+
+    def _setting(self, placement_at: Any) -> Setting:
+        def model_at(lam: float) -> tuple[Model, int]:
+            placement = placement_at(lam)
+            operand = noise.as_operand(self._label_noise)
+            return Model(self._classes, float(lam), placement.maps, operand), placement.n_features
+
+        return Setting(self._classes, self._label_noise, self._error_tol, self._progress, model_at)
+
+    @classmethod
+    def fit(
+        cls,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        bayes_error: float | None = None,
+        n_components: int = 1,
+        seed: seeds.Seed = 0,
+        progress: bool | None = None,
+    ) -> "Problem":
+        """A problem that resembles real data: a regularised Gaussian, or a mixture of them, for each class.
+
+        Its Bayes error and posteriors are those of the fitted model, and not of the data. It needs scikit-learn.
+
+        Args:
+            X: (n, d) features. A DataFrame's column names become `feature_names`.
+            y: n labels of any kind. The distinct ones become `class_names`, and their shares the priors.
+            bayes_error: moves the class means apart or together to give this error. Without it λ is 1, which
+                is the fit itself.
+            n_components: the Gaussians in each class, or fewer in a class with fewer distinct rows.
+            seed: fixes where the fit of a mixture starts.
+            progress: whether long work shows a bar; by default only on a terminal.
+
+        Returns:
+            The problem.
+        """
+        keywords, names = fitting.fitted(X, y, n_components, seed, progress)
+        lam = 1.0 if bayes_error is None else None
+        problem = cls(**keywords, bayes_error=bayes_error, lam=lam, progress=progress)
+        problem._names = names
+        return problem
 
     @property
     def lam(self) -> float:
-        return self._lam
-
-    @property
-    def n_features(self) -> int:
-        return self._placement.n_features
-
-    @property
-    def feature_names(self) -> list[str]:
-        return [f"x{i}" for i in range(self.n_features)]
+        """The edge length, which multiplies the centres."""
+        return self._placement.lam
 
     @property
     def priors(self) -> Floats:
@@ -102,173 +183,105 @@ class Problem:
         return self._classes.class_priors.copy()
 
     @property
-    def density(self) -> Density:
-        return self._classes.densities[0]
+    def density(self) -> Any:
+        """The `Density` that the classes share, or a list of each one's."""
+        return self._classes.densities[0] if self._classes.shared else list(self._classes.densities)
 
     @property
-    def label_noise(self) -> float:
+    def label_noise(self) -> Any:
+        """The rate, the matrix or the function."""
         return self._label_noise
 
     @property
     def transforms(self) -> tuple[Transform, ...]:
+        """In the order in which they apply."""
         return self._transforms
+
+    @property
+    def feature_roles(self) -> list[str]:
+        """For each column: "informative" if the Bayes rule of the clean labels reads it, "redundant" if it only
+        depends on such columns, "repeated" if it is a copy of another, and "noise" if it has no part in them.
+        """
+        return feature_roles(self._classes, self._placement.maps)
 
     @property
     def bayes_error(self) -> float:
         """Of the labels as delivered: exact, or a Monte Carlo estimate with `bayes_error_stderr`."""
-        return self._difficulty().error
+        return self._difficulty(BAYES).error
 
     @property
     def bayes_error_stderr(self) -> float:
-        return self._difficulty().stderr
+        """0 where the error is exact."""
+        return self._difficulty(BAYES).stderr
 
-    def _difficulty(self) -> Difficulty:
-        if self._known is None:
-            self._known = difficulty.at_edge_length(
-                self._classes, self._lam, self._label_noise, self._error_tol
-            )
-        return self._known
+    def _difficulty(self, kind: str) -> Difficulty:
+        if kind not in self._known:
+            setting = self._setting(lambda lam: self._placement)
+            self._known[kind] = difficulty.at_edge_length(kind, self.lam, setting, self._known)
+        return self._known[kind]
 
     @cached_property
     def centers(self) -> Floats:
-        """(k, n_features): the class centres after the transforms. After `Warp` they are not the means."""
-        checks.fits_memory(f"the {self.k:,} centres", 24 * self.k * self.n_features)
-        x = self._lam * unit_centers(self._classes, np.arange(self.k))
+        """(k, n_features), or (k, m, n_features) for m clusters a class: the centres after the transforms.
+
+        They are not the means after `Warp`, or for a density with a location of its own.
+        """
+        k, m = self.k, self._classes.m
+        checks.fits_memory(f"the {k * m:,} centres", 24 * k * m * self.n_features)
+        x = self.lam * unit_centers(self._classes.centers, k, np.arange(k * m), float)
         for step in self._placement.maps:
-            x = step.apply(x, np.zeros((self.k, step.n_noise)))
-        return frozen(x)
+            x = step.apply(x, np.zeros((k * m, step.n_noise)))
+        return frozen(x if m == 1 else x.reshape(k, m, -1))
 
     def __repr__(self) -> str:
-        error = "" if self._known is None else f"bayes_error={self._known.error:.6g}, "
-        return f"Problem(k={self.k}, {error}lam={self._lam:.6g}, n_features={self.n_features})"
+        known = [kind for kind in (BAYES, BALANCED, CLEAN) if kind in self._known][:1]
+        error = "".join(f"{kind}={self._known[kind].error:.6g}, " for kind in known)
+        return f"Problem(k={self.k}, {error}lam={self.lam:.6g}, n_features={self.n_features})"
 
     def with_priors(self, priors: ArrayLike | None) -> "Problem":
-        """The same class distributions in other proportions, and so with another Bayes error."""
+        """The same class distributions and transforms in other proportions.
+
+        Args:
+            priors: the k classes' probabilities, or None for equal ones.
+
+        Returns:
+            A new problem, with a Bayes error of its own.
+        """
         other = copy.copy(self)
-        other._classes = with_priors(self._classes, priors)
-        other._known = None
+        other._classes, other._known = with_priors(self._classes, priors), {}
         return other
 
     def without_noise(self) -> "Problem":
-        """The same problem with its labels as they are before label noise."""
+        """The same problem with its labels as they are before label noise.
+
+        Returns:
+            A new problem, which for the same seed gives the same X.
+        """
         other = copy.copy(self)
-        other._label_noise, other._known = 0.0, None if self._label_noise else self._known
+        clean = noise.as_operand(self._label_noise) is None
+        other._known = {kind: known for kind, known in self._known.items() if clean or kind == CLEAN}
+        other._label_noise = 0.0
         return other
 
-    @property
-    def _model(self) -> Model:
-        return Model(self._classes, self._lam, self._placement.maps, self._label_noise or None)
-
-    def _draw(self, n_samples: Any, seed: Any, stratify: bool, dtype: Any, purpose: str = "sample") -> Draw:
-        if dtype == np.float32 and self._placement.float32_blur > 0.01:
-            message = (
-                "float32 is too coarse for this problem, and rounding may change its Bayes error; use float64"
-            )
-            warnings.warn(message, AccuracyWarning, stacklevel=3)
-        return Draw(self._model, self.n_features, n_samples, seed, stratify, dtype, purpose)
-
-    def _check_rows(self, rows: int, dtype: Any) -> None:
-        size = rows * (self.n_features * dtype.itemsize + 8)
-        checks.fits_memory(
-            f"{rows:,} rows of {self.n_features:,} features", size, "stream them in small batches"
-        )
-
-    def sample(
-        self, n_samples: float, *, seed: seeds.Seed = 0, stratify: bool = True, dtype: DTypeLike = np.float64
-    ) -> tuple[Any, Integers]:
-        """X of shape (n_samples, n_features), in float64 or float32, and its labels y, in random order.
-
-        With `stratify` the classes have exact counts before noise; without it every row is independent.
-        Another seed, or another `n_samples`, gives unrelated rows.
-        """
-        dtype = checks.float_dtype(dtype)
-        draw = self._draw(n_samples, seed, stratify, dtype)
-        self._check_rows(draw.n, dtype)
-        X, y = np.empty((draw.n, self.n_features), dtype), np.empty(draw.n, np.int64)
-        draw.fill(X, y)
-        return X, y
-
-    def sample_jax(
-        self, n_samples: float, *, seed: seeds.Seed = 0, stratify: bool = True, dtype: DTypeLike | None = None
-    ) -> tuple[jax.Array, jax.Array]:
-        """The rows of `sample` as JAX arrays on the device, by default in the caller's float type."""
-        native, integer = (jax.dtypes.canonicalize_dtype(kind) for kind in (float, int))
-        dtype = checks.float_dtype(native if dtype is None else dtype)
-        if dtype.itemsize > native.itemsize:
-            raise ValueError(
-                "JAX would truncate float64 arrays at their first use; enable x64, or use float32"
-            )
-        draw = self._draw(n_samples, seed, stratify, dtype)
-        self._check_rows(2 * draw.n, dtype)
-        tiles = draw.each_tile(
-            lambda first, t: (t[0][: draw.n - first], t[1][: draw.n - first].astype(integer))
-        )
-        X, y = map(jnp.concatenate, zip(*tiles, strict=True))
-        return X, y
-
-    def batches(
-        self,
-        n_samples: float,
-        batch_size: float,
-        *,
-        seed: seeds.Seed = 0,
-        stratify: bool = True,
-        dtype: DTypeLike = np.float64,
-    ) -> Iterator[tuple[Any, ...]]:
-        """The rows of `sample` as (X, y) pairs of `batch_size` rows, in bounded memory."""
-        dtype, size = checks.float_dtype(dtype), checks.count("batch_size", batch_size)
-        draw = self._draw(n_samples, seed, stratify, dtype)
-        self._check_rows(min(size, draw.n), dtype)
-        return rebatched((tile[:2] for tile in draw.tiles()), size, draw.n)
-
-    def clean_labels(self, n_samples: float, *, seed: seeds.Seed = 0, stratify: bool = True) -> Integers:
-        """The labels of `sample`'s rows before label noise."""
-        draw = Draw(self._model, 8, n_samples, seed, stratify, None)
-        checks.fits_memory(f"{draw.n:,} labels", 8 * draw.n)
-        labels = np.empty(draw.n, np.int64)
-        draw.fill(labels)
-        return labels
-
-    def log_posterior(self, X: ArrayLike) -> Floats:
-        """The logarithm of `posterior`."""
-        return self._over_rows(X, self.k, lambda log_p: log_p)
-
-    def posterior(self, X: ArrayLike) -> Floats:
-        """(n, k) true probabilities of the labels as delivered, at the rows of X.
-
-        A point off an embedded subspace is projected onto it, and one outside every support gets the priors.
-        """
-        return self._over_rows(X, self.k, np.exp)
-
-    def predict(self, X: ArrayLike) -> Integers:
-        """The Bayes rule. A tie goes to the lower class."""
-        return self._over_rows(X, 1, partial(np.argmax, axis=1))
-
-    def _over_rows(self, X: ArrayLike, width: int, finish: Callable[[Floats], Any]) -> Any:
-        x = checks.points("X", X, self.n_features)
-        checks.fits_memory(
-            f"the posteriors of {len(x):,} rows", 16 * len(x) * width, "pass fewer rows at a time"
-        )
-        if not len(x):
-            return finish(np.empty((0, self.k)))
-        with runtime.pinned():
-            model = jax.device_put(self._model, runtime.device())
-
-        def tile(rows: Floats) -> Any:
-            log_p = np.asarray(log_posterior(model, rows))
-            if np.isnan(log_p).any():
-                raise ValueError(
-                    "a row of X is too far out for float64, or the density's log_prob is NaN there"
-                )
-            return finish(log_p)
-
-        return runtime.in_slices(tile, tile_rows(len(x), max(self.k, self.n_features)), x)
-
     def to_json(self) -> str:
-        """The problem with its solved λ, as versioned JSON. A custom density is named in it, but not stored."""
-        return documents.dumps(schema.FORMAT, schema.VERSION, schema.encode(self))
+        """The problem with its solved λ. A custom density or a noise function is marked in it, but not stored.
+
+        Returns:
+            Versioned JSON.
+        """
+        fields = schema.encode(self)
+        return documents.dumps(schema.FORMAT, schema.version_needed(fields), fields)
 
     @classmethod
-    def from_json(cls, text: str, *, density: Any = None) -> "Problem":
-        """The problem that `to_json` described, without a new search. Pass a custom density again."""
-        return schema.decode(cls, documents.loads(text, schema.FORMAT, schema.VERSION), density)
+    def from_json(cls, text: str | bytes, *, density: Any = None, label_noise: Any = None) -> "Problem":
+        """Reads a problem without a new search.
+
+        Args:
+            text: what `to_json` gave.
+            density: the custom density again, or the whole list if it held one.
+            label_noise: the noise function again, if there was one.
+
+        Returns:
+            The problem.
+        """
+        return schema.decode(cls, documents.loads(text, schema.FORMAT, schema.VERSION), density, label_noise)

@@ -1,31 +1,95 @@
-"""Draws a data set in tiles, and cuts them into the batches that a user asks for."""
+"""Draws a data set in tiles, in NumPy if it is small, and cuts them into the batches that a user asks for."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
 from jaxwgks.base import checks, plans, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.compiled import compiled
+from jaxwgks.base.lazy import is_traced, jax, namespace
+from jaxwgks.data.noise import NO_PROBABILITIES
 from jaxwgks.frozen import dataset
-from jaxwgks.frozen.dataset import Deck, Model
+from jaxwgks.frozen.classes import stacked
+from jaxwgks.frozen.dataset import Model
+from jaxwgks.frozen.families import runs_in_numpy
+from jaxwgks.frozen.shuffle import Deck, class_counts, new_deck
 from jaxwgks.frozen.streams import named_stream
 
 Columns = tuple[Any, ...]
 
-_SMALL_TILE = 1024  # all small data sets of one problem share this compiled shape
-_LEAST_SIDE = 16  # a Feistel network mixes a smaller rectangle poorly
+MAX_ROWS = 2**48
+
+_MOST_IN_NUMPY = 2**21  # values, which take NumPy less time than JAX takes to start
+_NUMPY_TILE = 2**15
+_SMALL_TILE = 1024
+_LEAST_LANDINGS = 2**16  # with this padding, all data sets of up to 2**32 rows share one program
 
 
-def class_counts(priors: Floats, n: int) -> Integers:
-    """n·priors, rounded by largest remainder. A tie goes to the lower class."""
-    exact = n * priors
-    counts = np.floor(exact).astype(np.int64)
-    counts[np.argsort(counts - exact, kind="stable")[: n - counts.sum()]] += 1
+class Share(NamedTuple):
+    """Some of a data set's rows: runs of `length`, from the row `first` on, that start `stride` rows apart."""
+
+    first: Any = 0
+    length: Any = 1
+    stride: Any = 1
+
+    def count(self, n: int) -> int:
+        """How many of them lie below n."""
+        runs, rest = divmod(max(0, n - self.first), self.stride)
+        return int(runs * self.length + min(rest, self.length))
+
+
+def checked_share(size: int, start: Any, shard: Any) -> Share:
+    """Of one worker among several, for batches of `size` rows."""
+    if np.shape(shard) != (2,):
+        raise ValueError(
+            f"shard must be a pair: this worker's number, and the number of workers; got {shard!r:.60}"
+        )
+    workers = checks.count("the number of workers in shard", shard[1], most=2**20)
+    own = checks.count("the worker's number in shard", shard[0], 0, workers - 1)
+    checks.count("batch_size times the number of workers", size * workers)
+    skipped = checks.count("start", start, 0, 2**62 // (size * workers))
+    return Share((skipped * workers + own) * size, size, workers * size)
+
+
+def prefers_numpy() -> bool:
+    """Whether small work may stay in NumPy, as it does unless the caller named a device or a plan."""
+    return not (runtime.accelerator_chosen() or plans.forced())
+
+
+def on_device(tree: Any) -> Any:
+    with runtime.pinned():
+        return jax.device_put(tree, runtime.device())
+
+
+def tile_rows(n: float, width: int) -> int:
+    """The CPU plan has one size, so that a new n compiles nothing. A GPU's tile is too large for a few rows."""
+    plan = plans.current()
+    most = runtime.power_of_two(min(8 * plan.tile_values, 2**25) / width)
+    return min(most, _SMALL_TILE) if n <= 8 * _SMALL_TILE and (plan.wide or not plan.on_cpu) else most
+
+
+def _tile(
+    size: int, dtype: Any, model: Model, deck: Deck | None, stream: Any, share: Share, start: Any
+) -> Columns:
+    """(X, y, clean labels) for `size` of the share's rows from its `start`th on; with no dtype, the last alone."""
+    place = start + namespace(stream).arange(size, dtype=np.int64)
+    index = share.first + place // share.length * (share.stride - share.length) + place
+    rows, clean = dataset.clean_labels(model, deck, stream, index)
+    if dtype is None:
+        return (clean,)
+    x = dataset.features(model, rows, clean)
+    return x.astype(dtype), dataset.noisy_labels(model, rows, clean, x), clean
+
+
+row_tile = compiled(2)(_tile)
+
+
+def _checked_counts(priors: Floats, n: int) -> Integers:
+    counts = class_counts(priors, n)
     if not counts.all():
         raise ValueError(
             f"{n:,} rows leave none for class {counts.argmin()}, whose prior is {priors[counts.argmin()]:.3g}; "
@@ -34,66 +98,97 @@ def class_counts(priors: Floats, n: int) -> Integers:
     return counts
 
 
-def tile_rows(n: int, width: int) -> int:
-    most = runtime.power_of_two(min(8 * plans.current().tile_values, 2**25) / width)
-    return min(most, _SMALL_TILE) if n <= 8 * _SMALL_TILE else most
-
-
-@partial(jax.jit, static_argnums=(4, 5))
-def _tile(model: Model, deck: Deck | None, stream: Array, first: Array, size: int, dtype: Any) -> Columns:
-    rows, clean, labels = dataset.labels(model, deck, stream, first, size)
-    return (clean,) if dtype is None else (dataset.features(model, rows, clean).astype(dtype), labels, clean)
-
-
 class Draw:
-    """One data set: its tiles hold (X, y, clean labels), or with a `dtype` of None the clean labels alone."""
+    """A data set, or a share of it, whose tiles are those of `row_tile`. With `n_samples` None it has no end.
+
+    Attributes:
+        n: the number of rows, which may be infinite.
+        in_numpy: whether JAX takes no part.
+        size: the rows in a tile.
+    """
 
     def __init__(
         self,
         model: Model,
         width: int,
-        n_samples: Any,
+        n_samples: int | None,
         seed: Any,
         stratify: Any,
         dtype: Any,
         purpose: str = "sample",
+        share: Share = Share(),  # noqa: B008
+        *,
+        every_class: bool = True,
     ) -> None:
-        self.n = n = checks.count("n_samples", n_samples, most=2**48)
+        if is_traced(seed):
+            raise ValueError(
+                "seed is traced, and rows cannot be drawn inside jit or vmap; call sample_jax or batches outside, "
+                "and pass the arrays in. posterior, log_posterior and predict do work inside"
+            )
         # With n in its name, a stream gives a training set and a test set of another size no common rows.
-        seed, name = seeds.as_integer(seed), f"{purpose} {n}"
-        deck = None
-        if checks.flag("stratify", stratify):
-            height = max(_LEAST_SIDE, math.isqrt(n))
-            sides = np.array([height, max(_LEAST_SIDE, -(-n // height))])
-            ends = np.cumsum(class_counts(model.classes.class_priors, n))
-            deck = Deck(named_stream(seed, f"{name} shuffle"), ends, sides)
-        with runtime.pinned():
-            self._operands = jax.device_put((model, deck, named_stream(seed, name)), runtime.device())
-        self._size, self._dtype = tile_rows(n, width), dtype
+        seed, name = seeds.as_integer(seed), f"{purpose} {n_samples or 'endless'}"
+        classes, deck = model.classes, None
+        if checks.flag("stratify", stratify) and n_samples:
+            counts = (_checked_counts if every_class else class_counts)(classes.class_priors, n_samples)
+            deck = new_deck(named_stream(seed, f"{name} shuffle"), counts)
+        self.n: Any = share.count(n_samples) if n_samples else math.inf
+        self._dtype, self._operands = dtype, (model, deck, named_stream(seed, name), share)
+
+        noise, total = model.label_noise, n_samples or math.inf
+        width = max(width, classes.k**2 if callable(noise) else classes.k if np.ndim(noise) else 1)
+        able = dtype is None or (all(map(runs_in_numpy, classes.densities)) and not callable(noise))
+        self.in_numpy = able and total * width <= _MOST_IN_NUMPY and prefers_numpy()
+        self.size = (
+            max(1, _NUMPY_TILE // width) * len(classes.densities)
+            if self.in_numpy
+            else tile_rows(total, width)
+        )
+
+    def operands(self) -> tuple[Any, ...]:
+        """The arguments of `row_tile` between `dtype` and `start`."""
+        model, deck, *rest = self._operands
+        if not model.classes.shared:
+            model = model._replace(stacks=stacked(model.classes.densities))
+        if deck is not None:
+            padded = max(_LEAST_LANDINGS, runtime.power_of_two(len(deck.landings)))
+            deck = deck._replace(landings=np.pad(deck.landings, (0, padded - len(deck.landings))))
+        return model, deck, *rest
 
     def each_tile(self, use: Callable[[int, Columns], Any]) -> Iterator[Any]:
-        """`use(first row, tile)` for each tile, in order. The last one runs past the end of the data."""
+        """`use(first row, tile)` for each tile, in order. The last one may run past the end of the data."""
+        starts = itertools.takewhile(lambda start: start < self.n, itertools.count(0, self.size))
+        if self.in_numpy:
+            return (
+                use(i, _tile(min(self.size, self.n - i), self._dtype, *self._operands, i)) for i in starts
+            )
+        operands = on_device(self.operands())
 
-        def work(first: int) -> Any:
-            return use(first, _tile(*self._operands, first, self._size, self._dtype))
+        def work(start: int) -> Any:
+            tile = row_tile(self.size, self._dtype, *operands, start)
+            if callable(operands[0].label_noise) and (self._trimmed(start, tile[1:2])[0] < 0).any():
+                raise ValueError(NO_PROBABILITIES)
+            return use(start, tile)
 
-        return runtime.pipeline(work, range(0, self.n, self._size))
+        return runtime.pipeline(work, starts)
+
+    def _trimmed(self, start: int, tile: Columns) -> Columns:
+        return tuple(np.asarray(part)[: min(self.size, self.n - start)] for part in tile)
 
     def tiles(self) -> Iterator[Columns]:
-        return self.each_tile(lambda first, tile: tuple(np.asarray(part)[: self.n - first] for part in tile))
+        return self.each_tile(self._trimmed)
 
     def fill(self, *arrays: Any) -> None:
         """Each thread copies its own tile, so that the first touch of the memory is parallel too."""
 
-        def copy(first: int, tile: Columns) -> None:
-            for array, part in zip(arrays, tile, strict=False):
-                array[first : first + self._size] = np.asarray(part)[: self.n - first]
+        def copy(start: int, tile: Columns) -> None:
+            for array, part in zip(arrays, self._trimmed(start, tile[: len(arrays)]), strict=True):
+                array[start : start + self.size] = part
 
         for _ in self.each_tile(copy):
             pass
 
 
-def rebatched(tiles: Iterable[Columns], size: int, n: int) -> Iterator[Columns]:
+def rebatched(tiles: Iterable[Columns], size: int, n: Any) -> Iterator[Columns]:
     """The tiles' n rows in new arrays of `size` rows."""
     batch: Columns = ()
     filled = 0

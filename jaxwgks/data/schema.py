@@ -5,54 +5,94 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.data.difficulty import Difficulty
+from jaxwgks.data.columns import Names
+from jaxwgks.data.difficulty import BAYES, Difficulty
 from jaxwgks.densities.schema import decode_density, is_same_density
 from jaxwgks.frozen.transforms import TRANSFORMS
+from jaxwgks.models.build import with_priors
 
-FORMAT, VERSION = "jaxwgks problem", 1
+FORMAT, VERSION = "jaxwgks problem", 2
 
 
 def encode(problem: Any) -> dict[str, Any]:
-    classes = problem._classes
-    return {
+    noise = problem.label_noise
+    fields = {
         "k": problem.k,
         "lam": problem.lam,
         "bayes_error": problem.bayes_error,
         "bayes_error_stderr": problem.bayes_error_stderr,
         "n_features": problem.n_features,
-        **classes.describe(),
-        "placement_priors": np.asarray(problem._placement_priors).tolist(),
-        "label_noise": problem.label_noise,
+        **problem._classes.describe(),
+        "placement_priors": np.asarray(problem._placement.classes.priors).tolist(),
+        "label_noise": {"fingerprint": problem._noise_marks().tolist()}
+        if callable(noise)
+        else np.asarray(noise).tolist(),
         "transforms": [{"type": type(t).__name__, **asdict(t)} for t in problem.transforms],
         "seed": problem._seed,
     }
+    return {**fields, "names": problem._names._asdict()} if any(problem._names) else fields
 
 
-def decode(kind: type, fields: dict[str, Any], density: Any) -> Any:
-    stored = fields["density"]
-    if stored["family"] == "custom" and density is None:
-        raise ValueError(
-            "this problem has a custom density, which is never stored; pass the same density again"
-        )
-    if stored["family"] != "custom" and density is not None:
-        raise ValueError(
-            f"this problem stores its own {stored['family']} density; leave out the density argument"
-        )
-    problem = kind(
+def version_needed(fields: dict[str, Any]) -> int:
+    """1 if that version can hold these fields, so that every release opens the file."""
+    newer = (
+        "names" in fields
+        or fields["k"] > 10**5
+        or isinstance(fields["density"], list)
+        or np.ndim(fields["centers"]) == 3
+        or isinstance(fields["label_noise"], list | dict)
+        or any(t["type"] == "Disguise" for t in fields["transforms"])
+    )
+    return 2 if newer else 1
+
+
+def _is_custom(stored: dict[str, Any]) -> bool:
+    return bool(stored["family"] == "custom")
+
+
+def _check_given(argument: str, what: str, given: Any, needed: bool) -> None:
+    if needed and given is None:
+        raise ValueError(f"this problem has a {what}, which is never stored; pass the same {argument} again")
+    if not needed and given is not None:
+        raise ValueError(f"this problem stores its own {argument}; leave out the {argument} argument")
+
+
+def decode(kind: Any, fields: dict[str, Any], density: Any, label_noise: Any = None) -> Any:
+    listed, noise = isinstance(fields["density"], list), fields["label_noise"]
+    stored = fields["density"] if listed else [fields["density"]]
+    _check_given("density", "custom density", density, any(map(_is_custom, stored)))
+    _check_given("label_noise", "noise function", label_noise, isinstance(noise, dict))
+    if density is None:
+        given = [*map(decode_density, stored)] if listed else decode_density(stored[0])
+    transforms = [
+        TRANSFORMS[t["type"]](**{n: v for n, v in t.items() if n != "type"}) for t in fields["transforms"]
+    ]
+    problem = object.__new__(kind)
+    problem._describe(
         fields["k"],
-        lam=fields["lam"],
-        priors=fields["placement_priors"],
-        density=decode_density(stored) if density is None else density,
-        centers=fields["centers"],
-        label_noise=fields["label_noise"],
-        transforms=[
-            TRANSFORMS[t["type"]](**{n: v for n, v in t.items() if n != "type"}) for t in fields["transforms"]
-        ],
-        seed=fields["seed"],
-    ).with_priors(fields["priors"])
-    if density is not None and not is_same_density(stored, problem.density, problem._classes.dim):
+        given if density is None else density,
+        fields["centers"],
+        fields["placement_priors"],
+        noise if label_noise is None else label_noise,
+        transforms,
+        fields["seed"],
+    )
+    classes = problem._classes
+    if density is not None and not (
+        len(stored) == len(classes.densities)
+        and all(is_same_density(*pair, classes.dim) for pair in zip(stored, classes.densities, strict=True))
+    ):
         raise ValueError("this is not the density that the problem was made with; pass that one")
-    problem._known = Difficulty(fields["lam"], fields["bayes_error"], fields["bayes_error_stderr"])
+    problem._settle(float(fields["lam"]))
+    problem._classes, problem._names = (
+        with_priors(classes, fields["priors"]),
+        Names(**fields.get("names", {})),
+    )
+    if label_noise is not None and not (
+        callable(label_noise) and np.allclose(problem._noise_marks(), noise["fingerprint"], rtol=0, atol=1e-5)
+    ):
+        raise ValueError("this is not the label_noise that the problem was made with; pass that function")
+    problem._known = {BAYES: Difficulty(fields["lam"], fields["bayes_error"], fields["bayes_error_stderr"])}
     return problem
 
 
@@ -67,27 +107,41 @@ def _call(name: str, fields: dict[str, Any]) -> str:
     return f"{name}({arguments})"
 
 
+def _shapes(density: Any) -> str:
+    if isinstance(density, list):
+        return f"each have a density of their own ({', '.join(sorted({each['family'] for each in density}))})"
+    return (
+        "share a custom density"
+        if _is_custom(density)
+        else f"share the density {_call(density['family'], density)}"
+    )
+
+
 def describe(fields: dict[str, Any]) -> str:
     """Sentences for a paper, from `encode`'s fields."""
-    name, priors = fields["density"]["family"], fields["priors"]
-    shape = "a custom density" if name == "custom" else f"the density {_call(name, fields['density'])}"
-    where = (
-        "the corners of a regular simplex of edge" if fields["centers"] is None else "given centres scaled by"
-    )
+    priors, centers, noise = fields["priors"], fields["centers"], fields["label_noise"]
+    where = "the corners of a regular simplex of edge" if centers is None else "given centres scaled by"
+    if np.ndim(centers) == 3:
+        where = f"{len(centers[0])} given centres a class, scaled by"
     listed = (
         ", ".join(f"{p:.4g}" for p in priors) if priors and len(priors) <= 10 else "that the recipe lists"
     )
     text = (
-        f"The {fields['k']} classes have {'equal priors' if priors is None else f'the priors {listed}'}, and share "
-        f"{shape}, placed at {where} λ = {fields['lam']:.8g} (Frasch et al. 2011). "
+        f"The {fields['k']} classes have {'equal priors' if priors is None else f'the priors {listed}'}, and "
+        f"{_shapes(fields['density'])}, placed at {where} λ = {fields['lam']:.8g} (Frasch et al. 2011). "
     )
+    if "names" in fields:
+        text += "They were fitted to real data, whose own Bayes error is unknown. "
     if fields["transforms"]:
         steps = ", ".join(_call(t["type"], t) for t in fields["transforms"])
         text += (
             f"The features then went through the invertible transforms {steps}, with seed {fields['seed']}. "
         )
-    if fields["label_noise"]:
-        text += f"Each label was replaced by a random other one with probability {fields['label_noise']:g}. "
+    if isinstance(noise, list | dict):
+        matrix = "the recipe's transition matrix" if isinstance(noise, list) else "a function of its row"
+        text += f"Each label was drawn again, with chances from {matrix}. "
+    elif noise:
+        text += f"Each label was replaced by a random other one with probability {noise:g}. "
     stderr = fields["bayes_error_stderr"]
     accuracy = f"a Monte Carlo estimate with standard error {stderr:.2g}" if stderr else "exact"
     return f"{text}The Bayes error is {fields['bayes_error']:.6g} ({accuracy})."

@@ -11,6 +11,7 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.data.columns import read_rows
 from jaxwgks.data.problem import Problem
 from jaxwgks.evaluation import clusters, columns, predictors
 from jaxwgks.evaluation.decisions import checked_cost
@@ -113,7 +114,7 @@ def evaluate(
     Args:
         model: a fitted classifier with `predict`, and optionally `predict_proba` and `classes_`; or a
             function from X (n, d) to labels (n,) or probabilities (n, k). One that was fitted on a DataFrame
-            gets DataFrames with its columns.
+            gets DataFrames with its columns. Labels run from 0 to k - 1, or are `problem.class_names`.
         problem: the truth.
         X: rows to score in place of fresh ones, from any distribution: an (n, d) array, or a DataFrame whose
             columns are matched to `problem.feature_names`.
@@ -139,7 +140,7 @@ def evaluate(
     clip = None if clip is None else checked_clip(clip, k)
     if X is not None and n_samples is not None:
         raise ValueError("give X or n_samples, not both; every row of X is scored")
-    given, frame = (None, None) if X is None else columns.read_rows(X, problem.feature_names)
+    given, frame = (None, None) if X is None else read_rows(X, problem.feature_names)
     if given is None:
         n = checks.count("n_samples", _ROWS if n_samples is None else n_samples, 2)
     else:
@@ -157,7 +158,9 @@ def evaluate(
         if match_labels:
             batches, matching = clusters.matched(model, prepare, rows, bar.update)
         else:
-            batches, matching = ((x, predictors.classify(model, prepare, x, k)) for x in rows.batches()), None
+            reader = predictors.LabelReader(problem.class_names)
+            batches = ((x, predictors.classify(model, prepare, x, reader)) for x in rows.batches())
+            matching = None
         card = Scorecard(rows, shares, matrix, clip)
         for x, prediction in batches:
             card.add(rows.truth(x), prediction)

@@ -1,5 +1,6 @@
 """Asks a user's model for labels and probabilities, and checks what it gives."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.results import AccuracyWarning
 
 Prepare = Callable[[Floats], Any]  # from rows to what the model takes
 
@@ -57,8 +59,54 @@ def ask(model: Any, prepare: Prepare, X: Floats) -> Answer:
     return Answer(best if columns is None else columns[best], output, columns)
 
 
-def classify(model: Any, prepare: Prepare, X: Floats, k: int) -> Prediction:
-    answer = ask(model, prepare, X)
+class LabelReader:
+    """Turns the class names of a fitted problem into their numbers. A model's first answer shows which it uses."""
+
+    def __init__(self, names: list[Any]) -> None:
+        self.k, self._names = len(names), names
+        self._uses_names = False if names == list(range(self.k)) else None
+        self._numbers = {} if self._uses_names is False else {name: c for c, name in enumerate(names)}
+        # A file holds names as text, which its reader may have taken for numbers, or the other way round.
+        self._numbers |= {str(name): c for name, c in self._numbers.items() if str(name) not in self._numbers}
+
+    def _number(self, label: Any) -> int | None:
+        return self._numbers.get(label, self._numbers.get(str(label)))
+
+    def _decide(self, labels: list[Any]) -> bool:
+        if not all(label in range(self.k) for label in labels):
+            return True
+        found = [self._number(label) for label in labels]
+        if None not in found and found != labels:
+            warnings.warn(
+                f"the model's labels are all among both the classes' numbers and their names, {self._names!r:.60}, "
+                "and are taken for numbers; give the model a classes_ attribute that lists all of its labels",
+                AccuracyWarning,
+                stacklevel=6,
+            )
+        return False
+
+    def _numbered(self, labels: NDArray[Any]) -> Integers:
+        found = {label: self._number(label) for label in dict.fromkeys(labels.tolist())}
+        if strays := [label for label, number in found.items() if number is None]:
+            raise ValueError(
+                f"the model gave the label {strays[0]!r:.40}, and the problem's are 0 to {self.k - 1} or "
+                f"{self._names!r:.60}; train it on those, or for a clustering pass match_labels=True"
+            )
+        return np.array([found[label] for label in labels.tolist()])
+
+    def read(self, answer: Answer) -> Answer:
+        labels, q, columns = answer
+        if self._uses_names is None:
+            self._uses_names = self._decide(
+                [*dict.fromkeys((labels if columns is None else columns).tolist())]
+            )
+        if not self._uses_names:
+            return answer
+        return Answer(self._numbered(labels), q, None if columns is None else self._numbered(columns))
+
+
+def classify(model: Any, prepare: Prepare, X: Floats, reader: LabelReader) -> Prediction:
+    answer, k = reader.read(ask(model, prepare, X)), reader.k
     classes, q = as_classes(answer.labels, k), answer.probabilities
     if q is not None:
         return Prediction(classes, q, column_classes(answer, q.shape[1], k))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.fusion import unfused
-from jaxwgks.base.lazy import Array, jax, jnp, lax
+from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
 from jaxwgks.frozen.logarithm import log_of_draw
 from jaxwgks.frozen.quantile import tail_quantile
 
@@ -24,21 +24,28 @@ _BLOCK_TAG = np.uint32(0x57474B53)
 
 
 def threefry(key: Any, first: Any, second: Any) -> Words:
-    """Encrypts the counter (first, second), which broadcast, under the two-word key."""
+    """Encrypts the counter (first, second), which broadcast, under the two-word key. It takes NumPy words too."""
     schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
-    x, y = jnp.broadcast_arrays(jnp.asarray(first, jnp.uint32), jnp.asarray(second, jnp.uint32))
-    x, y = lax.add(x, schedule[0]), lax.add(y, schedule[1])
+    xp = namespace(*schedule, first, second)
+    # Operators on tracers would take several times as long to trace as these primitives.
+    ops: Any = np if xp is np else lax
+    left, right = (np.left_shift, np.right_shift) if xp is np else (ops.shift_left, ops.shift_right_logical)
+    x, y = xp.broadcast_arrays(xp.asarray(first, np.uint32), xp.asarray(second, np.uint32))
+    x, y = ops.add(x, schedule[0]), ops.add(y, schedule[1])
     for group in range(5):
         for shift in _ROTATIONS[group % 2]:
-            x = lax.add(x, y)
-            left, right = (
-                lax.shift_left(y, np.uint32(shift)),
-                lax.shift_right_logical(y, np.uint32(32 - shift)),
-            )
-            y = lax.bitwise_xor(lax.bitwise_or(left, right), x)
-        x = lax.add(x, schedule[(group + 1) % 3])
-        y = lax.add(y, schedule[(group + 2) % 3] + np.uint32(group + 1))
+            x = ops.add(x, y)
+            y = ops.bitwise_xor(ops.bitwise_or(left(y, np.uint32(shift)), right(y, np.uint32(32 - shift))), x)
+        x = ops.add(x, schedule[(group + 1) % 3])
+        y = ops.add(y, ops.add(schedule[(group + 2) % 3], np.uint32(group + 1)))
     return x, y
+
+
+class RowKeys(NamedTuple):
+    """NumPy has no `vmap`, so there this takes the place of a JAX key: two words for each of n rows, as (n, 1)."""
+
+    high: Any
+    low: Any
 
 
 def stream_of(key: Array) -> Array:
@@ -53,9 +60,9 @@ def stream_of(key: Array) -> Array:
 
 
 class Rows(NamedTuple):
-    """Consecutive samples of one block of 2**32."""
+    """Samples, by the key of their block of 2**32 and their place in it."""
 
-    key: Array  # (2,)
+    key: Array  # (2,), or (2, n)
     index: Array  # type: ignore[assignment]  # (n,), within the block
 
     def words(self, slot: Any) -> Words:
@@ -66,6 +73,15 @@ class Rows(NamedTuple):
 def block_key(stream: Array, block: Any) -> Array:
     # A loop's operand is computed once. Left in line, XLA may repeat the cipher inside every consumer.
     return lax.optimization_barrier(jnp.stack(threefry(stream, _BLOCK_TAG, block)))
+
+
+def rows_at(stream: Any, index: Any) -> Rows:
+    """The rows with these 64-bit indices, in NumPy or JAX."""
+    block, within = (index >> 32).astype(np.uint32), (index & 0xFFFFFFFF).astype(np.uint32)
+    if namespace(index) is not np:
+        return Rows(block_key(stream, block), within)
+    key: Any = threefry(stream, _BLOCK_TAG, block)
+    return Rows(key, within)
 
 
 def rows_from(key: Array, first: Any, size: int) -> Rows:
@@ -81,7 +97,7 @@ def uniform(words: Words, dtype: Any) -> Array:
 def folded(words: Words, dtype: Any) -> tuple[Array, Array]:
     """min(u, 1 - u) for the uniform u, at full precision in both tails, and whether u is above 1/2."""
     upper = words[0] >= np.uint32(2**31)
-    high, low = (jnp.where(upper, ~w, w) for w in words)
+    high, low = (namespace(w).where(upper, ~w, w) for w in words)
     return uniform((high, low), dtype), upper
 
 
@@ -89,7 +105,7 @@ def normal(words: Words, dtype: Any) -> Array:
     """A standard normal value out to ±9.1, even in float32. It falls as the words rise."""
     tail, upper = folded(words, dtype)
     z = tail_quantile(tail)
-    return jnp.where(upper, -z, z)
+    return namespace(z).where(upper, -z, z)
 
 
 def laplace(words: Words, dtype: Any) -> Array:

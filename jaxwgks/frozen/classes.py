@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
-from jaxwgks.frozen.bits import Rows, uniform
+from jaxwgks.frozen.bits import RowKeys, Rows, uniform
 from jaxwgks.frozen.geometry import vertices
 
 _LABEL, _NOISE, _CLUSTER = 0, 1, 2**31  # slots; `dataset` has those in between
@@ -21,6 +21,18 @@ def noise(density: Any, rows: Rows, dim: int, dtype: Any) -> Array:
         return density.sample(jax.random.wrap_key_data(words, impl="threefry2x32"), (1, dim))[0]
 
     return jax.vmap(one, in_axes=1)(lax.optimization_barrier(jnp.stack(rows.words(_NOISE)))).astype(dtype)
+
+
+def noise_in_numpy(densities: Sequence[Any], rows: Rows, labels: Any, dim: int) -> Any:
+    """The values of `noise` or `noise_by_class`, for NumPy rows and densities that run in NumPy."""
+    high, low = (word[:, None] for word in rows.words(_NOISE))
+    if len(densities) == 1:
+        return densities[0].sample(RowKeys(high, low), (len(labels), dim))
+    x = np.empty((len(labels), dim))
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)
+        x[own] = densities[label].sample(RowKeys(high[own], low[own]), (len(own), dim))
+    return x
 
 
 def stacked(densities: Sequence[Any]) -> Stacks:
@@ -53,15 +65,18 @@ def noise_by_class(stacks: Stacks, rows: Rows, labels: Array, dim: int, dtype: A
 
 def draw_labels(rows: Rows, k: int, priors: Any, dtype: Any) -> Array:
     u = uniform(rows.words(_LABEL), dtype)
-    label = u * k if priors is None else jnp.searchsorted(jnp.cumsum(priors), u, method="scan_unrolled")
-    return jnp.minimum(label.astype(jnp.int32), k - 1)
+    xp = namespace(u)
+    how = {} if xp is np else {"method": "scan_unrolled"}
+    label = u * k if priors is None else xp.searchsorted(xp.cumsum(priors), u, **how)
+    return xp.minimum(label.astype(np.int32), k - 1)
 
 
 def draw_clusters(rows: Rows, labels: Array, m: int, dtype: Any) -> Array:
     """Cluster i of class c has the number c·m + i."""
     if m == 1:
         return labels
-    return labels * m + jnp.minimum((uniform(rows.words(_CLUSTER), dtype) * m).astype(labels.dtype), m - 1)
+    u = uniform(rows.words(_CLUSTER), dtype)
+    return labels * m + namespace(u).minimum((u * m).astype(labels.dtype), m - 1)
 
 
 def unit_centers(centers: Any, k: int, clusters: Any, dtype: Any) -> Any:

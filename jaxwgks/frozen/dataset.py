@@ -1,81 +1,73 @@
-"""The rows of a data set, each a pure function of its index. It needs 64-bit types."""
+"""The rows of a data set, each a pure function of its index, in NumPy or in JAX with 64-bit types."""
 
 from typing import Any, NamedTuple
 
-from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.frozen.bits import Rows, block_key, draw_array, normal, rows_from, threefry, uniform
-from jaxwgks.frozen.classes import draw_labels, noise, unit_centers
+import numpy as np
+
+from jaxwgks.base.lazy import jax, jnp, lax, namespace
+from jaxwgks.frozen import classes
+from jaxwgks.frozen.bits import Rows, draw_array, normal, rows_at, threefry, uniform
 from jaxwgks.frozen.maps import Map
+from jaxwgks.frozen.shuffle import Deck, dealt
 
 _FLIP, _FLIP_TO, _FEATURES = 2, 3, 4  # slots after those of `classes`; each map has one from _FEATURES on
-_ROUNDS = 5  # of the shuffle, in pairs
+_SUM_TOLERANCE = 1e-5  # a function may hold its probabilities in float32
 
 
 class Model(NamedTuple):
     classes: Any  # only the fields of a class model are read, and none of its methods
     lam: Any
     maps: tuple[Map, ...]
-    label_noise: Any
+    label_noise: Any  # None, a rate, a (k, k) matrix, or a function from rows to matrices
+    stacks: classes.Stacks = ()  # for JAX, if each class has its own density
 
 
-class Deck(NamedTuple):
-    """Exact class counts: class c holds the cards below ends[c], and the last end is the number of rows."""
-
-    key: Any
-    ends: Any
-    sides: Any  # of a rectangle with a cell for every card
-
-
-def _shuffled(deck: Deck, index: Array) -> Array:
-    """A random permutation of the cards, at each index on its own, so that no row needs another.
-
-    A Feistel network permutes the rectangle; a card that lands past the last one goes through it again.
-    """
-    height, width = deck.sides
-
-    def push(value: Array, other: Array, side: Array, step: Array) -> Array:
-        value += (threefry(deck.key, other, step)[0].astype(jnp.int64) * side) >> 32
-        return jnp.where(value >= side, value - side, value)
-
-    def two_rounds(i: Array, cell: tuple[Array, Array]) -> tuple[Array, Array]:
-        row = push(cell[0], cell[1], height, 2 * i)
-        return row, push(cell[1], row, width, 2 * i + 1)
-
-    def walk(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        card, moving = state
-        row, column = lax.fori_loop(0, _ROUNDS, two_rounds, (card // width, card % width))
-        card = jnp.where(moving, row * width + column, card)
-        return card, moving & (card >= deck.ends[-1])
-
-    return lax.while_loop(lambda state: state[1].any(), walk, (index, index < deck.ends[-1]))[0]
+def clean_labels(model: Model, deck: Deck | None, stream: Any, index: Any) -> tuple[Rows, Any]:
+    """The rows with these indices, and their labels before noise."""
+    rows = rows_at(stream, index)
+    if deck is not None:
+        return rows, dealt(deck, index)
+    return rows, classes.draw_labels(rows, model.classes.k, model.classes.priors, float).astype(int)
 
 
-def labels(
-    model: Model, deck: Deck | None, stream: Array, first: Array, size: int
-) -> tuple[Rows, Array, Array]:
-    """The rows from `first` on, which lie in one random block, and their labels before and after noise."""
-    rows, k = rows_from(block_key(stream, first >> 32), first & 0xFFFFFFFF, size), model.classes.k
-    if deck is None:
-        clean = draw_labels(rows, k, model.classes.priors, float).astype(int)
+def _standard_normal(rows: Rows, slot: int, count: int) -> Any:
+    words = rows.words(slot)
+    if namespace(*words) is np:
+        return normal(threefry([word[:, None] for word in words], np.arange(count), 0), float)
+    key, column = lax.optimization_barrier(jnp.stack(words)), lax.iota(jnp.uint32, count)
+    return jax.vmap(lambda key: draw_array(normal, key, column, 0), 1)(key)
+
+
+def features(model: Model, rows: Rows, clean: Any) -> Any:
+    densities, centers, k = model.classes.densities, model.classes.centers, model.classes.k
+    m, dim = (1, k - 1) if centers is None else centers.shape[1:]
+    if namespace(clean) is np:
+        x = classes.noise_in_numpy(densities, rows, clean, dim)
+    elif len(densities) == 1:
+        x = classes.noise(densities[0], rows, dim, float)
     else:
-        cards = _shuffled(deck, first + jnp.arange(size))
-        clean = jnp.minimum(jnp.searchsorted(deck.ends, cards, side="right"), k - 1).astype(int)
-    if model.label_noise is None:
-        return rows, clean, clean
-    other = 1 + jnp.minimum((uniform(rows.words(_FLIP_TO), float) * (k - 1)).astype(int), k - 2)
-    flipped = uniform(rows.words(_FLIP), float) < model.label_noise
-    return rows, clean, jnp.where(flipped, (clean + other) % k, clean)
-
-
-def features(model: Model, rows: Rows, clean: Array) -> Array:
-    classes = model.classes
-    x = noise(classes.densities[0], rows, classes.dim, float)
-    x += model.lam * unit_centers(classes.centers, classes.k, clean, float)
+        x = classes.noise_by_class(model.stacks, rows, clean, dim, float)
+    x = x + model.lam * classes.unit_centers(centers, k, classes.draw_clusters(rows, clean, m, float), float)
     for i, step in enumerate(model.maps):
-        extra = None
-        if step.n_noise:
-            key = lax.optimization_barrier(jnp.stack(rows.words(_FEATURES + i)))
-            column = lax.iota(jnp.uint32, step.n_noise)
-            extra = jax.vmap(lambda key, column=column: draw_array(normal, key, column, 0), 1)(key)
-        x = step.apply(x, extra)
+        x = step.apply(x, _standard_normal(rows, _FEATURES + i, step.n_noise) if step.n_noise else None)
     return x
+
+
+def is_distribution(chances: Any) -> Any:
+    """Along the last axis."""
+    return (chances >= 0).all(-1) & (abs(chances.sum(-1) - 1) <= _SUM_TOLERANCE)
+
+
+def noisy_labels(model: Model, rows: Rows, clean: Any, x: Any) -> Any:
+    """The labels as delivered; -1 where a function gave no probabilities."""
+    noise, k, xp = model.label_noise, model.classes.k, namespace(clean)
+    if noise is None:
+        return clean
+    u = uniform(rows.words(_FLIP), float)
+    if not callable(noise) and np.ndim(noise) == 0:
+        other = 1 + xp.minimum((uniform(rows.words(_FLIP_TO), float) * (k - 1)).astype(int), k - 2)
+        return xp.where(u < noise, (clean + other) % k, clean)
+    chances = noise(x)[xp.arange(len(x)), clean].astype(float) if callable(noise) else noise[clean]
+    edges = xp.cumsum(chances, axis=1)
+    labels = xp.argmax((edges >= u[:, None] * edges[:, -1:]) & (chances > 0), axis=1)
+    return xp.where(is_distribution(chances), labels, -1)

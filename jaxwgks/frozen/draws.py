@@ -1,14 +1,17 @@
 """The built-in densities' functions.
 
 Stored data replay through the maps from bits to values in this file, so they must never change. Value i of a
-sample comes from the counter (i, slot) under the sample's key.
+sample comes from the counter (i, slot) under the sample's key. Gaussians and their mixtures also take
+`bits.RowKeys` for a key, and then run in NumPy.
 """
 
 import math
 from typing import Any
 
+import numpy as np
+
 from jaxwgks.base import plans
-from jaxwgks.base.lazy import Array, jax, jnp, lax
+from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
 from jaxwgks.frozen import bits
 
 Shape = tuple[int, ...]
@@ -20,7 +23,9 @@ _GAMMA_ATTEMPTS = 14
 _VALUE, _CHOICE, _COMPONENT, _BOOST, _GAMMA = range(5)  # slots; the gamma's attempts take all from its own on
 
 
-def _draw(shaped: Any, key: Array, shape: Shape, slot: Any) -> Array:
+def _draw(shaped: Any, key: Any, shape: Shape, slot: Any) -> Any:
+    if isinstance(key, bits.RowKeys):
+        return shaped(bits.threefry(key, np.arange(shape[-1]), slot), float)
     return bits.draw_array(
         shaped, bits.stream_of(key), lax.iota(jnp.uint32, math.prod(shape)).reshape(shape), slot
     )
@@ -32,7 +37,8 @@ def _float() -> Any:
 
 def _along(parameter: Any, x: Array) -> Array:
     """A scalar or per-feature parameter, in the dtype and shape of x."""
-    return jnp.broadcast_to(jnp.asarray(0 if parameter is None else parameter, x.dtype), x.shape)
+    xp = namespace(x, parameter)
+    return xp.broadcast_to(xp.asarray(0 if parameter is None else parameter, x.dtype), x.shape)
 
 
 def _placed(z: Array, loc: Any, scale: Any) -> Array:
@@ -55,7 +61,8 @@ def _total(terms: Array) -> Array:
 
 
 def sample_gaussian(key: Array, shape: Shape, *, cov: Any, loc: Any, scale: Any) -> Array:
-    root = None if cov is None else jnp.linalg.cholesky(jnp.asarray(cov, _float()))
+    xp, dtype = (np, float) if isinstance(key, bits.RowKeys) else (jnp, _float())
+    root = None if cov is None else xp.linalg.cholesky(xp.asarray(cov, dtype))
     return sample_factored(key, shape, root=root, inverse=None, loc=loc, scale=scale)
 
 
@@ -70,7 +77,9 @@ def log_gaussian(x: Array, *, cov: Any, loc: Any, scale: Any) -> Array:
 def sample_factored(key: Array, shape: Shape, *, root: Any, inverse: Any, loc: Any, scale: Any) -> Array:
     """A Gaussian, given the Cholesky factor of its covariance and that factor's inverse."""
     z = _draw(bits.normal, key, shape, _VALUE)
-    if root is not None:
+    if root is not None and namespace(z) is np:
+        z = z @ root.T
+    elif root is not None:
         z = jnp.matmul(z, jnp.asarray(root, z.dtype).T, precision="highest")
     return _placed(z, loc, scale)
 
@@ -141,14 +150,21 @@ def log_student_t(x: Array, *, df: Any, loc: Any, scale: Any) -> Array:
     return constant - (df + d) / 2 * jnp.log1p(_total(z * z) / df)
 
 
+def _component_key(key: Any, i: int) -> Any:
+    if isinstance(key, bits.RowKeys):
+        return bits.RowKeys(*bits.threefry(key, i, _COMPONENT))
+    words = jnp.stack(bits.threefry(bits.stream_of(key), i, _COMPONENT))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
 def sample_mixture(key: Array, shape: Shape, *, components: tuple[Any, ...], weights: Any) -> Array:
     u = _draw(bits.uniform, key, (*shape[:-1], 1), _CHOICE)
-    edges = jnp.cumsum(jnp.asarray(weights, u.dtype))
-    x = jnp.zeros(shape, u.dtype)
+    xp = namespace(u)
+    edges = xp.cumsum(xp.asarray(weights, u.dtype))
+    x = xp.zeros(shape, u.dtype)
     for i, component in enumerate(components):
-        words = jnp.stack(bits.threefry(bits.stream_of(key), i, _COMPONENT))
-        draw = component.sample(jax.random.wrap_key_data(words, impl="threefry2x32"), shape).astype(u.dtype)
-        x = jnp.where(u * edges[-1] > edges[i - 1], draw, x) if i else draw
+        draw = component.sample(_component_key(key, i), shape).astype(u.dtype)
+        x = xp.where(u * edges[-1] > edges[i - 1], draw, x) if i else draw
     return x
 
 

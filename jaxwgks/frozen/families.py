@@ -28,6 +28,12 @@ def spherical_family(density: Any) -> str | None:
     return name if density.spherical and name != "mixture" else None
 
 
+def runs_in_numpy(density: Any) -> bool:
+    """Whether it is a Gaussian or a mixture of them, whose `sample` takes `bits.RowKeys`."""
+    name = family(density)
+    return all(map(runs_in_numpy, density.params["components"])) if name == "mixture" else name == "gaussian"
+
+
 def _check_moment(density: Any, moment: str, order: int) -> str:
     name = family(density)
     if name is None:

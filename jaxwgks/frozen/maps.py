@@ -13,8 +13,8 @@ _WAVE_REACH = 3.0  # past this many spreads the waves flatten, or heavy tails wo
 class Affine:
     """x → [x, noise]·matrix + offset, after `n_noise` noise features are appended.
 
-    A vector stands for a diagonal matrix, and None for the identity or for no offset. `inverse` is the
-    pseudo-inverse, so undoing the map projects a point onto its image.
+    A vector stands for a diagonal matrix, and None for the identity or for no offset. `inverse` is a right
+    inverse: as a rule the pseudo-inverse, so that undoing the map projects a point onto its image.
     """
 
     matrix: Any
@@ -76,7 +76,23 @@ class Waves:
         return self.middle + self.spread * self._skewed(z, -1)
 
 
-Map = Affine | Waves
+@pytree
+@dataclass(frozen=True)
+class Select:
+    """Reorders and repeats features. `origin` holds a place in the result for each of the input's."""
+
+    index: Any
+    origin: Any
+    n_noise: int = field(default=0, metadata={"static": True})
+
+    def apply(self, x: Any, noise: Any) -> Any:
+        return x[:, self.index]
+
+    def undo(self, x: Any) -> Any:
+        return x[:, self.origin]
+
+
+Map = Affine | Waves | Select
 
 
 def undo_all(maps: tuple[Map, ...], x: Any) -> Any:

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base import runtime
-from jaxwgks.base.checks import Floats
+from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array
-from jaxwgks.frozen.bits import rows_from
-from jaxwgks.frozen.classes import noise
+from jaxwgks.frozen.bits import Rows, rows_from
+from jaxwgks.frozen.classes import noise, noise_in_numpy
+from jaxwgks.frozen.families import runs_in_numpy
 from jaxwgks.frozen.streams import named_stream
+
+_MOST_IN_NUMPY = 2**23  # values
 
 
 @compiled(2)
@@ -22,3 +25,17 @@ def probe_samples(density: Any, n: int, dim: int) -> Floats:
     """(n, dim). A larger n gives the same rows, and more."""
     with runtime.pinned():
         return np.asarray(_draw(n, dim, density, named_stream(0, "audit")))
+
+
+def probe_by_class(densities: tuple[Any, ...], labels: Integers, dim: int) -> Floats:
+    """Row i is that of `probe_samples` for the density of class labels[i]; one density serves all the classes."""
+    n = len(labels)
+    if n * dim <= _MOST_IN_NUMPY and all(map(runs_in_numpy, densities)):
+        fields: Any = named_stream(0, "audit"), np.arange(n)
+        return noise_in_numpy(densities, Rows(*fields), labels, dim)
+    if len(densities) == 1:
+        return probe_samples(densities[0], n, dim)
+    x = np.empty((n, dim))
+    for label in np.unique(labels):
+        x[labels == label] = probe_samples(densities[label], n, dim)[labels == label]
+    return x

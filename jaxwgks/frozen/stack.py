@@ -8,7 +8,7 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.frozen.host_random import HostRandom
-from jaxwgks.frozen.maps import Affine, Map, Waves, times
+from jaxwgks.frozen.maps import Affine, Map, times
 
 Moment = Callable[[], Floats]
 
@@ -43,12 +43,10 @@ class Stack:
 
     def add_noise(self, count: int) -> None:
         """Noise features join at the open map's input, and pass through what it has done so far unchanged."""
-        from scipy.linalg import block_diag
-
         checks.fits_memory(f"{count:,} noise features", 8 * count * len(self._probe))
         if self._matrix is not None and self._matrix.ndim == 2:
             check_dense(len(self._matrix) + count, self.n_features + count)
-            self._matrix = block_diag(self._matrix, np.eye(count))
+            self._matrix = _beside_identity(self._matrix, count)
         elif self._matrix is not None:
             self._matrix = np.append(self._matrix, np.ones(count))
         self._offset = None if self._offset is None else np.append(self._offset, np.zeros(count))
@@ -64,12 +62,13 @@ class Stack:
         mean = times(np.append(self._input(self._mean), np.zeros(self._n_noise)), self._matrix)
         return mean if self._offset is None else mean + self._offset
 
+    def covariance_of_input(self) -> Floats:
+        return _beside_identity(self._input(self._cov), self._n_noise)
+
     def remix(self, change: Callable[[Floats], Floats]) -> None:
         """With the data written as mean + w·mixing for white w, replaces `mixing` by `change(mixing)`."""
-        from scipy.linalg import block_diag
-
         check_dense(self.n_features, self.n_features)
-        root = np.linalg.cholesky(block_diag(self._input(self._cov), np.eye(self._n_noise))).T
+        root = np.linalg.cholesky(self.covariance_of_input()).T
         mean = self.mean()
         self._matrix = np.linalg.solve(root, change(times(root, self._matrix)))
         self.shift(mean - self.mean())
@@ -82,9 +81,11 @@ class Stack:
         self._matrix, self._offset, self._n_noise = None, None, 0
         return self._probe
 
-    def bend(self, waves: Waves) -> None:
+    def then(self, step: Map) -> None:
+        """Closes the open map, and adds one that cannot be folded into it."""
         self.probe()
-        self._append(waves)
+        self._append(step)
+        self.n_features = self._probe.shape[1]
 
     def _append(self, step: Map) -> None:
         noise = HostRandom(len(self.maps), "probe").normal((len(self._probe), step.n_noise))
@@ -96,6 +97,11 @@ def check_dense(rows: int, columns: int) -> None:
     """A factorisation needs several copies."""
     remedy = "Translate, Scale, Warp and noise features need no matrix"
     checks.fits_memory(f"a {rows:,} × {columns:,} transform", 48 * rows * columns, remedy)
+
+
+def _beside_identity(matrix: Floats, size: int) -> Floats:
+    rows, columns = matrix.shape
+    return np.block([[matrix, np.zeros((rows, size))], [np.zeros((size, columns)), np.eye(size)]])
 
 
 def _pseudo_inverse(matrix: Any) -> Any:

@@ -183,7 +183,7 @@ class Warp(Transform):
         spread = np.where(upper > lower, (upper - lower) / 2, 1)
         skew = self.strength * (random.uniform(n) - 0.5)
         frequency, phase = 1 + random.uniform(moves.shape), 2 * np.pi * random.uniform(moves.shape)
-        stack.bend(Waves(middle, spread, skew, partner, 1.1 * self.strength * moves, frequency, phase))
+        stack.then(Waves(middle, spread, skew, partner, 1.1 * self.strength * moves, frequency, phase))
 
 
 TRANSFORMS = {kind.__name__: kind for kind in Transform.__subclasses__()}

@@ -120,7 +120,7 @@ def read_mat(file: BinaryIO) -> Cells:
     ) as error:
         raise ValueError(f"{error}; save it with save(path, 'X', 'y', '-v7')") from None
     arrays = {name: value for name, value in contents.items() if not name.startswith("__")}
-    for name in {"y", "y_clean", "class_names"} & set(arrays):
+    for name in {"y", "y_clean", "class_names", "feature_names"} & set(arrays):
         if arrays[name].dtype == object:  # a cell array, each of whose cells is an array
             arrays[name] = np.array(["".join(map(str, cell.flat)) for cell in arrays[name].flat])
     return _from_arrays(arrays)
@@ -139,7 +139,10 @@ def _from_arrays(arrays: Mapping[str, Any]) -> Cells:
     X = np.asarray(arrays["X"])
     if X.ndim != 2:
         raise ValueError(f"X must be a dense array of rows by features; its shape is {X.shape}")
-    columns = {f"x{i}": column for i, column in enumerate(X.T)}
+    features = np.ravel(arrays.get("feature_names", [])).astype(str).tolist()
+    if len(set(features) - {"y", "y_clean"}) != X.shape[1] or len(features) != X.shape[1]:
+        features = [f"x{i}" for i in range(X.shape[1])]
+    columns = dict(zip(features, X.T, strict=True))
     if np.ndim(arrays.get("posterior", [])) == 2:
         columns |= {f"posterior_{i}": column for i, column in enumerate(arrays["posterior"].T)}
     for key in ("y_clean", "y"):

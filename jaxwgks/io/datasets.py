@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -38,12 +38,20 @@ def check_dataset_path(path: PathLike, n_rows: int, row_bytes: int) -> None:
         checks.fits_memory(f"{n_rows:,} rows as {suffix}", 2 * size, _STREAM)
 
 
-def write_dataset(path: PathLike, batches: Iterable[Batch], *, class_names: ClassNames) -> None:
+def write_dataset(
+    path: PathLike,
+    batches: Iterable[Batch],
+    *,
+    class_names: ClassNames,
+    feature_names: Sequence[str] | None = None,
+    label_name: str | None = None,
+) -> None:
     """Writes the batches as one file, which appears whole or not at all.
 
     `class_names` is the number of classes, or a name for each. CSV, ARFF and Parquet stream, with the columns
     x0…, posterior_0…, y_clean and y, and show the names as labels. NPZ and MAT hold the arrays under their
     keys, and any names as `class_names`. Floats read back exactly at their own precision.
+    `feature_names` and `label_name` take the place of x0… and y; NPZ and MAT hold the first under that key.
     """
     writer = _WRITERS[_suffix(path)]
     classes: ClassNames
@@ -58,7 +66,8 @@ def write_dataset(path: PathLike, batches: Iterable[Batch], *, class_names: Clas
         first = next(checked, None)
         if first is None:
             raise ValueError(f"cannot write {path}: there are no rows; ask for at least one")
-        writer(file, _header(first), itertools.chain([first], checked), classes)
+        header = _header(first, feature_names, label_name or "y")
+        writer(file, header, itertools.chain([first], checked), classes)
 
 
 def _suffix(path: PathLike) -> str:
@@ -81,9 +90,22 @@ def _checked(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
         yield arrays
 
 
-def _header(batch: Batch) -> list[str]:
-    numbers = [f"{_PREFIXES[k]}{i}" for k in _PREFIXES if k in batch for i in range(batch[k].shape[1])]
-    return numbers + [key for key in _LABELS if key in batch]
+class Header(NamedTuple):
+    names: list[str]  # of all the columns
+    labels: list[str]  # the last one or two of them
+    features: Sequence[str] | None  # if they have names of their own
+
+
+def _header(batch: Batch, features: Sequence[str] | None, label: str) -> Header:
+    numbered = {k: [f"{_PREFIXES[k]}{i}" for i in range(batch[k].shape[1])] for k in _PREFIXES if k in batch}
+    names, labels = list(features or numbered["X"]), [f"{label}_clean"] * ("y_clean" in batch) + [label]
+    taken = set(names)
+    for name in numbered.get("posterior", []) + labels:
+        while name in taken:  # a user's feature may well be called y
+            name += "_"
+        names.append(name)
+        taken.add(name)
+    return Header(names, names[-len(labels) :], features)
 
 
 def _write_rows(file: BinaryIO, batches: Iterable[Batch], width: int, names: list[str] | None) -> None:
@@ -118,56 +140,61 @@ def _arff_text(name: str) -> str:
     return f"'{name.translate(str.maketrans(escapes))}'"
 
 
-def _csv(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
-    file.write(f"{','.join(header)}\n".encode())
-    _write_rows(file, batches, len(header), None if isinstance(classes, int) else [*map(csv_text, classes)])
+def _csv(file: BinaryIO, header: Header, batches: Iterable[Batch], classes: ClassNames) -> None:
+    file.write(f"{','.join(map(csv_text, header.names))}\n".encode())
+    _write_rows(
+        file, batches, len(header.names), None if isinstance(classes, int) else [*map(csv_text, classes)]
+    )
 
 
-def _arff(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
+def _arff(file: BinaryIO, header: Header, batches: Iterable[Batch], classes: ClassNames) -> None:
     names = [*map(str, range(classes))] if isinstance(classes, int) else [*map(_arff_text, classes)]
     nominal = "{" + ",".join(names) + "}"
     attributes = "".join(
-        f"@attribute {name} {nominal if name in _LABELS else 'numeric'}\n" for name in header
+        f"@attribute {_arff_text(name)} {nominal if name in header.labels else 'numeric'}\n"
+        for name in header.names
     )
     file.write(f"@relation jaxwgks\n\n{attributes}\n@data\n".encode())
-    _write_rows(file, batches, len(header), names)
+    _write_rows(file, batches, len(header.names), names)
 
 
-def _parquet(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
+def _parquet(file: BinaryIO, header: Header, batches: Iterable[Batch], classes: ClassNames) -> None:
     arrow, parquet = import_extra("pyarrow", "data"), import_extra("pyarrow.parquet", "data")
     names = None if isinstance(classes, int) else arrow.array(classes)
 
     def table(batch: Batch) -> Any:
         numbers = [column for key in _PREFIXES if key in batch for column in batch[key].T.copy()]
         labels = [batch[key] if names is None else names.take(batch[key]) for key in _LABELS if key in batch]
-        return arrow.table(numbers + labels, names=header)
+        return arrow.table(numbers + labels, names=header.names)
 
     tables = map(table, batches)
     first = next(tables)
     # Continuous values never repeat, so a dictionary of them is wasted work.
-    with parquet.ParquetWriter(file, first.schema, use_dictionary=list(_LABELS)) as writer:
+    with parquet.ParquetWriter(file, first.schema, use_dictionary=header.labels) as writer:
         for part in itertools.chain([first], tables):
             writer.write_table(part)
 
 
-def _joined(batches: Iterable[Batch], classes: ClassNames, text: type) -> dict[str, Any]:
+def _joined(header: Header, batches: Iterable[Batch], classes: ClassNames, text: type) -> dict[str, Any]:
     parts = list(batches)
     arrays = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    if header.features is not None:
+        arrays["feature_names"] = np.array(header.features, text)
     return arrays if isinstance(classes, int) else {**arrays, "class_names": np.array(classes, text)}
 
 
-def _npz(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
-    np.savez(file, **_joined(batches, classes, str))
+def _npz(file: BinaryIO, header: Header, batches: Iterable[Batch], classes: ClassNames) -> None:
+    np.savez(file, **_joined(header, batches, classes, str))
 
 
-def _mat(file: BinaryIO, header: list[str], batches: Iterable[Batch], classes: ClassNames) -> None:
+def _mat(file: BinaryIO, header: Header, batches: Iterable[Batch], classes: ClassNames) -> None:
     from scipy.io import savemat
 
     # Objects become a cell array; a character matrix would pad the names with spaces.
-    savemat(file, _joined(batches, classes, object), oned_as="column")
+    savemat(file, _joined(header, batches, classes, object), oned_as="column")
 
 
-_WRITERS: dict[str, Callable[[BinaryIO, list[str], Iterable[Batch], ClassNames], None]] = {
+_WRITERS: dict[str, Callable[[BinaryIO, Header, Iterable[Batch], ClassNames], None]] = {
     ".csv": _csv,
     ".npz": _npz,
     ".parquet": _parquet,

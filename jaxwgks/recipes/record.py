@@ -18,7 +18,7 @@ from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike, check_writable, replacing
 from jaxwgks.io.datasets import Batch, ClassNames, check_dataset_path, write_dataset
 
-FORMAT, VERSION = "jaxwgks recipe", 1
+FORMAT, VERSION = "jaxwgks recipe", 2
 _PROBE_ROWS, _PROBE_COLUMNS = 5, 32
 
 
@@ -33,6 +33,9 @@ class Source:
     row_bytes: int
     class_names: ClassNames
     batches: Iterable[Batch]
+    feature_names: list[str] | None = None
+    label_name: str | None = None
+    version: int = 1  # the oldest format that holds the parameters
 
 
 def _spaced(size: int, most: int) -> list[int]:
@@ -111,8 +114,14 @@ def record(
 
         def finish(evidence: dict[str, Any]) -> None:
             approve(evidence)
-            file.write(documents.dumps(FORMAT, VERSION, {**fields, "data": evidence}).encode())
+            file.write(documents.dumps(FORMAT, source.version, {**fields, "data": evidence}).encode())
             file.flush()
 
-        write_dataset(path, witnessed(source, finish, progress), class_names=source.class_names)
+        write_dataset(
+            path,
+            witnessed(source, finish, progress),
+            class_names=source.class_names,
+            feature_names=source.feature_names,
+            label_name=source.label_name,
+        )
     return recipe_path(path)

@@ -11,7 +11,7 @@ from jaxwgks.io.atomic import PathLike, checked_path
 from jaxwgks.recipes import boundary, simplex
 from jaxwgks.recipes.record import FORMAT, VERSION, Source, record, witnessed
 
-_KINDS: dict[str, Callable[[dict[str, Any], Any], Source]] = {
+_KINDS: dict[str, Callable[..., Source]] = {
     simplex.KIND: simplex.from_parameters,
     boundary.KIND: boundary.from_parameters,
 }
@@ -20,12 +20,19 @@ _TOLERANCES = {"float64": 1e-9, "float32": 2.0**-22}  # a float32 may round the 
 
 @dataclass(frozen=True)
 class Replay:
-    """The outcome of a replay."""
+    """The outcome of a replay.
 
-    reproduced: bool  # every label is the same, and the probe rows agree within the tolerance
-    identical: bool  # the features are also the same bit for bit
+    Attributes:
+        reproduced: every label is the same, and the probe rows agree within the tolerance.
+        identical: the features are also the same bit for bit.
+        same_labels: every label is the same.
+        deviation: the largest in the probe rows, relative to max(1, |x|).
+    """
+
+    reproduced: bool
+    identical: bool
     same_labels: bool
-    deviation: float  # the largest in the probe rows, relative to max(1, |x|)
+    deviation: float
 
 
 class _NotReproduced(Exception):
@@ -33,17 +40,33 @@ class _NotReproduced(Exception):
 
 
 def replay(
-    recipe: PathLike, out: PathLike | None = None, *, density: Any = None, progress: bool | None = None
+    recipe: PathLike,
+    out: PathLike | None = None,
+    *,
+    density: Any = None,
+    label_noise: Any = None,
+    progress: bool | None = None,
 ) -> Replay:
-    """Makes the data of a recipe file again. They go to `out`, in any format, only if they are reproduced.
+    """Makes the data of a recipe file again.
 
-    A custom density is not stored in a recipe, so pass it again.
+    Args:
+        recipe: the path of a .recipe.json file.
+        out: where to write the data, in any format, and only if they are reproduced.
+        density: a custom density again, since a recipe does not store it.
+        label_noise: a noise function again, likewise.
+        progress: whether a long run shows a bar; by default only on a terminal.
+
+    Returns:
+        How well the data agree with the recipe's.
     """
     try:
         fields = documents.loads(checked_path("recipe", recipe).read_bytes(), FORMAT, VERSION)
         if fields["kind"] not in _KINDS:
             raise ValueError(f"this release knows no data of kind {fields['kind']!r}; upgrade jaxwgks")
-        source = _KINDS[fields["kind"]](fields["parameters"], density)
+        if label_noise is not None and fields["kind"] != simplex.KIND:
+            raise ValueError("these data have no label noise; leave it out")
+        more = {} if label_noise is None else {"label_noise": label_noise}
+        source = _KINDS[fields["kind"]](fields["parameters"], density, **more)
     except ValueError as error:
         raise ValueError(f"cannot replay {recipe}: {error}") from None
     stored, outcomes = fields["data"], []

@@ -1,0 +1,66 @@
+"""Tells when a warp has left a linear classifier as good as the best."""
+
+import warnings
+
+import numpy as np
+
+from jaxwgks.base.checks import Floats
+from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.data.posterior import over_rows, scores_in_numpy
+from jaxwgks.data.rows import Draw
+from jaxwgks.frozen.dataset import Model
+from jaxwgks.frozen.maps import Waves
+from jaxwgks.models.model import log_total
+
+_ROWS, _MOST_WEIGHTS, _STEPS = 2048, 64, 12
+_NEGLIGIBLE = 0.01  # of the Bayes error
+
+
+def _linear_rule(x: Floats, p: Floats) -> Floats:
+    """The scores of a logistic regression on the true posteriors, by Newton's method with halved steps."""
+    z = np.column_stack([(x - x.mean(0)) / x.std(0).clip(1e-300), np.ones(len(x))])
+    (n, width), k = z.shape, p.shape[1]
+
+    def log_q(weights: Floats) -> Floats:
+        scores = np.column_stack([np.zeros(n), z @ weights.T])
+        return np.asarray(scores - log_total(scores, 1)[:, None])
+
+    weights = np.zeros((k - 1, width))
+    for _ in range(_STEPS):
+        now = log_q(weights)
+        q = np.exp(now[:, 1:])
+        each = (q[:, :, None] * z[:, None]).reshape(n, -1)
+        blocks = np.kron(np.eye(k - 1), np.ones((width, width))) * np.tile(each.T @ z, k - 1)
+        curvature = blocks - each.T @ each + 1e-6 * np.eye(weights.size)
+        step = np.linalg.solve(curvature, ((p[:, 1:] - q).T @ z).ravel()).reshape(weights.shape)
+        tries = (weights + step / 2**halvings for halvings in range(8))
+        weights = next((w for w in tries if (p * (log_q(w) - now)).sum() >= 0), weights)
+    return log_q(weights)
+
+
+def warn_if_linear(model: Model, width: int) -> None:
+    """It fits a linear rule where that is instant. Elsewhere it knows only that data on a curve do not bend."""
+    warps = [i for i, step in enumerate(model.maps) if isinstance(step, Waves) and step.skew.any()]
+    if not warps or not model.lam:
+        return
+    classes, model = model.classes, model._replace(label_noise=None)
+    on_a_curve = classes.dim + sum(step.n_noise for step in model.maps[: warps[-1]]) == 1
+    if scores_in_numpy(model) and (classes.k - 1) * (width + 1) <= _MOST_WEIGHTS:
+        x = np.empty((_ROWS, width))
+        Draw(model, width, _ROWS, 0, False, x.dtype, "bending").fill(x)
+        p = over_rows(model, x, classes.k, np.exp)
+        excess = p.max(1) - p[np.arange(_ROWS), _linear_rule(x, p).argmax(1)]
+        linear = excess.mean() <= _NEGLIGIBLE * (1 - p.max(1)).mean()
+    else:
+        linear = on_a_curve
+    if linear:
+        remedy = (
+            "the classes vary along one direction only, so add another before it: Embed(n, noise=True)"
+            if on_a_curve
+            else "raise its strength, put Rotate() before it, or try another seed"
+        )
+        warnings.warn(
+            f"Warp leaves the class boundaries all but linear: a linear classifier is still about optimal; {remedy}",
+            AccuracyWarning,
+            stacklevel=3,
+        )

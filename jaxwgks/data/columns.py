@@ -1,0 +1,48 @@
+"""The names of a problem's columns and classes, and rows that come with names of their own."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jaxwgks.base import checks
+from jaxwgks.base.checks import Floats
+
+
+class Names(NamedTuple):
+    """Those of the data that a problem was fitted to."""
+
+    features: list[str] | None = None
+    classes: list[Any] | None = None
+    label: str | None = None
+
+
+def displaced(given: Sequence[Any], names: Sequence[Any]) -> list[Any]:
+    """Those of the `given` names that are another feature's, if the columns are taken in order."""
+    known = set(names)
+    return [name for name, own in zip(given, names, strict=False) if name != own and name in known]
+
+
+def missing(names: Sequence[Any], among: Sequence[Any]) -> list[Any]:
+    present = set(among)
+    return [name for name in names if name not in present]
+
+
+def column_names(X: Any) -> list[Any] | None:
+    """Of a DataFrame."""
+    given = list(X.columns) if hasattr(X, "columns") else None
+    if given and len(set(given)) < len(given):
+        raise ValueError(f"X has two columns of one name, in {given!r:.80}; give each its own")
+    return given
+
+
+def read_rows(X: Any, names: Sequence[str]) -> tuple[Floats, list[Any] | None]:
+    """The features in the problem's order, and if X is a DataFrame what it calls them."""
+    if (given := column_names(X)) is None:
+        return checks.points("X", X, len(names)), None
+    if not (lacking := missing(names, given)):
+        return checks.points("X", X[list(names)], len(names)), list(names)
+    if len(given) != len(names) or displaced(given, names):
+        raise ValueError(
+            f"X has no column {lacking[0]!r}; name its columns as in problem.feature_names, "
+            f"{list(names)!r:.80}, or pass an array in that order"
+        )
+    return checks.points("X", X, len(names)), given

@@ -1,0 +1,88 @@
+"""Label noise as a caller gives it: a rate, a transition matrix, or a function from rows to such matrices."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxwgks.base import checks, runtime
+from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.lazy import Array, jax
+from jaxwgks.base.results import AccuracyWarning, frozen
+from jaxwgks.frozen.dataset import is_distribution
+
+Noise = ArrayLike | Callable[[Array], Array]
+
+NO_PROBABILITIES = (
+    "the label_noise function gave a matrix with a negative entry or a row that does not sum to 1"
+)
+
+
+def checked_noise(label_noise: Any, k: int) -> Any:
+    """A Python float, a read-only matrix, or the function."""
+    if callable(label_noise):
+        return label_noise
+    values = checks.numbers("label_noise", label_noise)
+    if not values.ndim:
+        if not 0 <= values < (k - 1) / k:
+            raise ValueError(
+                f"label_noise must lie in [0, {(k - 1) / k:.6g}) for {k} classes; got {values:g}"
+            )
+        return float(values)
+    if values.shape != (k, k):
+        raise ValueError(
+            f"label_noise must be a rate, a ({k}, {k}) matrix, or a function that gives such matrices; "
+            f"got shape {values.shape}"
+        )
+    if not (valid := is_distribution(values)).all():
+        raise ValueError(
+            "row c of label_noise holds the chances of each label for a row of class c, so none may be negative "
+            f"and they must sum to 1; row {valid.argmin()} is {values[valid.argmin()].tolist()!r:.60}"
+        )
+    totals = values.sum(1, keepdims=True)
+    return frozen(values / np.where(np.abs(totals - 1) < 1e-14, 1, totals))  # a second pass changes nothing
+
+
+def as_operand(noise: Any) -> Any:
+    """As `frozen.dataset.Model` holds it."""
+    if callable(noise):
+        return jax.tree_util.Partial(noise)
+    return noise if np.any(noise) else None
+
+
+def matrices_at(function: Callable[[Array], Array], x: Floats, k: int) -> Floats:
+    """The function's (n, k, k) matrices, checked."""
+    wanted = f"label_noise must be a JAX function from rows of shape (n, {x.shape[1]}) to shape (n, {k}, {k})"
+    with runtime.pinned():
+        try:
+            matrices = np.asarray(jax.jit(lambda x: function(x))(x), float)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            raise ValueError(f"{wanted}, but it fails with {cause}") from error
+    if matrices.shape != (len(x), k, k):
+        raise ValueError(
+            f"{wanted}; for n = {len(x)} it gave {matrices.shape}. Wrap a function of one row in jax.vmap"
+        )
+    if not is_distribution(matrices).all():
+        raise ValueError(NO_PROBABILITIES)
+    return matrices
+
+
+def delivered_shares(priors: Floats, noise: Any) -> Floats:
+    """Of the labels after a rate or a matrix."""
+    k = len(priors)
+    shares = priors @ noise if np.ndim(noise) else priors * (1 - k * noise / (k - 1)) + noise / (k - 1)
+    if not shares.all():
+        raise ValueError(
+            f"label_noise never gives the label {shares.argmin()}, so there is no balanced error"
+        )
+    return shares
+
+
+def warn_of_empty_class(clean: Integers, labels: Integers, k: int) -> None:
+    lost = np.flatnonzero((np.bincount(labels, minlength=k) == 0) & (np.bincount(clean, minlength=k) > 0))
+    if lost.size:
+        message = f"label noise left no row with the label {lost[0]}; draw more rows, or lower the noise"
+        warnings.warn(message, AccuracyWarning, stacklevel=4)
