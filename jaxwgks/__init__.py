@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jaxwgks.boundary.generate import make_twin as make_twin
     from jaxwgks.boundary.measure import Boundary as Boundary
     from jaxwgks.boundary.measure import measure_boundary as measure_boundary
+    from jaxwgks.data.classification import make_classification as make_classification
     from jaxwgks.data.make import make_wgks as make_wgks
     from jaxwgks.data.problem import Problem as Problem
     from jaxwgks.densities.density import Density as Density
@@ -68,6 +69,7 @@ _HOMES = {
     "learning_curve": "studies.learning",
     "load_table": "estimation.table",
     "make_boundary": "boundary.generate",
+    "make_classification": "data.classification",
     "make_twin": "boundary.generate",
     "make_wgks": "data.make",
     "measure_boundary": "boundary.measure",

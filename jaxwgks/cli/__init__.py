@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Sequence
 
 from jaxwgks import __version__
-from jaxwgks.cli import boundary, errors, failures, generate, info, startup, study, sweep, table
+from jaxwgks.cli import boundary, errors, failures, fit, generate, info, startup, study, sweep, table
 from jaxwgks.cli.options import Parser
 from jaxwgks.cli.output import tell
 
-_COMMANDS = (generate, errors, sweep, table, boundary, study, info)
+_COMMANDS = (generate, fit, errors, sweep, table, boundary, study, info)
 
 
 def build_parser() -> Parser:

@@ -22,11 +22,22 @@ def make_wgks(
     weights: ArrayLike | None = None,
     random_state: RandomState = None,
 ) -> tuple[Any, Integers]:
-    """X and y from white Gaussian classes with the given Bayes error, in place of `make_classification`.
+    """X and y from white Gaussian classes with the given Bayes error.
 
     The classes sit on a simplex in the first n_classes - 1 features, and any further ones are noise. With
-    fewer features they sit on a grid, and the error is met to min(1e-3, 5%). `weights` are the classes'
-    shares, of which the last may be left out. `random_state` picks the rows, never the distribution.
+    fewer features they sit on a grid, and the error is met to min(1e-3, 5%).
+
+    Args:
+        n_samples: the number of rows.
+        n_classes: the number of classes.
+        bayes_error: the least possible error, with these weights.
+        n_features: the number of columns; n_classes - 1 by default.
+        weights: the classes' shares, of which the last may be left out.
+        random_state: an integer, a NumPy generator, a JAX key, or None for fresh entropy. It picks the rows,
+            never the distribution.
+
+    Returns:
+        X of shape (n_samples, n_features), and its labels y.
 
     >>> make_wgks(100, n_classes=3, n_features=20, random_state=0)[0].shape
     (100, 20)
@@ -46,4 +57,5 @@ def make_wgks(
         centers=layout("grid", k, width) if width < k - 1 else None,
         transforms=[Embed(width, noise=True)] if width > k - 1 else [],
     )
-    return problem.sample(n, seed=seed)
+    X, y = problem.sample(n, seed=seed)
+    return X, y

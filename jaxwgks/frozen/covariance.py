@@ -53,6 +53,13 @@ def match_covariance(X: ArrayLike, cov: ArrayLike) -> Floats:
 
     This is the paper's form. The map depends on the sample, so a problem's posteriors do not apply to the
     result; `FixCovariance` acts on the distribution instead.
+
+    Args:
+        X: (n, d) rows.
+        cov: a (d, d) matrix of the same rank as their own covariance.
+
+    Returns:
+        The new rows.
     """
     x, target = checks.points("X", X), checks.covariance("cov", cov)
     mean = x.mean(0)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.frozen.covariance import recolored
 from jaxwgks.frozen.host_random import HostRandom
-from jaxwgks.frozen.maps import Waves
+from jaxwgks.frozen.maps import Affine, Select, Waves
 from jaxwgks.frozen.stack import Stack, check_dense
 
 _WARP_LAYERS = 4
@@ -30,7 +30,12 @@ class Transform:
 
 @dataclass(frozen=True)
 class Translate(Transform):
-    """A shift in a uniform direction. Its `length` is `normal` with deviation `scale`, or `uniform` up to it."""
+    """A shift in a uniform direction.
+
+    Args:
+        scale: the deviation of a normal length, or the limit of a uniform one.
+        length: `normal` or `uniform`.
+    """
 
     scale: float = 1.0
     length: str = "normal"
@@ -57,7 +62,12 @@ class Rotate(Transform):
 
 @dataclass(frozen=True)
 class Scale(Transform):
-    """Multiplies each feature, or all alike, by a log-normal factor with median 1."""
+    """Multiplies the features by log-normal factors with median 1.
+
+    Args:
+        sigma: the deviation of a factor's logarithm.
+        per_axis: each feature has its own factor; otherwise all share one.
+    """
 
     sigma: float = 0.5
     per_axis: bool = True
@@ -74,9 +84,13 @@ class Scale(Transform):
 
 @dataclass(frozen=True)
 class Shear(Transform):
-    """Adds a normal multiple of one feature to another, for `count` distinct pairs (default: one a feature).
+    """Adds a normal multiple of one feature to another, for some distinct pairs.
 
     The paper writes all the multiples into one matrix, which can be singular. In turn they never are.
+
+    Args:
+        count: the number of pairs; by default one for each feature.
+        sigma: the deviation of a multiple.
     """
 
     count: int | None = None
@@ -101,7 +115,12 @@ class Shear(Transform):
 
 @dataclass(frozen=True)
 class Embed(Transform):
-    """Gives the data `n_features`: in a random subspace, or with `noise` by appending standard normal ones."""
+    """Gives the data more features.
+
+    Args:
+        n_features: how many they then have.
+        noise: append standard normal features; otherwise the data go into a random subspace.
+    """
 
     n_features: int
     noise: bool = False
@@ -126,7 +145,11 @@ class Embed(Transform):
 
 @dataclass(frozen=True)
 class FixCovariance(Transform):
-    """Gives the whole distribution the covariance `cov` (default: the identity), and keeps its centroid."""
+    """Sets the whole distribution's covariance, and keeps its centroid.
+
+    Args:
+        cov: a matrix of the data's rank; the identity by default.
+    """
 
     cov: Any = None
 
@@ -142,7 +165,11 @@ class FixCovariance(Transform):
 
 @dataclass(frozen=True)
 class FixCentroid(Transform):
-    """Moves the whole distribution's mean to `centroid`: one number for each feature, or one for all."""
+    """Moves the whole distribution's mean.
+
+    Args:
+        centroid: one number for each feature, or one for all.
+    """
 
     centroid: Any = 0.0
 
@@ -161,9 +188,13 @@ class FixCentroid(Transform):
 
 @dataclass(frozen=True)
 class Warp(Transform):
-    """A random, smooth, invertible map that bends the class boundaries. `strength` 0 leaves them alone.
+    """A random, smooth, invertible map that bends the class boundaries.
 
-    It adapts to each feature's spread. A single feature can only be skewed, so its boundaries stay points.
+    It adapts to each feature's spread, and so to λ and the priors. Data that vary along one direction only, as two
+    classes on the simplex do, keep an all but linear boundary: put `Embed(n, noise=True)` first.
+
+    Args:
+        strength: how far it bends; 0 leaves the data alone.
     """
 
     strength: float = 1.0
@@ -184,6 +215,49 @@ class Warp(Transform):
         skew = self.strength * (random.uniform(n) - 0.5)
         frequency, phase = 1 + random.uniform(moves.shape), 2 * np.pi * random.uniform(moves.shape)
         stack.then(Waves(middle, spread, skew, partner, 1.1 * self.strength * moves, frequency, phase))
+
+
+@dataclass(frozen=True)
+class Disguise(Transform):
+    """The columns of `make_classification`, as a problem's first transform. All have one mean and one variance."""
+
+    n_features: int
+    n_redundant: int
+    n_repeated: int
+    shift: Any
+    scale: Any
+    shuffle: bool
+
+    def __post_init__(self) -> None:
+        for name in ("shift", "scale"):
+            values = checks.numbers(name, getattr(self, name))
+            if values.shape not in ((), (1,), (self.n_features,)):
+                raise ValueError(f"{name} must be one number or {self.n_features}; got shape {values.shape}")
+            checks.require(name, values, np.isfinite(values), "finite")
+            checks.require(name, values, (values != 0) | (name == "shift"), "other than 0")
+            self._keep(**{name: tuple(values.tolist()) if values.ndim else float(values)})
+
+    def act(self, stack: Stack, random: HostRandom) -> None:
+        d, cov = stack.n_features, stack.covariance_of_input()
+        factors = np.where(random.uniform(d) < 0.5, -1, 1) / np.sqrt(np.diag(cov))
+        stack.shift(-stack.mean())
+        stack.multiply(factors)
+        if self.n_redundant:
+            mixing = 2 * random.uniform((d, self.n_redundant)) - 1
+            unscaled = factors[:, None] * mixing
+            mixing /= np.sqrt((unscaled * (cov @ unscaled)).sum(0))
+            stack.then(Affine(np.hstack([np.eye(d), mixing]), np.eye(d + self.n_redundant, d), None, 0))
+        if self.n_repeated:
+            own = np.arange(stack.n_features)
+            stack.then(Select(np.append(own, random.below(len(own), self.n_repeated)), own))
+        stack.add_noise(self.n_features - stack.n_features)
+        if np.any(self.shift):
+            stack.shift(np.zeros(self.n_features) + self.shift)
+        if self.scale != 1:
+            stack.multiply(np.ones(self.n_features) * self.scale)
+        if self.shuffle:
+            order = random.permutation(self.n_features)
+            stack.then(Select(order, np.argsort(order)))
 
 
 TRANSFORMS = {kind.__name__: kind for kind in Transform.__subclasses__()}
