@@ -5,17 +5,13 @@ import numpy as np
 import pytest
 from examples import BUMPS, NORMAL, D
 from scipy import special, stats
-from truth import SIGMAS, assert_agrees, simplex
+from truth import SIGMAS, assert_agrees, assert_rate, simplex
 
 import jaxwgks as jw
 
 T = jw.transforms
 N = 40_000
 PRIORS = [0.1, 0.2, 0.7]
-
-
-def assert_rate(hits, rate, stderr=0.0):
-    assert_agrees(np.mean(hits), np.hypot(np.sqrt(rate * (1 - rate) / len(hits)), stderr), rate)
 
 
 def random_stack(rng, width):
@@ -96,6 +92,52 @@ def test_lda_reaches_the_target_until_the_data_are_warped():
 
     assert_rate(misses([T.Embed(9, noise=True), T.Rotate(), T.Scale(), T.Shear(), T.Translate(9)], 0), 0.1)
     assert min(misses([T.Warp()], seed).mean() for seed in range(8)) > 0.15
+
+
+def test_a_warp_that_leaves_the_boundary_linear_says_so():
+    from sklearn.linear_model import LogisticRegression
+
+    def excess(problem):
+        X = problem.sample(20_000, seed=1)[0]
+        predicted, p = LogisticRegression(C=1e4).fit(*problem.sample(20_000)).predict(X), problem.posterior(X)
+        return (p.max(1) - p[np.arange(len(X)), predicted]).mean()
+
+    for stack in ([T.Warp()], [T.Embed(8), T.Warp()], [T.Embed(2, noise=True), T.Warp(0.01)]):
+        with pytest.warns(jw.AccuracyWarning, match="all but linear"):
+            assert excess(jw.Problem(2, bayes_error=0.1, transforms=stack)) < 0.001
+    for seed in range(4):
+        stack = [T.Embed(2, noise=True), T.Rotate(), T.Warp(1.5)]
+        assert excess(jw.Problem(2, bayes_error=0.1, transforms=stack, seed=seed)) > 0.01
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore:Warp leaves")
+def test_the_informative_features_are_those_that_move_the_posterior(seed):
+    wide = T.Embed(10, noise=True)
+    for stack in (
+        [wide, T.Warp()],
+        [T.Scale(), wide],
+        [T.Rotate(), wide, T.Shear(3), T.Scale(3)],
+        [T.Embed(4)],
+    ):
+        problem = jw.Problem(3, lam=2, transforms=stack, seed=seed)
+        X, roles = problem.sample(200)[0], np.array(problem.feature_roles)
+        moved = [problem.posterior(X + step) - problem.posterior(X) for step in np.diag(X.std(0))]
+        assert ((np.abs(moved).max((1, 2)) > 1e-9) == (roles == "informative")).all()
+        again = jw.Problem(3, lam=2, transforms=stack, seed=seed).with_priors(PRIORS).sample(200)[0]
+        assert ((again == X).all(0) == (roles == "noise")).all()
+    assert jw.Problem(4, lam=1, centers=np.eye(4, 2) * [1, 0]).feature_roles == ["informative", "noise"]
+
+
+def test_columns_go_by_name():
+    pandas = pytest.importorskip("pandas")
+    problem = jw.Problem(3, lam=3)
+    X = problem.sample(50)[0]
+    frame = pandas.DataFrame({"y": 0, "x1": X[:, 1], "x0": X[:, 0]})
+    np.testing.assert_array_equal(problem.posterior(frame), problem.posterior(X))
+    np.testing.assert_array_equal(problem.predict(pandas.DataFrame(X)), problem.predict(X))
+    with pytest.raises(ValueError, match="no column 'x0'"):
+        problem.predict(frame[["x1", "y"]])
 
 
 def test_rotations_are_uniform_and_proper():

@@ -48,6 +48,26 @@ def test_generate_then_replay_in_another_format(cli):
     assert jw.replay("again.npz.recipe.json").identical
 
 
+def test_transform_flags_take_values_in_order_or_by_name(cli):
+    flags = "--shear None,0.2 --scale per_axis=False --translate length='uniform' --covariance [[2,1],[1,2]]"
+    made = cli.json(
+        f"generate --k 3 --lam 2 --samples 9 --out d.npz {flags} --covariance --centroid 4 --embed 3"
+    )
+    stack = [T.Shear(None, 0.2), T.Scale(per_axis=False), T.Translate(length="uniform")]
+    stack += [T.FixCovariance([[2, 1], [1, 2]]), T.FixCovariance(), T.FixCentroid(4), T.Embed(3)]
+    with np.load(made["out"]) as data:
+        np.testing.assert_array_equal(data["X"], jw.Problem(3, lam=2, transforms=stack).sample(9)[0])
+
+
+@pytest.mark.slow
+def test_quiet_silences_the_search(cli, monkeypatch):
+    monkeypatch.setattr("jaxwgks.base.progress._DELAY", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    line = "generate --k 2 --error 0.2 --density laplace --error-tol 0.01 --samples 9 --out d.csv"
+    assert "search" in cli(line)[2]
+    assert cli(f"{line} --quiet")[::2] == (0, "")
+
+
 @pytest.fixture
 def recipe(cli):
     return jw.generate(jw.Problem(2, lam=1), 50, "d.csv")
@@ -67,7 +87,7 @@ def test_a_recipe_may_be_reformatted(recipe):
         (lambda text: text[:300], "not valid JSON"),
         (lambda text: "[]", "not a jaxwgks recipe"),
         (lambda text: text.replace('"lam": 1.0', '"lam": 2.0'), "checksum"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "upgrade"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "upgrade"),
     ],
 )
 def test_a_damaged_or_newer_recipe_is_refused(cli, recipe, damage, cause):
@@ -113,6 +133,9 @@ def test_an_interrupted_run_leaves_both_files(cli, recipe, monkeypatch):
         ("--samples 2 --out d.csv", "at least 3"),
         ("--samples 9 --out d.csv --features 1", "at least 2"),
         ("--samples 9 --out d.csv --scale big", "--scale"),
+        ("--samples 9 --out d.csv --scale 1,True,3", "SIGMA[,PER_AXIS]"),
+        ("--samples 9 --out d.csv --warp 1),Rotate(", "--warp"),
+        ("--samples 9 --out d.csv --label-noise [[1,0],[0,1]]", "(3, 3) matrix"),
     ],
 )
 def test_bad_flags(cli, flags, cause):

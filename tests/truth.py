@@ -68,3 +68,7 @@ def overlap_error(pdf, lam):
 def simplex(k):
     steps = [(j, np.sqrt(2 * j * (j + 1))) for j in range(1, k)]
     return np.array([[(1 if c < j else -j * (c == j)) / norm for j, norm in steps] for c in range(k)])
+
+
+def assert_rate(hits, rate, stderr=0.0):
+    assert_agrees(np.mean(hits), np.hypot(np.sqrt(rate * (1 - rate) / len(hits)), stderr), rate)

@@ -95,6 +95,7 @@ def search(
             if slope >= 0 or check == _CHECKS:
                 break
             lam = float(np.clip(lam + (target - error) / slope, lam / 2, lam * 2))
-    message = f"the search for a {name} of {target:g} did not converge: lam = {lam:.6g} gives {error:.6g} ± {stderr:.2g}"
+    found = f"lam = {lam:.6g} gives {error:.6g} ± {stderr:.2g}"
+    message = f"the search for a {name} of {target:g} did not converge: {found}"
     warnings.warn(f"{message}; raise error_tol", AccuracyWarning, stacklevel=4)
     return lam, error, stderr
