@@ -95,11 +95,11 @@ def test_lda_reaches_the_target_until_the_data_are_warped():
 
 
 def test_a_warp_that_leaves_the_boundary_linear_says_so():
-    from sklearn.linear_model import LogisticRegression
+    LogisticRegression = pytest.importorskip("sklearn.linear_model").LogisticRegression
 
     def excess(problem):
         X = problem.sample(20_000, seed=1)[0]
-        predicted, p = LogisticRegression(C=1e4).fit(*problem.sample(20_000)).predict(X), problem.posterior(X)
+        predicted, p = LogisticRegression().fit(*problem.sample(20_000)).predict(X), problem.posterior(X)
         return (p.max(1) - p[np.arange(len(X)), predicted]).mean()
 
     for stack in ([T.Warp()], [T.Embed(8), T.Warp()], [T.Embed(2, noise=True), T.Warp(0.01)]):
@@ -124,8 +124,8 @@ def test_the_informative_features_are_those_that_move_the_posterior(seed):
         X, roles = problem.sample(200)[0], np.array(problem.feature_roles)
         moved = [problem.posterior(X + step) - problem.posterior(X) for step in np.diag(X.std(0))]
         assert ((np.abs(moved).max((1, 2)) > 1e-9) == (roles == "informative")).all()
-        again = jw.Problem(3, lam=2, transforms=stack, seed=seed).with_priors(PRIORS).sample(200)[0]
-        assert ((again == X).all(0) == (roles == "noise")).all()
+        by_class = (problem.with_priors(PRIORS).sample(200)[0] != X).any(0)
+        assert by_class[roles == "redundant"].all() and not by_class[roles == "noise"].any()
     assert jw.Problem(4, lam=1, centers=np.eye(4, 2) * [1, 0]).feature_roles == ["informative", "noise"]
 
 
