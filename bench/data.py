@@ -1,4 +1,8 @@
-"""Data sets against scikit-learn's generators, streaming, and many classes."""
+"""Data sets against scikit-learn's generators, small calls, streaming, and many classes."""
+
+import importlib
+import subprocess
+import sys
 
 from bench.floors import floor
 from bench.harness import measure, target
@@ -26,6 +30,40 @@ def wgks(n):
     return lambda: len(make_wgks(n, n_features=FEATURES, n_classes=CLASSES, random_state=0)[1])
 
 
+def drop_in(n):
+    from jaxwgks import make_classification
+
+    return lambda: len(make_classification(n, FEATURES, n_informative=9, n_classes=CLASSES, random_state=0)[1])
+
+
+def fresh_process(module):
+    script = f"from {module} import make_classification; make_classification(1000, 20, random_state=0)"
+    return lambda: subprocess.run([sys.executable, "-c", script], check=True).returncode
+
+
+def fifty_shapes(module):
+    make = importlib.import_module(module).make_classification
+    return lambda: sum(len(make(500 + 20 * i, 5 + i, random_state=i)[1]) for i in range(50))
+
+
+def new_sizes():
+    """On the JAX path, after one call that compiles."""
+    from jaxwgks import Problem, densities
+
+    problem = Problem(CLASSES, lam=4, density=densities.laplace())
+    problem.sample(100)
+    return lambda: sum(len(problem.sample(1000 + 500 * i)[1]) for i in range(50))
+
+
+def small_calls():
+    modules = ("sklearn.datasets", "jaxwgks")
+    for label, case, most in (("a fresh process, 1,000 × 20", fresh_process, 1), ("50 shapes", fifty_shapes, 10)):
+        theirs, own = (measure(f"{label}, {module}", case, module, repeats=3) for module in modules)
+        target(f"{label}, over scikit-learn's time", own.warm / theirs.warm, at_most=most)
+    sizes = measure("50 new sizes on the JAX path", new_sizes, repeats=1)
+    target("their first time over their second", sizes.first / sizes.warm, at_most=2)
+
+
 def streaming(n):
     from jaxwgks import Problem
 
@@ -40,10 +78,12 @@ def many_classes(k):
 
 
 def main():
+    small_calls()
     peers = [
         measure(f"1e6 × 50, make_{case.__name__}", case, 10**6, repeats=2) for case in (classification, blobs)
     ]
     ours = measure("1e6 × 50, make_wgks", wgks, 10**6)
+    measure("1e6 × 50, our make_classification", drop_in, 10**6, repeats=2)
     measure("1,000 × 50, make_classification", classification, 1000)
     measure("1,000 × 50, make_wgks", wgks, 1000)
     stream = measure("1e8 × 9 through batches", streaming, 10**8, repeats=0)

@@ -62,7 +62,7 @@ def test_the_gpu_plan_has_no_loop_of_unknown_length(monkeypatch):
     monkeypatch.setenv(plans.VARIABLE, "gpu")
     for problem in (PROBLEMS["listed"](), PROBLEMS["t"]()):
         draw = problem._draw(100, 0, True, dtype := np.dtype(float))
-        with runtime.pinned():
+        with runtime.pinned(), plans.using(plans.current()):
             traces = [
                 jax.make_jaxpr(rows.row_tile, (0, 1))(draw.size, dtype, *draw.operands(), 0),
                 jax.make_jaxpr(posterior.log_posterior)(problem._model, np.ones((8, problem.n_features))),
