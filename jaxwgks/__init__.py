@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from jaxwgks.data.make import make_wgks as make_wgks
     from jaxwgks.data.problem import Problem as Problem
     from jaxwgks.densities.density import Density as Density
+    from jaxwgks.estimation.curves.build import build_curves as build_curves
+    from jaxwgks.estimation.curves.lookup import Curves as Curves
+    from jaxwgks.estimation.curves.lookup import load_curves as load_curves
     from jaxwgks.estimation.estimate import Estimate as Estimate
     from jaxwgks.estimation.estimate import estimate_error as estimate_error
     from jaxwgks.estimation.precompute import build_table as build_table
@@ -49,6 +52,7 @@ _MODULES = ("densities", "kernels", "plots", "transforms")
 _HOMES = {
     "AccuracyWarning": "base.results",
     "Boundary": "boundary.measure",
+    "Curves": "estimation.curves.lookup",
     "Dataset": "io.labelled",
     "Density": "densities.density",
     "Estimate": "estimation.estimate",
@@ -60,6 +64,7 @@ _HOMES = {
     "Study": "studies.results",
     "Table": "estimation.table",
     "bayes_error": "models.exact",
+    "build_curves": "estimation.curves.build",
     "build_table": "estimation.precompute",
     "edge_length": "models.exact",
     "estimate_error": "estimation.estimate",
@@ -67,6 +72,7 @@ _HOMES = {
     "generate": "recipes.simplex",
     "label_boundary": "boundary.generate",
     "learning_curve": "studies.learning",
+    "load_curves": "estimation.curves.lookup",
     "load_table": "estimation.table",
     "make_boundary": "boundary.generate",
     "make_classification": "data.classification",

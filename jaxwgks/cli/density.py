@@ -9,7 +9,7 @@ import jaxwgks as jw
 from jaxwgks.cli.options import Args, Parser, numbers
 
 
-def add_density(parser: Parser) -> None:
+def add_density(parser: Any) -> None:
     parser.add_argument(
         "--density",
         help="gaussian, student_t, laplace, uniform or mixture, with parameters as in student_t:df=3,scale=2 "

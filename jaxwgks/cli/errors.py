@@ -27,7 +27,7 @@ def register(commands: Any) -> None:
         nargs="?",
         const="",
         metavar="FILE",
-        help="approximate by the erfcinv law, from this table or the shipped one",
+        help="look it up in a file from jaxwgks table, or by the erfcinv law in the shipped one",
     )
     search = parser.add_argument_group("the search, with --density or --centers")
     search.add_argument(
@@ -60,23 +60,51 @@ def register(commands: Any) -> None:
 
 def _lambda(args: Args) -> None:
     k = options.grid(args.k, args.error)
-    if args.table is not None and not (density.is_white(args) and args.priors is None):
-        raise ValueError(
-            "a table holds only equally likely white Gaussians on the simplex; leave out --table"
-        )
-    if not density.is_white(args):
+    if args.table is None and not density.is_white(args):
         return _search(args, k)
     if unused := [flag for flag in _SEARCH_FLAGS if getattr(args, flag) is not None]:
-        raise ValueError(
-            f"--{unused[0].replace('_', '-')} belongs to the search; add --density, or leave it out"
-        )
+        remedy = "add --density" if args.table is None else "give --density without --table"
+        raise ValueError(f"--{unused[0].replace('_', '-')} belongs to the search; {remedy}, or leave it out")
     if args.table is None:
         lam = jw.edge_length(args.error, k, priors=args.priors, progress=not args.quiet)
         return report(args, {"k": k.astype(int), "lam": lam, "error": args.error}, {"method": "exact"})
-    lam = jw.load_table(args.table or None).approx_edge_length(args.error, k)
+    return _look_up(args, k)
+
+
+def _look_up(args: Args, k: Any) -> None:
+    from jaxwgks.estimation import table
+    from jaxwgks.estimation.curves import lookup
+    from jaxwgks.estimation.table_file import read_table
+
+    makers: Any = {module.FILE: module.from_file for module in (table, lookup)}
+    found = read_table(args.table or table.shipped_path(), makers)
+    if isinstance(found, jw.Curves):
+        return _on_curves(args, k, found)
+    if not (density.is_white(args) and args.priors is None):
+        raise ValueError(
+            "this table holds only equally likely white Gaussians on the simplex; leave out --table, or make one "
+            "with jaxwgks table --density"
+        )
+    lam = found.approx_edge_length(args.error, k)
     achieved = jw.bayes_error(lam, k, progress=not args.quiet)
     cells = {"k": k.astype(int), "lam": lam, "error": args.error, "achieved_error": achieved}
     return report(args, cells, {"method": "erfcinv law (approximate)"})
+
+
+def _on_curves(args: Args, k: Any, curves: Any) -> None:
+    if args.centers is not None or args.priors is not None:
+        raise ValueError("a table holds only equally likely classes on the simplex; leave out --table")
+    if args.density is not None:
+        from jaxwgks.estimation.curves.build import label
+
+        # The name of a custom density does not tell it from another.
+        if ".py:" in args.density or label(density.load_density(args.density)) != curves.density:
+            raise ValueError(
+                f"the table brings its own density, {curves.density}; leave out --density or --table"
+            )
+    lam, stderr = curves.edge_length(args.error, k), curves.edge_length_stderr(args.error, k)
+    cells = {"k": k.astype(int), "lam": lam, "lam_stderr": stderr, "error": args.error}
+    report(args, cells, {"method": "table of curves", "density": curves.density})
 
 
 def _search(args: Args, k: Any) -> None:

@@ -3,9 +3,11 @@
 from typing import Any
 
 import jaxwgks as jw
-from jaxwgks.cli import options, startup
+from jaxwgks.cli import density, options, startup
 from jaxwgks.cli.options import Args, count
 from jaxwgks.cli.output import report
+
+_LAW_FLAGS, _DENSITY_FLAGS = ("method", "stderr", "samples"), ("errors", "rtol")
 
 
 def register(commands: Any) -> None:
@@ -13,22 +15,38 @@ def register(commands: Any) -> None:
         commands,
         "table",
         _table,
-        "build the slope and shift table of the erfcinv law",
+        "build a lookup table: that of the erfcinv law, or the curves of any density",
         "table --k-max 1e6 --out table.csv --plot table.png",
         "table --k-max 1e12 --points 500 --method exact --out table.csv",
+        "table --density laplace --k 2,5,10,100 --out curves.csv",
     )
-    parser.add_argument("--k-max", type=count, required=True, help="the last row's number of classes")
-    parser.add_argument("--points", type=count, help="this many log-spaced rows instead of one for every k")
+    rows = parser.add_mutually_exclusive_group(required=True)
+    rows.add_argument("--k", type=options.numbers, help="the numbers of classes: 2,5,10")
+    rows.add_argument("--k-max", type=count, help="every number of classes up to this one")
+    parser.add_argument("--points", type=count, help="with --k-max, this many log-spaced k instead of all")
     parser.add_argument("--every-to", type=count, metavar="K", help="with --points, also every k up to K")
-    options.add_method(parser, "exact", any_k=True)
-    size = parser.add_mutually_exclusive_group()
+    law = parser.add_argument_group("the erfcinv law, for white Gaussians")
+    options.add_method(law, "exact", any_k=True)
+    size = law.add_mutually_exclusive_group()
     size.add_argument("--stderr", type=options.number, help="the shifts' standard error (default: 0.002)")
     size.add_argument("--samples", type=count, help="the number of samples")
+    curves = parser.add_argument_group("the curves of any density")
+    density.add_density(curves)
+    curves.add_argument(
+        "--errors",
+        type=options.numbers,
+        help="the errors to store, which bound the table (default: 0.001 to 0.9)",
+    )
+    curves.add_argument(
+        "--rtol", type=options.number, help="how tight each error's 95%% interval is (default: 0.01)"
+    )
     options.add_seed(parser)
     options.add_checkpoint(parser)
     startup.add_hosts(parser)
-    parser.add_argument("--out", metavar="FILE", default="erfcinv-table.csv", help="default: %(default)s")
-    parser.add_argument("--plot", metavar="FILE", help="plot edge length against k (.png, .pdf or .svg)")
+    parser.add_argument(
+        "--out", metavar="FILE", help="default: erfcinv-table.csv, or curves.csv with --density"
+    )
+    parser.add_argument("--plot", metavar="FILE", help="plot the table (.png, .pdf or .svg)")
 
 
 def _rows(args: Args) -> Any:
@@ -37,6 +55,10 @@ def _rows(args: Args) -> Any:
     from jaxwgks.base import checks
     from jaxwgks.estimation.precompute import check_rows
 
+    if args.k is not None:
+        if args.points is not None or args.every_to is not None:
+            raise ValueError("--points and --every-to go with --k-max; --k lists the rows itself")
+        return args.k
     checks.classes(args.k_max)
     if args.points is None and args.every_to is not None:
         raise ValueError("--every-to goes with --points; without them the table has every k")
@@ -48,10 +70,48 @@ def _rows(args: Args) -> Any:
 
 
 def _table(args: Args) -> None:
+    is_law = args.density is None
+    if unused := [f for f in (_DENSITY_FLAGS if is_law else _LAW_FLAGS) if getattr(args, f) is not None]:
+        owner = (
+            "a density's curves; add --density" if is_law else "the erfcinv law; with --density give --rtol"
+        )
+        raise ValueError(f"--{unused[0]} belongs to {owner}, or leave it out")
+    if args.out is None:
+        args.out = "erfcinv-table.csv" if is_law else "curves.csv"
+    options.check_outputs(args.out, args.plot, args.checkpoint)
+    (_law if is_law else _curves)(args)
+
+
+def _curves(args: Args) -> None:
+    from jaxwgks.base import hosts
+    from jaxwgks.estimation.curves.lookup import COLUMNS
+
+    curves = jw.build_curves(
+        _rows(args),
+        density=density.load_density(args.density),
+        errors=args.errors,
+        seed=args.seed,
+        checkpoint=args.checkpoint,
+        progress=not args.quiet,
+        **({} if args.rtol is None else {"rtol": args.rtol}),
+    )
+    if not hosts.is_leader():
+        return
+    curves.save(args.out)
+    if args.plot:
+        jw.plots.plot_curves(curves, args.plot)
+    summary = {"rows": curves.k.size, "k_max": curves.k[-1]}
+    summary |= {
+        name: getattr(curves, name) for name in ("error_range", "density", "rtol", "method", "device")
+    }
+    cells = {name: getattr(curves, name) for name in COLUMNS}
+    report(args, cells, summary | {"out": args.out, "plot": args.plot}, rows=False)
+
+
+def _law(args: Args) -> None:
     from jaxwgks.base import hosts
     from jaxwgks.estimation.table import COLUMNS
 
-    options.check_outputs(args.out, args.plot, args.checkpoint)
     table = jw.build_table(
         _rows(args),
         method=args.method or "auto",

@@ -1,6 +1,5 @@
 """The lookup table of the erfcinv law (Frasch et al. 2011, section 3.3), and its file."""
 
-import hashlib
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +12,11 @@ from jaxwgks import __version__
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.results import AccuracyWarning, frozen
-from jaxwgks.io.atomic import PathLike, checked_path
-from jaxwgks.io.columns import read_columns, write_columns
+from jaxwgks.estimation.table_file import Columns, Notes, TableFile, read_table
+from jaxwgks.io.atomic import PathLike
 
-FORMAT_VERSION = 1
 COLUMNS = ("k", "slope", "shift", "slope_stderr", "shift_stderr")
+FILE = TableFile("jaxwgks table", 1, COLUMNS, ("version", "method", "device"))
 _INTERPOLATION_ERROR = 1e-6
 
 
@@ -34,7 +33,16 @@ def slope_for(k: Floats, shift: Floats) -> Floats:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Table:
-    """Rows of the law λ ≈ shift - erfcinv(2·error)/slope, in rising k. The shift is λ at an error of 0.5."""
+    """Rows of the law λ ≈ shift - erfcinv(2·error)/slope, in rising k.
+
+    Attributes:
+        k: each row's number of classes.
+        slope, shift: the law's coefficients. The shift is λ at an error of 0.5.
+        slope_stderr, shift_stderr: their standard errors, which are 0 where they are exact.
+        method, device: what made the table.
+        n_samples, seed: of the run; None for the exact method.
+        version: of the jaxwgks that made it.
+    """
 
     k: Integers
     slope: Floats
@@ -42,10 +50,10 @@ class Table:
     slope_stderr: Floats
     shift_stderr: Floats
     method: str
-    n_samples: int | None  # None for the exact method, as is the seed
+    n_samples: int | None
     seed: int | None
     device: str
-    version: str = __version__  # of the jaxwgks that made it
+    version: str = __version__
 
     def __post_init__(self) -> None:
         for name in COLUMNS:
@@ -57,8 +65,15 @@ class Table:
     def approx_edge_length(self, error: ArrayLike, k: ArrayLike) -> Any:
         """λ by the erfcinv law: an approximation, except at k = 2, at an error of 0.5 and at chance.
 
-        At k = 10 its λ for a target of 0.01 has an error of 0.0122; `edge_length` is exact. A `k` between
-        two rows is interpolated, and one outside the table is refused.
+        At k = 10 its λ for a target of 0.01 has an error of 0.0122; `edge_length` is exact.
+
+        Args:
+            error: the Bayes error, in (0, chance].
+            k: the number of classes, which broadcasts against `error`. One between two rows is interpolated,
+                and one outside the table is refused.
+
+        Returns:
+            λ, in the broadcast shape; scalars give a scalar.
         """
         error, k = checks.error_cells(error, checks.classes(k))
         rule = f"within the table's rows, {self.k[0]} to {self.k[-1]} (edge_length needs no table)"
@@ -91,20 +106,19 @@ class Table:
         return shift
 
     def save(self, path: PathLike) -> None:
-        """Writes the table as CSV, under `#` lines that say how it was made."""
-        columns = {name: getattr(self, name) for name in COLUMNS}
+        """Writes the table as CSV, under `#` lines that say how it was made.
+
+        Args:
+            path: the file, which is replaced if it exists.
+        """
         notes = {
-            "format": "jaxwgks table",
-            "format_version": FORMAT_VERSION,
             "law": "lam ~ shift - erfcinv(2 * error) / slope",
             "version": self.version,
             "method": self.method,
             **({} if self.n_samples is None else {"n_samples": self.n_samples, "seed": self.seed}),
             "device": self.device,
-            "rows": self.k.size,
-            "sha256": _checksum(columns),
         }
-        write_columns(path, columns, notes)
+        FILE.write(path, self, notes)
 
 
 def shipped_path() -> Path:
@@ -114,42 +128,21 @@ def shipped_path() -> Path:
 
 
 def load_table(path: PathLike | None = None) -> Table:
-    """Reads a table that `Table.save` wrote, or the shipped one.
+    """Reads a table that `Table.save` wrote.
+
+    Args:
+        path: the file; by default the exact table that comes with the package.
+
+    Returns:
+        The table.
 
     >>> print(f"{load_table().approx_edge_length(0.5, 10):.6f}")
     2.085721
     """
-    path = shipped_path() if path is None else checked_path("path", path)
-    try:
-        return _parse(*read_columns(path, COLUMNS))
-    except ValueError as error:
-        raise ValueError(f"cannot use the table {path}: {error}; jaxwgks table makes a new one") from None
+    return read_table(shipped_path() if path is None else path, {FILE: from_file})
 
 
-def _checksum(columns: dict[str, Any]) -> str:
-    """Of the numbers rather than the text, so that other line ends or quotes do not matter."""
-    digest = hashlib.sha256()
-    for name in COLUMNS:
-        digest.update((columns[name] + 0.0).astype("<f8").tobytes())
-    return digest.hexdigest()
-
-
-def _parse(notes: dict[str, str], columns: dict[str, Floats]) -> Table:
-    if notes.get("format") != "jaxwgks table":
-        raise ValueError("it lacks the line '# format: jaxwgks table'")
-    if notes.get("format_version") != str(FORMAT_VERSION):
-        raise ValueError(
-            f"its format version is {notes.get('format_version')}, and this release reads {FORMAT_VERSION} "
-            "(upgrade jaxwgks for a newer one)"
-        )
-    lacking = [name for name in COLUMNS if name not in columns]
-    lacking += [name for name in ("version", "method", "device", "rows", "sha256") if name not in notes]
-    if lacking:
-        raise ValueError(f"it is damaged, and lacks {', '.join(lacking)}")
-    if notes["rows"] != str(columns["k"].size):
-        raise ValueError(f"it is damaged, with {columns['k'].size} rows where it should have {notes['rows']}")
-    if notes["sha256"] != _checksum(columns):
-        raise ValueError("its numbers fail their checksum, so they were damaged, edited, sorted or rounded")
+def from_file(notes: Notes, columns: Columns) -> Table:
     n_samples, seed = (int(notes[name]) if name in notes else None for name in ("n_samples", "seed"))
     return Table(
         k=columns["k"].astype(np.int64),

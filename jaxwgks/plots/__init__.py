@@ -2,6 +2,7 @@
 
 from jaxwgks.plots.curves import plot_sweep, plot_table
 from jaxwgks.plots.learning import plot_learning_curve
+from jaxwgks.plots.lookup import plot_curves
 from jaxwgks.plots.reliability import plot_reliability
 from jaxwgks.plots.scatter import plot_data
 from jaxwgks.plots.search import plot_search
@@ -10,6 +11,7 @@ from jaxwgks.plots.tree import plot_tree
 
 __all__ = [
     "plot_boundary_study",
+    "plot_curves",
     "plot_data",
     "plot_learning_curve",
     "plot_nn_study",

@@ -77,7 +77,15 @@ def plot_sweep(
 
 
 def plot_table(table: Table, path: PathLike | None = None) -> Any:
-    """λ against k: a table's shifts, the exact curves and its erfcinv law, above the shifts' deviations."""
+    """λ against k: a table's shifts, the exact curves and its erfcinv law, above the shifts' deviations.
+
+    Args:
+        table: from `build_table` or `load_table`.
+        path: where to save the figure, as .png, .pdf or .svg.
+
+    Returns:
+        The Matplotlib figure.
+    """
     wanted = np.geomspace(table.k[0], table.k[-1], _MOST_POINTS)
     rows = np.unique(np.searchsorted(table.k, np.rint(wanted)))
     k = table.k[rows]

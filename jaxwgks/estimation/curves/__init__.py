@@ -1,0 +1,1 @@
+"""The lookup table for any density: λ over k and the error."""

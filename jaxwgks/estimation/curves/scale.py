@@ -1,0 +1,52 @@
+"""The scales on which a curve of λ against the error is nearly straight, and interpolation on them.
+
+The depth of an error is logit(chance) - logit(error), which is 0 at λ = 0. λ grows in step with it under
+exponential tails, and log λ under heavy ones, so λ goes by its inverse hyperbolic sine.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.checks import Floats
+
+
+def surplus(error: Any, k: Any) -> Any:
+    """1/error - 1/chance. Its range is the same for every k, so curves are compared at equal values of it."""
+    return np.maximum(1 / error - k / (k - 1), 0) * (error < (k - 1) / k)
+
+
+def error_of(surplus: Any, k: Any) -> Any:
+    return np.where(surplus > 0, 1 / (surplus + k / (k - 1)), (k - 1) / k)
+
+
+def depth_of(error: Any, k: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(0, np.log(surplus(error, k)) + np.log(k - 1))
+
+
+def error_at(depth: Any, k: Any) -> Any:
+    return (k - 1) * np.exp(-depth) / (1 + (k - 1) * np.exp(-depth))
+
+
+class Line:
+    """λ for one k, by a monotone cubic through points at which the error falls and λ rises."""
+
+    def __init__(self, k: float, error: Floats, lam: Floats, stderr: Floats) -> None:
+        from scipy.interpolate import PchipInterpolator
+
+        self._k, self._depth, self._spread = k, depth_of(error, k), stderr / error
+        self._unit = float(np.interp(2, self._depth, lam))
+        self._cubic = PchipInterpolator(self._depth, np.arcsinh(lam / self._unit))
+
+    def lam(self, error: Floats) -> Floats:
+        return self._unit * np.sinh(self._cubic(depth_of(error, self._k)))
+
+    def slope(self, error: Floats) -> Floats:
+        """-dλ/d log(error)."""
+        depth = depth_of(error, self._k)
+        return self._unit * np.cosh(self._cubic(depth)) * self._cubic(depth, 1) / (1 - error)
+
+    def spread(self, error: Floats) -> Floats:
+        """The relative standard error of the error."""
+        return np.interp(depth_of(error, self._k), self._depth, self._spread)
