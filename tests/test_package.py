@@ -37,6 +37,7 @@ LAYERS = [
     "evaluation",
     "plots",
     "studies",
+    "selfcheck",
     "cli",
 ]
 

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Sequence
 
 from jaxwgks import __version__
-from jaxwgks.cli import boundary, errors, failures, fit, generate, info, startup, study, sweep, table
+from jaxwgks.cli import boundary, check, errors, failures, fit, generate, info, startup, study, sweep, table
 from jaxwgks.cli.options import Parser
 from jaxwgks.cli.output import tell
 
-_COMMANDS = (generate, fit, errors, sweep, table, boundary, study, info)
+_COMMANDS = (generate, fit, errors, sweep, table, boundary, study, info, check)
 
 
 def build_parser() -> Parser:
@@ -27,14 +27,14 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs one command, and returns its exit status: 2 for bad input, 130 after Ctrl-C, 143 after SIGTERM."""
+    """Runs one command. Its status is 1 for a failed check, 2 for bad input, 130 after Ctrl-C, 143 after SIGTERM."""
     args = build_parser().parse_args(argv)
 
     from jaxwgks.base import plans
     from jaxwgks.base.results import AccuracyWarning
 
     own_process = argv is None  # a program that calls this function keeps its JAX settings and its signals
-    joined = False
+    joined, status = False, 0
     try:
         plans.forced()
         if own_process:
@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), device():
             warnings.simplefilter("always", AccuracyWarning)
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
-            args.run(args)
+            status = args.run(args) or 0
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -60,4 +60,4 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         tell(f"error: {' '.join(line.split())}")
         return 2
-    return 0
+    return status

@@ -13,19 +13,21 @@ def register(commands: Any) -> None:
     options.command(commands, "info", _info, "versions, devices and the shipped table", "info --json")
 
 
-def _info(args: Args) -> None:
+def installation() -> dict[str, Any]:
+    """The versions and the devices."""
     from importlib.metadata import version
 
     import jax
 
-    from jaxwgks.estimation.table import shipped_path
-
-    fields = {
+    return {
         "jaxwgks": jw.__version__,
         "python": platform.python_version(),
         **{name: version(name) for name in ("jax", "jaxlib", "numpy", "scipy")},
         "devices": [f"{device} ({device.device_kind})" for device in jax.devices()],
-        "table": repr(jw.load_table()),
-        "table_path": str(shipped_path()),
     }
-    report(args, {}, fields)
+
+
+def _info(args: Args) -> None:
+    from jaxwgks.estimation.table import shipped_path
+
+    report(args, {}, {**installation(), "table": repr(jw.load_table()), "table_path": str(shipped_path())})

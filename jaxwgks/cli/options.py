@@ -35,7 +35,7 @@ class Parser(argparse.ArgumentParser):
         raise SystemExit(2)
 
 
-def command(commands: Any, name: str, run: Callable[[Args], None], summary: str, *examples: str) -> Parser:
+def command(commands: Any, name: str, run: Callable[[Args], Any], summary: str, *examples: str) -> Parser:
     epilog = "\n  jaxwgks ".join(["example:", *examples])
     parser: Parser = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
     parser.set_defaults(run=run)

@@ -1,0 +1,27 @@
+"""How fast the plan that is in force runs, without the time to compile."""
+
+import time
+
+import numpy as np
+
+from jaxwgks import methods
+from jaxwgks.estimation.engine import Run
+from jaxwgks.frozen.streams import named_stream
+from jaxwgks.models.build import as_model
+
+TIMED, CLASSES = ("orthant", "extreme"), 100
+_SECONDS, _LIMIT = 0.4, 2**44
+
+
+def samples_a_second(name: str) -> float:
+    """For white Gaussians at 64 edge lengths."""
+    model, lam = as_model(CLASSES, None, None, None), np.linspace(0, 8, 64)
+    sampler = methods.named(name, model).sampler(model, lam, np.full(lam.size, float(CLASSES)), False)
+    run, size = Run(sampler, named_stream(0, "check"), _LIMIT), 2**14
+    run.extend(size)
+    while True:
+        began = time.perf_counter()
+        run.extend(run.n + size)
+        if (seconds := time.perf_counter() - began) >= _SECONDS:
+            return size / seconds
+        size *= 4 if seconds < _SECONDS / 4 else 2

@@ -1,0 +1,110 @@
+"""Holds the methods, the kernels and a recipe to known values, under the plan that is in force."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxwgks import kernels, methods
+from jaxwgks.base.lazy import jax
+from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.estimation.estimate import estimate_error
+from jaxwgks.models import ClassModel
+from jaxwgks.models.build import as_model
+from jaxwgks.recipes.replay import replay
+from jaxwgks.sampling.method import Method
+from jaxwgks.selfcheck.cases import CASES, GRID, INDEPENDENT, LIST, Case
+
+SIGMAS = 6.0  # a right device strays this far in fewer than one report in 100,000
+RECIPE = Path(__file__).with_name("rows.recipe.json")
+_WIDEST = 0.05  # a relative standard error, past which a wrong value could hide behind it
+_WORK, _LEAST_REPLICAS, _KERNEL_SAMPLES = 2e8, 64, 2**18
+
+
+class Finding(NamedTuple):
+    """Of several values, the one that is furthest off."""
+
+    ok: bool
+    value: float | None = None
+    exact: float | None = None
+    sigmas: float | None = None
+    note: str = ""
+
+
+class Trial(NamedTuple):
+    subject: str
+    case: str
+    work: Callable[[], Finding]
+
+    def run(self) -> Finding:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", AccuracyWarning)  # the value is judged instead
+                return self.work()
+        except Exception as error:  # whatever a device does belongs in the report
+            return Finding(False, note=f"{type(error).__name__}: {' '.join(str(error).split()):.300}")
+
+
+def trials() -> Iterator[Trial]:
+    """Each is about one program, as compiling is most of the time. So a method gets the first case that it can."""
+    models = [as_model(case.k, case.density, case.centers, None) for case in CASES]
+    for method in methods.METHODS.values():
+        fits = [pair for pair in zip(CASES, models, strict=True) if method.supports(pair[1])]
+        if fits:
+            yield Trial(method.name, fits[0][0].name, partial(_estimated, method, *fits[0]))
+        else:
+            yield Trial(method.name, "none", partial(Finding, False, note="no case has the classes it needs"))
+    for case, model in zip(CASES, models, strict=True):
+        if case is INDEPENDENT or case is LIST:
+            method = methods.named("auto", model)
+            yield Trial(method.name, case.name, partial(_estimated, method, case, model))
+    yield Trial("kernels.log_error", GRID.name, _logarithm)
+    yield Trial("kernels.smoothed_error", GRID.name, _smoothed)
+    yield Trial("replay", "stored recipe", _replayed)
+
+
+def _judged(value: Any, stderr: Any, exact: Any) -> Finding:
+    value, stderr, exact = (np.atleast_1d(np.asarray(each, float)) for each in (value, stderr, exact))
+    if not np.isfinite([value, stderr]).all():
+        return Finding(False, exact=float(exact[0]), note="not a number")
+    sigmas = (value - exact) / np.clip(stderr, 1e-12 * exact, _WIDEST * exact)
+    worst = np.abs(sigmas).argmax()
+    return Finding(
+        bool(abs(sigmas[worst]) <= SIGMAS), *(float(each[worst]) for each in (value, exact, sigmas))
+    )  # type: ignore[arg-type]
+
+
+def _estimated(method: Method, case: Case, model: ClassModel) -> Finding:
+    lam = np.array(case.common + case.rare * method.reaches_rare)
+    cost = method.cost(model, lam, np.full(lam.size, float(case.k)))
+    n = max(2 ** int(np.log2(np.clip(_WORK / cost, 2**16, 2**22))), _LEAST_REPLICAS * method.replica)
+    setting = {"density": case.density, "centers": case.centers, "progress": False}
+    found = estimate_error(lam, case.k, method=method.name, n_samples=n, **setting)
+    return _judged(found.error, found.stderr, list(map(case.exact, lam)))
+
+
+def _on_grid(kernel: Callable[..., Any], lam: float) -> Any:
+    return kernel(jax.random.key(0), lam, GRID.k, GRID.density, _KERNEL_SAMPLES, centers=GRID.centers)
+
+
+def _logarithm() -> Finding:
+    log_error, stderr = map(float, _on_grid(kernels.log_error, GRID.rare[0]))
+    return _judged(math.exp(log_error), math.exp(log_error) * stderr, GRID.exact(GRID.rare[0]))
+
+
+def _smoothed() -> Finding:
+    """The kernel gives no standard error, and that of a count bounds it."""
+    exact = GRID.exact(GRID.common[0])
+    stderr = math.sqrt(exact * (1 - exact) / _KERNEL_SAMPLES)
+    return _judged(_on_grid(kernels.smoothed_error, GRID.common[0]), stderr, exact)
+
+
+def _replayed() -> Finding:
+    found = replay(RECIPE, progress=False)
+    labels = "same labels" if found.same_labels else "other labels"
+    note = "identical" if found.identical else f"{labels}, features within {found.deviation:.1g}"
+    return Finding(found.reproduced, note=note)
