@@ -5,7 +5,7 @@ import importlib
 
 from bench.harness import describe_machine
 
-SUITES = ("engine", "search", "data", "boundary", "studies", "gpu")
+SUITES = ("engine", "search", "data", "boundary", "studies", "memory", "gpu")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"{', '.join(SUITES)}; all by default")

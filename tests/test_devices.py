@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import jax
@@ -109,3 +110,122 @@ def test_the_command_line_keeps_its_compilations(tmp_path):
     first, second = (finish(start(arguments, XDG_CACHE_HOME=str(tmp_path)))[0] for _ in range(2))
     assert first == second and first[1:] == ("", 0)
     assert os.listdir(tmp_path / "jaxwgks")
+
+
+def together(script, devices=(1, 1)):
+    """Library users' processes, which join each other themselves and then run `script`."""
+    address = f"127.0.0.1:{free_port()}"
+    head = f"""
+import sys, jax, jax.numpy as jnp, numpy as np, jaxwgks as jw
+rank = int(sys.argv[1])
+jax.distributed.initialize(
+    "{address}", {len(devices)}, rank, coordinator_bind_address="{address}", cluster_detection_method="deactivate"
+)
+"""
+    return [start(["-c", head + script, str(rank)], count) for rank, count in enumerate(devices)]
+
+
+def said(out):
+    """The collectives print to standard output too."""
+    return [line.removeprefix("> ") for line in out.splitlines() if line.startswith("> ")]
+
+
+def test_hosts_with_different_methods_or_densities_are_refused():
+    script = """
+D = jw.densities
+def scaled(s):
+    return jw.Density(lambda key, shape: s * jax.random.laplace(key, shape), lambda x: -abs(x / s).sum(-1))
+logistic = jw.Density(lambda key, shape: jax.random.logistic(key, shape), lambda x: (-x - 2 * jax.nn.softplus(-x)).sum(-1))
+laplace = jw.Density(lambda key, shape: jax.random.laplace(key, shape), lambda x: -abs(x).sum(-1))
+for name, pair in {
+    "built in": [{"density": D.laplace(loc=1.0)}, {"density": D.gaussian(loc=1.0)}],
+    "white": [{"density": D.laplace()}, {"density": D.gaussian()}],
+    "counts": [{"method": "orthant"}, {"method": "extreme"}],
+    "scores": [{"method": "posterior"}, {"method": "confusion"}],
+    "lambdas": [{"density": logistic}, {"density": laplace}],
+    "closures": [{"density": scaled(1.0)}, {"density": scaled(1.01)}],
+    "same": [{"density": scaled(1.0)}, {"density": scaled(1.0)}],
+}.items():
+    try:
+        jw.estimate_error(2, 3, n_samples=1e4, **{"method": "posterior", **pair[rank]})
+        print(">", name, "served", flush=True)
+    except ValueError as error:
+        print(">", name, "refused" if "different work" in str(error) else error, flush=True)
+"""
+    refused = [f"{name} refused" for name in ("built in", "white", "counts", "scores", "lambdas", "closures")]
+    for out, err, status in finish(*together(script)):
+        assert (status, said(out)) == (0, [*refused, "same served"]), err
+
+
+def test_hosts_with_unequal_device_counts_give_identical_counts():
+    hosts = f"--coordinator 127.0.0.1:{free_port()} --processes 2 --rank"
+    first, second = finish(
+        *(start(["-m", "jaxwgks", *f"{SWEEP} {hosts} {r}".split()], 1 + 2 * r) for r in (0, 1))
+    )
+    assert (first[2], second[2]) == (0, 0), first[1] + second[1]
+    assert json.loads(first[0])["device"] == "4 × cpu" and json.loads(first[0])["error"] == counts()
+
+
+def test_the_gpu_plan_on_several_devices_gives_the_cpu_plans_counts():
+    ((out, err, status),) = finish(start(["-m", "jaxwgks", *SWEEP.split()], 3, JAXWGKS_PLAN="gpu"))
+    assert status == 0, err
+    assert json.loads(out)["device"] == "3 × cpu" and json.loads(out)["error"] == counts()
+
+
+def wait_for(path, processes):
+    deadline = time.monotonic() + 120
+    while not path.exists() and time.monotonic() < deadline and all(p.poll() is None for p in processes):
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.parametrize("user", ["library", "command line"])
+def test_sigterm_to_one_process_saves_the_checkpoint_and_ends_all(user, rank, tmp_path):
+    path = tmp_path / "run"
+    if user == "library":
+        processes = together(
+            f"jw.estimate_error(2, 3, n_samples=1e13, method='extreme', checkpoint={str(path)!r})"
+        )
+    else:
+        line = f"error --k 3 --lam 2 --samples 1e13 --method extreme --checkpoint {path} --processes 2"
+        line += f" --coordinator 127.0.0.1:{free_port()} --rank"
+        processes = [start(["-m", "jaxwgks", *line.split(), r]) for r in "01"]
+    wait_for(path, processes)
+    path.unlink(missing_ok=True)  # the next save by the clock is seconds away
+    processes[rank].terminate()
+    ends = finish(*processes)
+    assert [status for *_, status in ends] == [143, 143], ends
+    assert not any("Traceback" in err for _, err, _ in ends) and os.listdir(tmp_path) == ["run"]
+    with pytest.raises(ValueError, match=r"it holds [\d,]+ samples, more than"):
+        jw.estimate_error(2, 3, n_samples=2, method="extreme", checkpoint=path)
+
+
+def test_sigterm_during_the_first_compilation_is_not_swallowed(tmp_path):
+    script = f"""
+import os, signal
+def compiling(event, *_, **details):
+    if rank and event.endswith("backend_compile_duration") and "chunk" in details.get("fun_name", ""):
+        os.kill(os.getpid(), signal.SIGTERM)
+jax.monitoring.register_event_duration_secs_listener(compiling)
+jw.estimate_error(2, 3, n_samples=1e8, method="extreme", checkpoint={str(tmp_path / "run")!r})
+"""
+    ends = finish(*together(script))
+    assert [status for *_, status in ends] == [143, 143] and os.listdir(tmp_path) == ["run"], ends
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="CUDA starts here")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "boundary generate --samples 50 --features 2 --length 0.3 --out {}/data.csv",
+        "study nn --k 2 --error 0.2 --train-rows 20 --test-rows 20 --repeats 2 --no-figures --out {}/nn",
+    ],
+    ids=["boundary", "study"],
+)
+def test_a_missing_cuda_is_one_line_or_not_needed(line, tmp_path):
+    """These commands run on the CPU unless they are told otherwise."""
+    arguments = ["-m", "jaxwgks", *line.format(tmp_path).split(), "--quiet"]
+    ((out, err, status),) = finish(start([*arguments, "--device", "gpu"], JAX_PLATFORMS="cuda"))
+    assert (status, out, err.count("\n")) == (2, "", 1) and "JAX_PLATFORMS is cuda" in err, err
+    ((out, err, status),) = finish(start(arguments, JAX_PLATFORMS="cuda"))
+    assert status == 0 and "Traceback" not in err, err

@@ -58,9 +58,17 @@ def on_leader(work: Callable[[], bytes | None]) -> bytes:
 
 
 def _marks(value: Any) -> Iterator[bytes]:
-    """Whatever in the value must match. A function goes by its name, since its address differs."""
+    """Whatever in the value must match. A function goes by its name, since its address differs.
+
+    Names do not tell one user's function from another. So a class model goes by its description, which holds
+    values of its densities' functions.
+    """
     if isinstance(value, dict):
         value = sorted(value.items())
+    elif hasattr(type(value), "describe"):
+        value = type(value), vars(value), value.describe()["density"]
+    elif hasattr(type(value), "tree_flatten"):
+        value = type(value), value.tree_flatten()
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = type(value), vars(value)
     if isinstance(value, list | tuple):

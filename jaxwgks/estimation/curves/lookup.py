@@ -79,10 +79,11 @@ class Curves:
         few = "was built from too few samples", "build it with a larger least error, or on more devices"
         sparse = "has its k too far apart", "build it with more values of k"
         for miss, (cause, remedy) in ((2 * spread, few), (doubt, sparse)):
-            if (loose := miss > TOLERANCES * self.rtol).any():
+            if (miss > TOLERANCES * self.rtol).any():
+                worst = miss.argmax()
                 warnings.warn(
-                    f"the table {cause} near k = {checks.show(k[loose][0])}: an error of {error[loose][0]:g} may "
-                    f"be off by {100 * miss[loose][0]:.2g}% of itself; {remedy}",
+                    f"the table {cause} near k = {checks.show(k.flat[worst])}: an error of {error.flat[worst]:g} may "
+                    f"be off by about {100 * miss.flat[worst]:.2g}% of itself; {remedy}",
                     AccuracyWarning,
                     stacklevel=2,
                 )

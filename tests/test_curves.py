@@ -1,0 +1,274 @@
+"""The lookup table for any density."""
+
+import re
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+from truth import SIGMAS, assert_agrees, overlap_error, student_t_error
+
+import jaxwgks as jw
+from jaxwgks.cli import table as command
+from jaxwgks.estimation import checkpoint
+from jaxwgks.estimation.curves.lookup import COLUMNS
+from jaxwgks.estimation.search.curve import Passes
+
+D = jw.densities
+SMALL = {"k": 2, "density": D.laplace(), "errors": [0.3, 0.1, 0.02], "rtol": 0.02}
+
+
+@pytest.fixture(scope="module")
+def laplace():
+    return jw.build_curves(**SMALL)
+
+
+@pytest.fixture(scope="module")
+def white():
+    return jw.build_curves([2, 3, 5, 10, 20, 50, 100], density=D.gaussian(scale=2.0), errors=[1e-9, 0.1, 0.9])
+
+
+def assert_within_its_error(curves, k, true_error, points=25, noise=0):
+    """Sampling is allowed its standard errors, and interpolation one `rtol` on top."""
+    low, high = curves.error_range
+    errors = np.geomspace(low, min(high, (k - 1) / k), points)
+    found = true_error(curves.edge_length(errors, k))
+    spread = np.hypot((curves.error_stderr / curves.error).max(), noise)
+    assert spread <= np.hypot(0.55 * curves.rtol, noise)
+    np.testing.assert_allclose(found, errors, rtol=SIGMAS * spread + curves.rtol)
+
+
+def test_laplace_against_its_closed_form(laplace):
+    assert {0.3, 0.1, 0.02} < set(laplace.error) and laplace.error_range == (0.02, 0.3)
+    assert_agrees(laplace.lam, laplace.lam_stderr, -2 * np.log(2 * laplace.error))
+    np.testing.assert_allclose(laplace.lam_stderr, 2 * laplace.error_stderr / laplace.error, rtol=0.2)
+    np.testing.assert_allclose(laplace.edge_length(laplace.error, 2), laplace.lam)
+    np.testing.assert_allclose(laplace.edge_length_stderr(laplace.error, 2), laplace.lam_stderr, rtol=0.1)
+    assert_within_its_error(laplace, 2, lambda lam: np.exp(-lam / 2) / 2)
+
+
+def test_interpolation_alone_between_errors_and_between_k(white):
+    """An exact curve has no noise, so this is all that interpolation adds."""
+    for k in range(2, 101):
+        errors = np.geomspace(1e-9, (k - 1) / k, 31)
+        found = jw.bayes_error(white.edge_length(errors, k) / 2, k)
+        np.testing.assert_allclose(found, errors, rtol=1e-3 if k in white.k else 3e-3)
+    assert white.edge_length([0.75, 0.8], [4, 5]).tolist() == [0, 0]
+    assert white.edge_length([0.1, 0.2], [[2], [7], [9]]).shape == (3, 2) and white.method == "exact"
+
+
+@pytest.mark.parametrize("k", [[2, 100], [2, 10, 100], [2, 3, 10, 10**4], [2, 5, 10, 100, 10**6]])
+def test_sparse_k_are_right_or_warn(k):
+    curves, warned = jw.build_curves(k, density=None, errors=[1e-6, 0.3]), 0
+    for between in np.unique(np.geomspace(2, k[-1], 12).round()):
+        for error in (1e-6, 1e-3, 0.3):
+            with warnings.catch_warnings(record=True) as seen:
+                warnings.simplefilter("always")
+                lam = curves.edge_length(error, between)
+            warned += len(seen)
+            assert seen or abs(jw.bayes_error(lam, between) / error - 1) < 0.02
+    assert warned
+
+
+def two_scales(lam):
+    return 0.8 * stats.norm.sf(lam / 0.2) + 0.2 * stats.norm.sf(lam / 10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("density", "true_error"),
+    [
+        (D.uniform(), lambda lam: (1 - lam / 2) / 2),
+        (D.student_t(1), lambda lam: stats.cauchy.sf(lam / 2)),
+        (D.mixture([D.gaussian(scale=0.1), D.gaussian(scale=5.0)], [0.8, 0.2]), two_scales),
+        (
+            jw.Density(jax.random.gumbel, lambda x: -(x + jnp.exp(-x)).sum(-1)),
+            np.vectorize(lambda lam: overlap_error(stats.gumbel_r.pdf, lam)),
+        ),
+    ],
+    ids=["bounded", "heavy", "plateau", "skewed"],
+)
+def test_two_classes_against_closed_forms(density, true_error):
+    assert_within_its_error(jw.build_curves(2, density=density, errors=[0.01, 0.5]), 2, true_error)
+
+
+@pytest.mark.slow
+def test_student_t_between_the_stored_k():
+    curves = jw.build_curves([2, 5, 10, 100], density=D.student_t(3), errors=[0.03, 0.9])
+    for k in (3, 7, 10, 30):
+        exact = np.vectorize(lambda lam, k=k: student_t_error(lam, k, 3, jw.bayes_error))
+        assert_within_its_error(curves, k, exact, points=7)
+
+
+@pytest.mark.slow
+def test_the_logistic_against_fresh_estimates():
+    logistic = jw.Density(jax.random.logistic, lambda x: (-x - 2 * jax.nn.softplus(-x)).sum(-1))
+    curves = jw.build_curves([4, 6, 10, 16], density=logistic, errors=[0.03, 0.4])
+    for k in (7, 10):
+
+        def fresh(lam, k=k):
+            return jw.estimate_error(lam, k, density=logistic, n_samples=4e5, seed=1).error
+
+        assert_within_its_error(curves, k, fresh, points=5, noise=(0.03 * 4e5) ** -0.5)
+
+
+@pytest.mark.slow
+def test_rare_errors_of_a_correlated_gaussian():
+    density = D.gaussian([[1.0, 0.5], [0.5, 2.0]])
+    curves = jw.build_curves(3, density=density, errors=[1e-9, 0.1], rtol=0.02)
+    assert curves.method == "halfspace+posterior"
+
+    def fresh(lam):
+        return jw.estimate_error(lam, 3, density=density, method="halfspace", rtol=0.002, seed=1).error
+
+    assert_within_its_error(curves, 3, fresh, noise=0.001)
+
+
+@pytest.mark.slow
+def test_standard_errors_are_honest():
+    tables = [
+        jw.build_curves(**SMALL | {"errors": [0.3, 0.1], "rtol": 0.05}, seed=seed) for seed in range(100)
+    ]
+    z = [(t.edge_length(0.1, 2) - 2 * np.log(5)) / t.edge_length_stderr(0.1, 2) for t in tables]
+    assert abs(np.mean(z)) < SIGMAS / 100**0.5 and abs(np.std(z) - 1) < SIGMAS / 200**0.5
+
+
+@pytest.mark.slow
+def test_a_curve_that_rises_again_is_served_only_before_it_does():
+    bumps = D.mixture([D.gaussian(loc=-2.0, scale=0.5), D.gaussian(loc=2.0, scale=0.5)])
+    curves = jw.build_curves(2, density=bumps, errors=[0.08, 0.4])
+    assert curves.edge_length(0.1, 2) == pytest.approx(1.29, abs=0.03)
+    with pytest.raises(ValueError, match="and then rises"):
+        jw.build_curves(2, density=bumps, errors=[0.01, 0.4])
+
+
+def test_an_interrupted_build_resumes_to_the_same_table(laplace, tmp_path, monkeypatch):
+    drawn, stop, start = [0], [1e5], Passes.__init__
+
+    def report(size):
+        drawn[0] += size
+        if drawn[0] > stop[0]:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Passes, "__init__", lambda self, seed, saved, _: start(self, seed, saved, report))
+    monkeypatch.setattr(checkpoint, "INTERVAL", np.inf)
+    with pytest.raises(KeyboardInterrupt):
+        jw.build_curves(**SMALL, checkpoint=tmp_path / "run")
+    stop[0] = np.inf
+    np.testing.assert_allclose(
+        jw.build_curves(**SMALL, checkpoint=tmp_path / "run").lam, laplace.lam, rtol=1e-7
+    )
+    in_two_runs, drawn[0] = drawn[0], 0
+    jw.build_curves(**SMALL, checkpoint=tmp_path / "run")
+    assert drawn == [0]
+    jw.build_curves(**SMALL)
+    assert drawn == [in_two_runs]
+    for name, other in {"rtol": 0.05, "density": D.uniform(), "errors": [0.3, 0.01], "seed": 1}.items():
+        with pytest.raises(ValueError, match=f"another {name.rstrip('s')}"):
+            jw.build_curves(**SMALL | {name: other}, checkpoint=tmp_path / "run")
+
+
+def test_it_refuses_to_extrapolate():
+    curves = jw.build_curves([3, 10], density=None, errors=[0.3, 0.01])
+    for error, k, cause in [
+        (0.1, 2, "3 to 10"),
+        (0.1, 11, "3 to 10"),
+        (0.0099, 3, "0.01 to 0.3"),
+        (0.31, 10, "0.01 to 0.3"),
+    ]:
+        with pytest.raises(ValueError, match=f"within the table, {cause}"):
+            curves.edge_length(error, k)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"k": [1, 2]}, "whole number of classes"),
+        ({"k": []}, "a number or a list"),
+        ({"k": range(2, 5000)}, "at most 1,000 values"),
+        ({"errors": 0.1}, "span a range"),
+        ({"errors": [0, 0.1]}, "from 1e-250"),
+        ({"errors": [0.6, 0.7]}, "under chance for k = 2"),
+        ({"rtol": 5}, "rtol must lie"),
+        ({"density": [D.laplace()] * 2}, "one density"),
+        ({"k": 10**4, "errors": [1e-9, 0.1]}, "needs about"),
+    ],
+)
+def test_bad_requests(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        jw.build_curves(**SMALL | change)
+
+
+def as_a_spreadsheet_would(text):
+    """Ten digits, decimal commas, semicolons, padding and Windows line ends."""
+    rows = re.sub(
+        r"(?m)^\d.*",
+        lambda row: ";".join(f"{float(v):.10G}" for v in row[0].split(",")).replace(".", ","),
+        text,
+    )
+    return "\ufeff" + re.sub(r"(?m)^k,.*", lambda row: row[0].replace(",", ";"), rows).replace("\n", ";;\r\n")
+
+
+@pytest.mark.parametrize("resave", [str, as_a_spreadsheet_would])
+def test_the_file_reads_back_exactly(laplace, white, resave, tmp_path):
+    for curves in (laplace, white):
+        curves.save(path := tmp_path / "c.csv")
+        path.write_bytes(resave(path.read_text()).encode())
+        again = jw.load_curves(path)
+        for name in (*COLUMNS, "density", "rtol", "seed", "method", "device", "version"):
+            np.testing.assert_array_equal(getattr(again, name), getattr(curves, name))
+
+
+def test_a_damaged_or_foreign_file_is_refused(laplace, tmp_path):
+    laplace.save(path := tmp_path / "c.csv")
+    text = path.read_text()
+    with pytest.raises(ValueError, match="read it with load_curves"):
+        jw.load_table(path)
+    for old, new, cause in [
+        ("\n2,0.1,", "\n2,0.11,", "checksum"),
+        ("format_version: 1", "format_version: 2", "upgrade"),
+        ("# rtol", "# tol", "lacks rtol"),
+        ("jaxwgks curves", "jaxwgks table", "read it with load_table"),
+    ]:
+        path.write_text(text.replace(old, new))
+        with pytest.raises(ValueError, match=cause):
+            jw.load_curves(path)
+
+
+def test_the_command_line_builds_and_serves_it(cli, laplace):
+    built = cli.json("table --density laplace --k 2 --errors 0.3,0.1,0.02 --rtol 0.02")
+    assert built["out"] == "curves.csv" and built["lam"] == pytest.approx(laplace.lam)
+    for given in ("", "--density laplace"):
+        found = cli.json(f"lambda --table curves.csv --k 2 --error 0.05 {given}")
+        assert_agrees(found["lam"], found["lam_stderr"], 2 * np.log(10))
+    for line, cause in [
+        ("lambda --table curves.csv --k 3 --error 0.05", "within the table"),
+        ("lambda --table curves.csv --k 2 --error 0.05 --density laplace:scale=2", "its own density"),
+        ("lambda --table curves.csv --k 2 --error 0.05 --priors 0.4,0.6", "equally likely"),
+        ("lambda --table curves.csv --k 2 --error 0.05 --solver auto", "belongs to the search"),
+        ("lambda --table --k 2 --error 0.05 --density laplace", "table --density"),
+        ("table --density laplace --k 2 --samples 1e5", "belongs to the erfcinv law"),
+        ("table --k 2 --rtol 0.1", "add --density"),
+        ("table --k 2,3 --points 4", "go with --k-max"),
+        ("table --density laplace", "--k"),
+    ]:
+        cli.refuses(line, cause)
+
+
+def test_the_commands_methods_are_those_of_build_table():
+    with pytest.raises(ValueError, match="must be one of") as refusal:
+        jw.build_table(2, method="")
+    assert re.search("one of (.*);", str(refusal.value))[1].split(", ") == list(command.METHODS)
+
+
+@pytest.mark.slow
+def test_the_plot_shows_the_table(cli, laplace, white, tmp_path):
+    left, right = jw.plots.plot_curves(white).axes
+    error, lam = next(line for line in left.lines if line.get_label() == "k = 10").get_data()
+    np.testing.assert_allclose(jw.bayes_error(lam / 2, 10), error, rtol=0.01)
+    k, lam = next(line for line in right.lines if line.get_label() == "error 1e-09").get_data()
+    np.testing.assert_allclose(jw.bayes_error(lam / 2, k), 1e-9, rtol=0.01)
+    assert len(jw.plots.plot_curves(laplace).axes) == 1
+    assert cli("table --density gaussian --k-max 4 --plot c.svg")[0] == 0 and (tmp_path / "c.svg").exists()
