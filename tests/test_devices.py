@@ -217,15 +217,19 @@ jw.estimate_error(2, 3, n_samples=1e8, method="extreme", checkpoint={str(tmp_pat
 @pytest.mark.parametrize(
     "line",
     [
-        "boundary generate --samples 50 --features 2 --length 0.3 --out {}/data.csv",
-        "study nn --k 2 --error 0.2 --train-rows 20 --test-rows 20 --repeats 2 --no-figures --out {}/nn",
+        "boundary generate --samples 50 --features 2 --length 0.3 --out {}/data.csv --device gpu",
+        "study boundary --no-figures --out {}/study --device gpu",
+        "study nn --k 2 --error 0.2 --train-rows 20 --test-rows 20 --repeats 2 --no-figures --out {}/study",
+        "check",
     ],
-    ids=["boundary", "study"],
 )
-def test_a_missing_cuda_is_one_line_or_not_needed(line, tmp_path):
-    """These commands run on the CPU unless they are told otherwise."""
-    arguments = ["-m", "jaxwgks", *line.format(tmp_path).split(), "--quiet"]
-    ((out, err, status),) = finish(start([*arguments, "--device", "gpu"], JAX_PLATFORMS="cuda"))
+def test_a_missing_cuda_is_one_line(line, tmp_path):
+    ((out, err, status),) = finish(
+        start(["-m", "jaxwgks", *line.format(tmp_path).split()], JAX_PLATFORMS="cuda")
+    )
     assert (status, out, err.count("\n")) == (2, "", 1) and "JAX_PLATFORMS is cuda" in err, err
-    ((out, err, status),) = finish(start(arguments, JAX_PLATFORMS="cuda"))
-    assert status == 0 and "Traceback" not in err, err
+
+
+def test_a_command_that_needs_no_gpu_runs_without_cuda(tmp_path):
+    line = f"boundary generate --samples 50 --features 2 --length 0.3 --out {tmp_path}/data.csv --quiet"
+    assert finish(start(["-m", "jaxwgks", *line.split()], JAX_PLATFORMS="cuda"))[0][1:] == ("", 0)

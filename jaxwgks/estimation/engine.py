@@ -60,10 +60,10 @@ class Run:
 
     def extend(self, stop: int, report: Callable[[int], Any] = lambda size: None) -> None:
         """Draws the samples up to `stop`, and reports the size of each finished chunk."""
-        if stop > self.n and not self._compiled:  # once, and off the clock
-            self._compiled = any(runtime.pipeline(self._draw, [(0, 0)], serial=True))
         shared = self._mesh is not None
         with hosts.voting(shared) as vote:
+            if stop > self.n and not self._compiled:  # once, and off the clock
+                self._compiled = any(runtime.pipeline(self._draw, [(0, 0)], serial=True))
             for (start, end), parts, seconds in runtime.pipeline(
                 self._draw, self._spans(stop), serial=shared
             ):
