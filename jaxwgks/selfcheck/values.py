@@ -21,7 +21,8 @@ from jaxwgks.selfcheck.cases import CASES, GRID, INDEPENDENT, LIST, Case
 
 SIGMAS = 6.0  # a right device strays this far in fewer than one report in 100,000
 RECIPE = Path(__file__).with_name("rows.recipe.json")
-_WIDEST = 0.05  # a relative standard error, past which a wrong value could hide behind it
+# Relative standard errors. Under the first, float32 rounding counts; a wrong value could hide behind the second.
+_NARROWEST, _WIDEST = 1e-4, 0.05
 _WORK, _LEAST_REPLICAS, _KERNEL_SAMPLES = 2e8, 64, 2**18
 
 
@@ -71,11 +72,9 @@ def _judged(value: Any, stderr: Any, exact: Any) -> Finding:
     value, stderr, exact = (np.atleast_1d(np.asarray(each, float)) for each in (value, stderr, exact))
     if not np.isfinite([value, stderr]).all():
         return Finding(False, exact=float(exact[0]), note="not a number")
-    sigmas = (value - exact) / np.clip(stderr, 1e-12 * exact, _WIDEST * exact)
-    worst = np.abs(sigmas).argmax()
-    return Finding(
-        bool(abs(sigmas[worst]) <= SIGMAS), *(float(each[worst]) for each in (value, exact, sigmas))
-    )  # type: ignore[arg-type]
+    sigmas = (value - exact) / np.clip(stderr, _NARROWEST * exact, _WIDEST * exact)
+    worst = np.array([value, exact, sigmas])[:, np.abs(sigmas).argmax()].tolist()
+    return Finding(abs(worst[2]) <= SIGMAS, *worst)
 
 
 def _estimated(method: Method, case: Case, model: ClassModel) -> Finding:

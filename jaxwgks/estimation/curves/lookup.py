@@ -18,6 +18,7 @@ from jaxwgks.io.atomic import PathLike
 COLUMNS = ("k", "error", "lam", "error_stderr", "lam_stderr")
 FILE = TableFile("jaxwgks curves", 1, COLUMNS, ("density", "rtol", "seed", "method", "device", "version"))
 TOLERANCES = 2  # a look-up's error is within this many rtol of its target, or it warns
+_CAUTION = 1.5  # the gauge of interpolation in k has been seen to fall short by this factor
 _NEIGHBOURS = 4  # the stored k through which a cubic passes
 
 
@@ -152,7 +153,7 @@ class Curves:
         power /= error * wanted
         lam = np.exp(value) * wanted / level
         nearer = np.where(at < x[1], gaps[1], np.where(at > x[-2], gaps[0], np.minimum(*gaps)))
-        return np.stack([lam, lam * power, spread.max(0), nearer / power])
+        return np.stack([lam, lam * power, spread.max(0), _CAUTION * nearer / power])
 
     def save(self, path: PathLike) -> None:
         """Writes the table as CSV, under `#` lines that say how it was made.
