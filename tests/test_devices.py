@@ -135,14 +135,14 @@ def test_hosts_with_different_methods_or_densities_are_refused():
 D = jw.densities
 def scaled(s):
     return jw.Density(lambda key, shape: s * jax.random.laplace(key, shape), lambda x: -abs(x / s).sum(-1))
-logistic = jw.Density(lambda key, shape: jax.random.logistic(key, shape), lambda x: (-x - 2 * jax.nn.softplus(-x)).sum(-1))
+normal = jw.Density(lambda key, shape: jax.random.normal(key, shape), lambda x: -(x * x).sum(-1) / 2)
 laplace = jw.Density(lambda key, shape: jax.random.laplace(key, shape), lambda x: -abs(x).sum(-1))
 for name, pair in {
     "built in": [{"density": D.laplace(loc=1.0)}, {"density": D.gaussian(loc=1.0)}],
     "white": [{"density": D.laplace()}, {"density": D.gaussian()}],
     "counts": [{"method": "orthant"}, {"method": "extreme"}],
     "scores": [{"method": "posterior"}, {"method": "confusion"}],
-    "lambdas": [{"density": logistic}, {"density": laplace}],
+    "lambdas": [{"density": normal}, {"density": laplace}],
     "closures": [{"density": scaled(1.0)}, {"density": scaled(1.01)}],
     "same": [{"density": scaled(1.0)}, {"density": scaled(1.0)}],
 }.items():

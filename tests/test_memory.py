@@ -27,7 +27,8 @@ def test_a_large_estimate_takes_little_more_than_a_small_one():
 import re, jaxwgks as jw
 def peak():  # getrusage would start from the parent's peak
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1e3
-runs = [(2e8, 10, {"method": "extreme"}), (1e6, 1000, {"method": "orthant"}), (2e5, 1000, {"density": jw.densities.laplace()})]
+runs = [(2e8, 10, {"method": "extreme"}), (1e6, 1000, {"method": "orthant"})]
+runs += [(2e5, 1000, {"density": jw.densities.laplace()})]
 for share in (1e-3, 1):
     for n, k, options in runs:
         jw.estimate_error(3.0, k, n_samples=round(n * share), **options)

@@ -10,7 +10,8 @@ from jaxwgks.io.atomic import PathLike, checked_path
 from jaxwgks.io.columns import read_columns, write_columns
 
 T = TypeVar("T")
-Notes, Columns = dict[str, str], dict[str, Floats]
+Notes = dict[str, str]
+Columns = dict[str, Floats]
 
 _READERS = {"jaxwgks table": "load_table", "jaxwgks curves": "load_curves"}
 

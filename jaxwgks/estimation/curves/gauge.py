@@ -1,6 +1,6 @@
 """Measures errors to a relative precision, in a few sweeps over shared samples."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,8 @@ class Points(NamedTuple):
     error: Floats
     stderr: Floats
 
-    def at(self, index: object) -> "Points":
-        return Points(*np.array(self)[:, index])  # type: ignore[call-overload]
+    def at(self, index: Any) -> "Points":
+        return Points(*np.array(self)[:, index])
 
     def joined(self, other: "Points") -> "Points":
         both = Points(*np.concatenate([self, other], axis=1))

@@ -180,4 +180,5 @@ def from_file(notes: Notes, columns: Columns) -> Curves:
     fields: dict[str, Any] = {name: notes[name] for name in FILE.notes}
     fields |= {name: columns[name] for name in COLUMNS}
     fields["rtol"] = checks.positive("its rtol", float(notes["rtol"].replace(",", ".")))
-    return Curves(**fields | {"k": columns["k"].astype(np.int64), "seed": int(notes["seed"])})
+    fields["k"], fields["seed"] = columns["k"].astype(np.int64), int(notes["seed"])
+    return Curves(**fields)

@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.estimation.curves.gauge import Gauge, Points
 from jaxwgks.estimation.curves.scale import Line, depth_of, error_at
 from jaxwgks.estimation.search.scan import Scan
 from jaxwgks.models import ClassModel
+
+Gaps = NDArray[np.bool_]  # one between each two points
 
 _SCANNED = 0.03  # the search's grid is followed down to this error
 _ROUGH = 0.08  # the relative standard error of the points that only place the others
@@ -50,7 +53,7 @@ def measured_points(gauge: Gauge, most: float, rtol: float) -> Points:
     lam, first = np.unique(lam, return_index=True)
     points = _anchored(model, gauge.measure(lam, errors[first], gauge.precision))
 
-    def coarse(points: Points) -> Floats:
+    def coarse(points: Points) -> Gaps:
         return _wide(model, points, 1.6 * _step(rtol), most, 2 * rtol) | _bent(model, points, most, rtol)
 
     return _filled(gauge, points, gauge.precision, coarse)
@@ -60,7 +63,7 @@ def _anchored(model: ClassModel, points: Points) -> Points:
     return Points(np.zeros(1), np.full(1, model.chance), np.zeros(1)).joined(points)
 
 
-def _filled(gauge: Gauge, seen: Points, precision: float, coarse: Callable[[Points], Floats]) -> Points:
+def _filled(gauge: Gauge, seen: Points, precision: float, coarse: Callable[[Points], Gaps]) -> Points:
     """With more points, until the last is past the least error and no gap is `coarse`."""
     for _ in range(_MOST_ROUNDS):
         points = _falling(gauge, seen)
@@ -111,14 +114,14 @@ def _further(seen: Points, least: float) -> Floats:
     )
 
 
-def _wide(model: ClassModel, points: Points, step: float, most: float, noise: float) -> Floats:
+def _wide(model: ClassModel, points: Points, step: float, most: float, noise: float) -> Gaps:
     error = points.error
     return (np.diff(depth_of(error, model.k)) > step) & (
         error[1:] < np.minimum(most, error[:-1] / (1 + noise))
     )
 
 
-def _bent(model: ClassModel, points: Points, most: float, rtol: float) -> Floats:
+def _bent(model: ClassModel, points: Points, most: float, rtol: float) -> Gaps:
     """The gaps beside each point that the line through the others misses."""
     lam, error, stderr = points
     missed = np.zeros(lam.size, bool)
