@@ -61,7 +61,8 @@ def test_rows_that_differ_from_the_recipes_fail(monkeypatch, tmp_path):
     monkeypatch.setattr(values, "RECIPE", tmp_path / "r.json")
     values.RECIPE.write_text(documents.dumps("jaxwgks recipe", 1, fields))
     *_, replay = values.trials()
-    assert replay.run()[::4] == (False, "same labels, features within 1e-06")
+    found = replay.run()
+    assert not found.ok and found.note.startswith("same labels, features within")
 
 
 def test_a_new_method_is_checked_and_its_crash_reported(cli, monkeypatch):

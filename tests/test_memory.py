@@ -36,3 +36,18 @@ for share in (1e-3, 1):
 """
     small, large = printed(script)
     assert large - small < 300
+
+
+def test_kernels_on_new_shapes_leave_no_programs_behind():
+    script = """
+import gc, jax.extend, numpy as np
+from jaxwgks import kernels
+from jaxwgks.base import compiled
+compiled.KEPT = 2
+for size in range(2, 8):
+    kernels.bayes_error(np.linspace(1, 4, size), 5)
+    gc.collect()
+    print(len(jax.extend.backend.get_backend().live_executables()))
+"""
+    _, second, *_, last = printed(script)
+    assert last <= second

@@ -12,10 +12,15 @@ from jaxwgks.base.checks import MAX_CLASSES
 
 def as_floats(*values: Any) -> tuple[Array, ...]:
     """The values in their widest explicit float dtype (float32 at least), or else in JAX's default one."""
-    arrays = [jnp.asarray(jax.tree.map(_without_wide_integers, value)) for value in values]
+    arrays = [_as_array(jax.tree.map(_without_wide_integers, value)) for value in values]
     explicit = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating) and not a.weak_type]
     dtype = max([np.dtype("float32"), *explicit], key=lambda d: d.itemsize) if explicit else float
     return tuple(a.astype(jax.dtypes.canonicalize_dtype(dtype)) for a in arrays)
+
+
+def _as_array(value: Any) -> Array:
+    """`jnp.asarray` would compile a copy for each shape of NumPy array, and JAX would keep them all."""
+    return jax.device_put(value) if isinstance(value, np.ndarray) else jnp.asarray(value)
 
 
 def _without_wide_integers(value: Any) -> Any:

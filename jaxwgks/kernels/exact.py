@@ -36,7 +36,7 @@ def bayes_error(lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None
     Returns:
         The error, in the broadcast shape. It is NaN where a value is invalid.
     """
-    return jnp.exp(log_bayes_error(lam, k, priors=priors))
+    return _bayes_error(*_arguments(lam, k, priors))
 
 
 def edge_length(error: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Array:
@@ -78,6 +78,11 @@ def _log_bayes_error(lam: Array, k: Array, priors: Array | None) -> Array:
 
     with jax.numpy_rank_promotion("allow"):
         return jnp.vectorize(cell)(lam, k)
+
+
+@compiled()
+def _bayes_error(lam: Array, k: Array, priors: Array | None) -> Array:
+    return jnp.exp(_log_bayes_error(lam, k, priors))
 
 
 @compiled()
