@@ -5,7 +5,7 @@ import importlib
 
 from bench.harness import describe_machine
 
-SUITES = ("engine", "search", "data", "boundary", "studies", "memory", "gpu")
+SUITES = ("engine", "search", "data", "boundary", "studies", "rare", "coverage", "memory", "plan", "gpu")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"{', '.join(SUITES)}; all by default")
@@ -15,5 +15,6 @@ if unknown := set(suites) - set(SUITES):
 
 print(describe_machine())
 for suite in suites:
-    print(f"\n{suite:<52}{'first, s':>10}{'warm, s':>10}{'peak, MB':>10}")
+    columns = "" if suite in ("coverage", "plan") else f"{'first, s':>10}{'warm, s':>10}{'peak, MB':>10}"
+    print(f"\n{suite:<52}{columns}".rstrip())
     importlib.import_module(f"bench.{suite}").main()
