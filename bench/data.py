@@ -33,7 +33,9 @@ def wgks(n):
 def drop_in(n):
     from jaxwgks import make_classification
 
-    return lambda: len(make_classification(n, FEATURES, n_informative=9, n_classes=CLASSES, random_state=0)[1])
+    return lambda: len(
+        make_classification(n, FEATURES, n_informative=9, n_classes=CLASSES, random_state=0)[1]
+    )
 
 
 def fresh_process(module):
@@ -57,7 +59,10 @@ def new_sizes():
 
 def small_calls():
     modules = ("sklearn.datasets", "jaxwgks")
-    for label, case, most in (("a fresh process, 1,000 × 20", fresh_process, 1), ("50 shapes", fifty_shapes, 10)):
+    for label, case, most in (
+        ("a fresh process, 1,000 × 20", fresh_process, 1),
+        ("50 shapes", fifty_shapes, 10),
+    ):
         theirs, own = (measure(f"{label}, {module}", case, module, repeats=3) for module in modules)
         target(f"{label}, over scikit-learn's time", own.warm / theirs.warm, at_most=most)
     sizes = measure("50 new sizes on the JAX path", new_sizes, repeats=1)

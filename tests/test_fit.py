@@ -20,7 +20,9 @@ def iris():
     return data.data, pandas.Series(data.target_names[data.target], name="species")
 
 
-@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", pytest.param("digits", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["iris", "wine", "breast_cancer", pytest.param("digits", marks=pytest.mark.slow)]
+)
 def test_a_model_trained_on_the_twin_serves_the_real_data(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     problem = jw.Problem.fit(X, y)

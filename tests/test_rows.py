@@ -79,7 +79,8 @@ X, y, problem = jw.make_classification(1000, 20, return_problem=True)
 problem.posterior(X), jw.make_wgks(1000, n_features=20), jw.Problem(10**5, lam=6).bayes_error
 problem = jw.Problem(3, bayes_error=0.1, label_noise=0.01, transforms=[T.FixCovariance(), T.Embed(4), T.Warp()])
 problem.predict(problem.sample(1000, dtype="float32")[0])
-assert main([*"generate --k 3 --error 0.1 --samples 99 --rotate --posteriors --out".split(), {str(tmp_path / "d.csv")!r}]) == 0
+command = "generate --k 3 --error 0.1 --samples 99 --rotate --posteriors --out"
+assert main([*command.split(), {str(tmp_path / "d.csv")!r}]) == 0
 assert "jax" not in sys.modules
 """
     subprocess.run(

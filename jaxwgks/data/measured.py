@@ -97,5 +97,5 @@ def search(
             lam = float(np.clip(lam + (target - error) / slope, lam / 2, lam * 2))
     found = f"lam = {lam:.6g} gives {error:.6g} ± {stderr:.2g}"
     message = f"the search for a {name} of {target:g} did not converge: {found}"
-    warnings.warn(f"{message}; raise error_tol", AccuracyWarning, stacklevel=4)
+    warnings.warn(f"{message}, which is the error that the problem reports", AccuracyWarning, stacklevel=4)
     return lam, error, stderr

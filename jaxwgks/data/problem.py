@@ -61,6 +61,8 @@ class Problem(Distribution):
     ((30, 2), [3, 6, 21])
     """
 
+    _known: dict[str, Difficulty]
+
     def __init__(
         self,
         k: int,
@@ -113,7 +115,7 @@ class Problem(Distribution):
         self._progress = None if progress is None else checks.flag("progress", progress)
         self._classes = as_model(k, density, centers, priors)
         self._classes.check_size()
-        self._known: dict[str, Difficulty] = {}
+        self._known = {}
 
     def _place(self, lam: float) -> Placement:
         slow = self._transforms and widest(self._classes, self._transforms) > _FEW_FEATURES

@@ -43,6 +43,7 @@ def _mean(classes: Any, lam: float) -> Floats:
 def _covariance(classes: Any, lam: float) -> Floats:
     (m, dim), densities, priors = _shape(classes), classes.densities, _priors(classes)
     means = lam * unit_centers(classes.centers, classes.k, np.arange(classes.k * m), float)
+    within: Any
     if len(densities) == 1:
         within = covariance(densities[0], dim)
     else:
