@@ -26,7 +26,7 @@ def _sample(key, shape, A):
     log_weights, variances = middleton(jnp, A)
     first, second = jax.random.split(key)
     return jax.random.normal(first, shape) * jnp.sqrt(
-        variances[jax.random.categorical(second, log_weights, shape=shape)]
+        jnp.asarray(variances)[jax.random.categorical(second, log_weights, shape=shape)]
     )
 
 

@@ -71,10 +71,11 @@ def test_a_rare_wide_component_takes_over(dim):
 
 
 @slow
-def test_a_rare_bump_that_lands_on_the_other_class():
+def test_a_rare_bump_that_lands_on_the_other_class_is_not_vouched_for():
     density = D.mixture([D.gaussian(), D.gaussian(loc=30)], [1 - 1e-9, 1e-9])
-    est = jw.estimate_error(30, 2, density=density, rtol=0.05)
-    assert_agrees(est.error, est.stderr, 1e-9 / 2)
+    with pytest.warns(jw.AccuracyWarning, match="annealing cannot vouch"):
+        est = jw.estimate_error(30, 2, density=density, rtol=0.05)
+    assert not est.converged and est.low <= 1e-9 / 2 <= est.high
 
 
 @slow
