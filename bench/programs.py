@@ -11,12 +11,14 @@ import numpy as np
 import jaxwgks as jw
 from bench.engine import KS, LAMS
 from jaxwgks.base import plans
+from jaxwgks.data.posterior import log_posterior
+from jaxwgks.data.rows import row_tile
 from jaxwgks.estimation import engine
 from jaxwgks.methods import METHODS
 from jaxwgks.models.build import as_model
 
 GPU = plans.Plan(wide=True, on_cpu=False)
-D, KERNELS = jw.densities, jw.kernels
+D, T, KERNELS = jw.densities, jw.transforms, jw.kernels
 
 
 def sweep(method, lam, k, n=2**30, density=None, centers=None, priors=None):
@@ -54,6 +56,23 @@ def gradient(function, k, density, centers=None):
 
 def exact(function, value, k, priors=None):
     return partial(function, priors=priors), np.full(np.shape(k) or 2**10, value), k
+
+
+def rows(posteriors, k, density=None, **options):
+    problem = jw.Problem(k, lam=3, density=density and density(), **options)
+    with plans.using(GPU):
+        draw = problem._draw(10**8, 0, True, np.dtype(np.float32))
+    if posteriors:
+        function, arguments = log_posterior, (problem._model, np.zeros((draw.size, problem.n_features)))
+    else:
+        function, arguments = partial(row_tile, draw.size, np.dtype(np.float32)), (*draw.operands(), 0)
+
+    def tile(*operands):
+        with plans.using(GPU):
+            return function(*operands)
+
+    tile.tile = draw.size
+    return tile, *arguments
 
 
 def three_gaussians():
@@ -95,4 +114,9 @@ OTHERS = {
     "kernels.bayes_error": partial(exact, KERNELS.bayes_error, 4.0, np.arange(2.0, 2**14)),
     "kernels.edge_length": partial(exact, KERNELS.edge_length, 0.1, np.arange(2.0, 2**14)),
     "kernels.edge_length, priors": partial(exact, KERNELS.edge_length, 0.1, 4, np.arange(1, 5) / 10),
+    "rows, 50 features": partial(rows, False, 10, transforms=[T.Embed(50), T.Rotate()], label_noise=0.1),
+    "rows, Student t, warped": partial(rows, False, 10, D.student_t, transforms=[T.Warp()]),
+    "rows, three covariances": partial(rows, False, 3, three_gaussians),
+    "posteriors of rows, k = 1e4": partial(rows, True, 10**4),
+    "posteriors of rows, Laplace": partial(rows, True, 100, D.laplace),
 }

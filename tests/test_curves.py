@@ -11,7 +11,6 @@ from scipy import stats
 from truth import SIGMAS, assert_agrees, overlap_error, student_t_error
 
 import jaxwgks as jw
-from jaxwgks.cli import table as command
 from jaxwgks.estimation import checkpoint
 from jaxwgks.estimation.curves.lookup import COLUMNS
 from jaxwgks.estimation.search.curve import Passes
@@ -257,10 +256,11 @@ def test_the_command_line_builds_and_serves_it(cli, laplace):
         cli.refuses(line, cause)
 
 
-def test_the_commands_methods_are_those_of_build_table():
+def test_the_commands_methods_are_those_of_build_table(cli):
     with pytest.raises(ValueError, match="must be one of") as refusal:
         jw.build_table(2, method="")
-    assert re.search("one of (.*);", str(refusal.value))[1].split(", ") == list(command.METHODS)
+    offered = re.search(r"choose from (.*)\)", cli("table --method none")[2])[1].replace("'", "")
+    assert re.search("one of (.*);", str(refusal.value))[1] == offered
 
 
 @pytest.mark.slow

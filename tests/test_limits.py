@@ -91,7 +91,7 @@ def test_device_memory(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "allocate", [lambda: np.empty(2**57), lambda: jax.numpy.zeros(2**57).block_until_ready()]
+    "allocate", [lambda: np.empty(2**57), lambda: jax.numpy.zeros(2**47).block_until_ready()]
 )
 def test_running_out_of_memory_is_one_line(cli, monkeypatch, allocate):
     monkeypatch.setattr("jaxwgks.models.exact.edge_length", lambda *_, **__: allocate())

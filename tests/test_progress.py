@@ -44,22 +44,29 @@ def test_long_output_is_printed_in_parts(cli, monkeypatch, steps):
     assert not cli(f"{line} --quiet")[2]
 
 
-def test_a_large_sweep_speaks_before_it_samples(cli, monkeypatch):
-    def interrupted(*_, **__):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("jaxwgks.estimation.estimate.estimate_error", interrupted)
-    assert "sweeping 400,000 cells" in cli("sweep --k 2,3 --lam-grid 0 8 2e5")[2]
-
-
-def test_evaluate_speaks_while_its_first_batch_runs(capsys, monkeypatch):
+@pytest.fixture
+def until_it_says(capsys, monkeypatch):
+    """Makes a stand-in for slow work, which is interrupted once the word is on standard error."""
     monkeypatch.setattr("jaxwgks.base.progress._DELAY", 0.01)
 
-    def slow(X):
-        for _ in range(500):
-            if "evaluating" in capsys.readouterr().err:
-                raise KeyboardInterrupt
-            time.sleep(0.01)
+    def stand_in(word):
+        def slow(*_):
+            for _ in range(500):
+                if word in capsys.readouterr().err:
+                    raise KeyboardInterrupt
+                time.sleep(0.01)
+            pytest.fail(f"{word!r} was never shown")
 
+        return slow
+
+    return stand_in
+
+
+def test_a_sweep_speaks_while_it_prepares(cli, monkeypatch, until_it_says):
+    monkeypatch.setattr("jaxwgks.estimation.estimate.as_models", until_it_says("estimate"))
+    assert "interrupted" in cli("sweep --k 2,3 --lam-grid 0 8 5")[2]
+
+
+def test_evaluate_speaks_while_its_first_batch_runs(until_it_says):
     with pytest.raises(KeyboardInterrupt):
-        jw.evaluate(slow, jw.Problem(2, lam=1.0), n_samples=100, progress=True)
+        jw.evaluate(until_it_says("evaluating"), jw.Problem(2, lam=1.0), n_samples=100, progress=True)

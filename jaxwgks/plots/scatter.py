@@ -14,7 +14,16 @@ _MOST_IN_LEGEND = 12
 
 
 def plot_data(X: ArrayLike, y: ArrayLike, path: PathLike | None = None) -> Any:
-    """A scatter plot of up to 5,000 rows. More than two features are shown where the class means spread most."""
+    """A scatter plot of up to 5,000 rows. More than two features are shown where the class means spread most.
+
+    Args:
+        X: the points, (rows, features).
+        y: a label for each row.
+        path: a file to save the figure in, ending in .png, .pdf or .svg.
+
+    Returns:
+        The Matplotlib figure.
+    """
     x, labels = checks.points("X", X), np.asarray(y)
     if labels.shape != x.shape[:1] or not labels.size:
         raise ValueError(f"y must have one label for each of X's {len(x)} rows; got shape {labels.shape}")
