@@ -103,6 +103,16 @@ def test_commands_in_the_docs_parse():
         assert build_parser().parse_args(shlex.split(line, comments=True)).run
 
 
+def test_links_in_the_docs_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            linked = page.parent / name if name else page
+            assert linked.exists(), (page.name, name)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+                assert anchor in {re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles}, page.name
+
+
 def _public_callables():
     for module in (jw, jw.kernels, jw.densities, jw.transforms, jw.plots):
         for name in module.__all__:
