@@ -8,9 +8,9 @@ import pytest
 from examples import GUMBEL, ROUND_NORMAL, D
 
 import jaxwgks as jw
-from bench.programs import OTHERS, SWEEPS
+from bench.programs import GPU, OTHERS, SWEEPS
 from jaxwgks import kernels as K
-from jaxwgks.base import runtime
+from jaxwgks.base import plans, runtime
 from jaxwgks.estimation import engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*do not resolve")
@@ -141,8 +141,17 @@ def test_only_the_outermost_loop_waits_for_the_host(name):
 @pytest.mark.parametrize("name", OTHERS)
 @slow
 def test_a_kernel_lowered_for_a_gpu_takes_that_plan(name):
-    with runtime.pinned():
+    def traced():
         function, *arguments = OTHERS[name]()
-        text = jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
-    # The choice of platform is a case with one branch left; the CPU plan's have two.
-    assert "}, {" not in re.sub(r"stablehlo\.while.*", "", text)
+        return jax.jit(function).trace(*arguments)
+
+    def loops_and_scatters(program):
+        text = program.lower(lowering_platforms=("cuda",)).as_text()
+        return text.count("stablehlo.while"), text.count("stablehlo.scatter")
+
+    with runtime.pinned():
+        unasked = traced()
+        with plans.using(GPU):
+            asked = traced()
+        assert "= while[" not in str(asked.jaxpr)
+        assert loops_and_scatters(unasked) == loops_and_scatters(asked)
