@@ -106,7 +106,10 @@ def test_a_checkpoint_of_format_1_still_continues(tmp_path):
 @pytest.mark.slow
 def test_real_kills_and_a_change_of_devices(tmp_path):
     path = tmp_path / "run"
-    script = "from jaxwgks.estimation import checkpoint as c; c.INTERVAL = 0.05; import jaxwgks.__main__"
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job ignores it
+        "from jaxwgks.estimation import checkpoint as c; c.INTERVAL = 0.05; import jaxwgks.__main__"
+    )
     command = [
         sys.executable,
         "-c",

@@ -219,7 +219,7 @@ jw.estimate_error(2, 3, n_samples=1e8, method="extreme", checkpoint={str(tmp_pat
     [
         "boundary generate --samples 50 --features 2 --length 0.3 --out {}/data.csv --device gpu",
         "study boundary --no-figures --out {}/study --device gpu",
-        "study nn --k 2 --error 0.2 --train-rows 20 --test-rows 20 --repeats 2 --no-figures --out {}/study",
+        "study nn --k 2 --error 0.2 --train-rows 20 --test-rows 20 --quiet --no-figures --out {}/study",
         "check",
     ],
 )

@@ -15,11 +15,11 @@ from jaxwgks import kernels as K
 
 slow = pytest.mark.slow
 KEYS = jax.random.split(jax.random.key(3), 50)
-M = np.arange(6.0)
 
 
 def middleton(xp, A):
-    return M * xp.log(A) - special.gammaln(M + 1), (M / A + 0.1) / 1.1
+    m = np.arange(6.0)
+    return m * xp.log(A) - special.gammaln(m + 1), (m / A + 0.1) / 1.1
 
 
 def _sample(key, shape, A):

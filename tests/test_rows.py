@@ -147,6 +147,15 @@ def test_posteriors_under_jit_and_grad(name):
         np.testing.assert_allclose(slope, change / 2e-6, atol=1e-4)
 
 
+def test_a_callers_float32_program_leaves_float64_calls_alone():
+    problem = jw.Problem(3, lam=2, priors=[0.2, 0.3, 0.5], transforms=[jw.transforms.Rotate()])
+    X = problem.sample(30)[0]
+    kept = jax.jit(problem.posterior)
+    kept(X.astype(np.float32))
+    many = problem.posterior(np.tile(X, (10_000, 1)))  # too many for NumPy
+    np.testing.assert_allclose(many[:30], problem.posterior(X), rtol=1e-12)
+
+
 def test_rows_under_jit_need_a_fixed_seed():
     problem = jw.Problem(2, lam=1)
     np.testing.assert_allclose(jax.jit(lambda: problem.sample_jax(5)[0])(), problem.sample(5)[0], rtol=1e-6)

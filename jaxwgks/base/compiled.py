@@ -10,6 +10,8 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
+import numpy as np
+
 from jaxwgks.base import plans
 from jaxwgks.base.lazy import is_traced, jax, lax
 
@@ -32,6 +34,8 @@ def compiled(n_static: int = 0) -> Callable[[Callable[..., Any]], Any]:
 
             if plans.scoped() or not is_traced(operands):
                 return under(plans.current(), *operands)
+            # JAX ties a NumPy array to one float type while any program holds it, so the caller's gets a view.
+            operands = jax.tree.map(lambda leaf: leaf.view() if type(leaf) is np.ndarray else leaf, operands)
             # Inside a caller's trace, the device is not known until the whole program is lowered.
             cpu, gpu = (partial(under, plans.for_platform(name)) for name in ("cpu", "gpu"))
             return lax.platform_dependent(*operands, cpu=cpu, default=gpu)

@@ -20,9 +20,10 @@ _MAX_THREADS = 16
 
 @contextmanager
 def pinned() -> Iterator[None]:
-    """Float64 and fixed generator settings, for this thread and this block only."""
+    """Float64, fixed generator settings and no mesh of the caller's, for this thread and this block only."""
     with (
         jax.core.eval_context(),  # leaves a caller's 32-bit trace, inside which x64 breaks
+        jax.set_mesh(None),
         jax.enable_x64(True),
         jax.threefry_partitionable(True),
         jax.default_prng_impl("threefry2x32"),
