@@ -1,5 +1,7 @@
 """The Monte Carlo methods. A new one is a file here that defines a `Method`, and an entry in `METHODS`."""
 
+from collections.abc import Iterator
+
 from jaxwgks.base import checks
 from jaxwgks.methods import annealing, confusion, extreme, halfspace, orthant, posterior, tilted
 from jaxwgks.models import ClassModel
@@ -12,15 +14,17 @@ METHODS = {
 }
 
 
-def supporting(model: ClassModel) -> list[Method]:
-    return [method for method in METHODS.values() if method.supports(model)]
+def supporting(model: ClassModel) -> Iterator[Method]:
+    """One at a time, since some take work to ask."""
+    return (method for method in METHODS.values() if method.supports(model))
 
 
 def named(name: str, model: ClassModel) -> Method:
     """The method, or for `auto` the first that the model allows."""
     checks.choice("method", name, ["auto", *METHODS])
-    allowed = supporting(model)
-    if name != "auto" and METHODS[name] not in allowed:
-        others = " or ".join(method.name for method in allowed)
+    if name == "auto":
+        return next(supporting(model))
+    if not METHODS[name].supports(model):
+        others = " or ".join(method.name for method in supporting(model))
         raise ValueError(f"method {name} needs {METHODS[name].needs}; here use {others}")
-    return allowed[0] if name == "auto" else METHODS[name]
+    return METHODS[name]

@@ -1,7 +1,8 @@
 """Totals for a method that counts the samples whose statistic exceeds a cell's edge.
 
-Cells come in groups that share one statistic, such as all the λ of one k. Each group's sorted edges are cut into
-lines of one length, so that a ragged grid becomes a rectangle. The last total counts statistics that are NaN.
+Cells come in groups that share one statistic, such as all the λ of one k. The CPU plan looks each sample up among its
+group's sorted edges, and keeps a histogram. The GPU plan cuts those edges into lines of one length, so that a ragged
+grid becomes a rectangle, and counts for each edge. The last total counts statistics that are NaN.
 """
 
 from collections.abc import Callable
@@ -24,59 +25,60 @@ GROUP_COST = 25.0
 # state and a value for each row. Only the CPU plan passes the state on from line to line.
 Statistics = Callable[[Rows, Array, Any], tuple[Any, Callable[[Any, Array], tuple[Any, Array]]]]
 
-_SMALL = 64, 256  # lines and their length; on a CPU all the grids that fit share one program
+_SMALL = 64, 2**14  # groups and edges; under the CPU plan all the grids that fit share one program
 _MOST_COMPARED = 128  # edges in a line; the GPU plan sorts the samples for more
 _SURE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class Guide(NamedTuple):
-    """Equal buckets along each line, so that a search starts next to its answer."""
+    """Equal buckets along each group, two for each of its bins, so that a search starts next to its answer."""
 
-    start: Any  # (lines,)
+    base: Any  # (groups,): the first bin
+    last: Any  # the last bin, whose edge is +inf
+    start: Any  # the least edge
     scale: Any  # buckets to a unit
-    first: Any  # (lines, buckets): the edges in earlier buckets
-    stride: Any  # (lines,): of the first step of a bisection that covers the fullest bucket
+    stride: Any  # of the first step of a bisection that covers the fullest bucket
+    first: Any  # (2·bins,): each bucket's first bin
 
 
 class Lines(NamedTuple):
     used: Any
-    groups: Any  # (lines,)
-    edges: Any  # (lines, length), or one more under the CPU plan; padded with +inf
+    groups: Any  # (lines,); under the CPU plan a line is a whole group
+    edges: Any  # (lines, length) padded with +inf, or under the CPU plan (bins,)
     guide: Guide | None
     data: Any
 
 
-def _bucket(values: Any, start: Any, scale: Any, buckets: int) -> Any:
+def _bucket(values: Any, base: Any, last: Any, start: Any, scale: Any) -> Any:
     """It never falls as the value rises, and rounds alike on the host and the device."""
-    return namespace(values).clip((values - start) * scale, 0, buckets - 1).astype(np.int32)
+    return 2 * base + namespace(values).clip((values - start) * scale, 0, 2 * (last - base)).astype(np.int32)
 
 
-def _guide(edges: Floats, sizes: Any) -> Guide:
-    lines, buckets = len(edges), 2 * (edges.shape[1] - 1)
-    start, line = edges[:, 0], np.arange(lines)
+def _guide(edges: Floats, sizes: Any, lines: int, bins: int) -> Guide:
+    """For `edges` that are each group's own and then +inf. It is padded to these numbers of lines and bins."""
+    last = (np.cumsum(sizes + 1) - 1).astype(np.int32)
+    base = last - sizes.astype(np.int32)
     with np.errstate(over="ignore"):
-        scale = (buckets - 1) / np.clip(edges[line, sizes - 1] - start, 1e-290, 1e290)
-        bucket = _bucket(edges, start[:, None], scale[:, None], buckets) + buckets * line[:, None]
-    held = np.bincount(bucket[np.isfinite(edges)], minlength=lines * buckets).reshape(lines, -1)
-    stride = 2 ** np.floor(np.log2(held.max(1)))
-    return Guide(start, scale, (held.cumsum(1) - held).astype(np.int32), stride.astype(np.int32))
+        parts = base, last, edges[base], 2 * sizes / np.clip(edges[last - 1] - edges[base], 1e-290, 1e290)
+        bucket = _bucket(edges, *(np.repeat(part, sizes + 1) for part in parts))
+    bucket[last] = 2 * last + 1  # where no value goes
+    held = np.bincount(bucket, minlength=2 * bins).astype(np.int32)
+    stride = 2 ** np.floor(np.log2(np.maximum.reduceat(held, 2 * base)))
+    first = held.cumsum(dtype=np.int32) - held
+    return Guide._make([*(padded(part, lines) for part in (*parts, stride.astype(np.int32))), first])
 
 
 def _bins(values: Array, grid: Lines, line: Array) -> Array:
-    """Each value's place in the flat bins: the line's own, past the edges that are below it."""
+    """Each value's bin: its group's first, past the edges that are below it."""
     assert grid.guide is not None
-    start, scale, first, stride = grid.guide
-    length, buckets = grid.edges.shape[1], first.shape[1]
-    edges, base = grid.edges.ravel(), line * length
+    base, last, start, scale, stride = (part[line] for part in grid.guide[:-1])
 
     def past(place: Array, stride: Any) -> Array:
-        edge = edges.at[jnp.minimum(place + (stride - 1), base + length - 1)].get(**_SURE)
+        edge = grid.edges.at[jnp.minimum(place + (stride - 1), last)].get(**_SURE)
         return jnp.where(edge < values, place + stride, place)
 
-    place = base + first.ravel().at[line * buckets + _bucket(values, start[line], scale[line], buckets)].get(
-        **_SURE
-    )
-    place, _ = lax.while_loop(lambda s: s[1] > 1, lambda s: (past(*s), s[1] // 2), (place, stride[line]))
+    place = grid.guide.first.at[_bucket(values, base, last, start, scale)].get(**_SURE)
+    place, _ = lax.while_loop(lambda s: s[1] > 1, lambda s: (past(*s), s[1] // 2), (place, stride))
     return past(place, 1)
 
 
@@ -112,6 +114,37 @@ class _Count:
         return totals + jnp.append(counts.ravel(), lost.any()).astype(totals.dtype)
 
 
+def _in_a_row(groups: Floats, sizes: Any, edges: Floats) -> tuple[Lines, Callable[[Totals, int], Any]]:
+    """The CPU plan's grid, and what turns its totals into each edge's count."""
+    lines, bins = (
+        max(_SMALL[0], runtime.power_of_two(groups.size)),
+        max(_SMALL[1], rounded_up(edges.size + groups.size)),
+    )
+    ends = np.cumsum(sizes)
+    edges = np.insert(edges, ends, np.inf)
+    guide = _guide(edges, sizes, lines, bins)
+
+    def counts(totals: Totals, n: int) -> Any:
+        earlier = np.delete(totals.cumsum()[: edges.size], guide.last[: groups.size])
+        return np.repeat(n * np.arange(1, groups.size + 1), sizes) - earlier  # each group's bins hold n
+
+    return Lines(np.int32(groups.size), padded(groups, lines), padded(edges, bins), guide, None), counts
+
+
+def _in_lines(groups: Floats, sizes: Any, edges: Floats) -> tuple[Lines, Callable[[Totals, int], Any]]:
+    """The same for the GPU plan."""
+    length = max(runtime.power_of_two(edges.size / groups.size), 8 if groups.size <= 1024 else 1)
+    each = -(-sizes // length)
+    used = int(each.sum())
+    position = np.arange(edges.size) + np.repeat(
+        (each.cumsum() - each) * length - (sizes.cumsum() - sizes), sizes
+    )
+    laid = np.full((used, length), np.inf)
+    laid.flat[position] = edges
+    groups, laid = (padded(part, rounded_up(used)) for part in (np.repeat(groups, each), laid))
+    return Lines(np.int32(used), groups, laid, None, None), lambda totals, n: totals[position]
+
+
 def counting(
     statistics: Statistics,
     groups: Floats,
@@ -122,40 +155,22 @@ def counting(
     may_be_nan: bool = False,
 ) -> Sampler:
     """For cells with these groups and edges. `data` turns the lines' groups into the data and a sample's width."""
-    wide = plans.current().wide
+    plan = plans.current()
     groups, edges, place = distinct(groups, edges)
-    groups, sizes = np.unique(groups, return_counts=True)
-    length = runtime.power_of_two(edges.size / groups.size)
-    if wide:
-        length = max(length, 8 if groups.size <= 1024 else 1)
-    elif small := (-(-sizes // _SMALL[1])).sum() <= _SMALL[0]:
-        length = _SMALL[1]
-    each = -(-sizes // length)
-    used = int(each.sum())
-    lines = rounded_up(used) if wide else _SMALL[0] if small else runtime.power_of_two(used)
-
-    position = np.arange(edges.size) + np.repeat(
-        (each.cumsum() - each) * length - (sizes.cumsum() - sizes), sizes
-    )
-    line, column = np.divmod(position, length)
-    laid = np.full((used, length + (not wide)), np.inf)
-    laid[line, column] = edges
-    guide = None if wide else Guide(*(padded(part, lines) for part in _guide(laid, np.bincount(line))))
-    cell = (line * laid.shape[1] + column)[place]
+    starts = np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))
+    sizes = np.diff(starts, append=groups.size)
+    grid, counts = (_in_lines if plan.wide else _in_a_row)(groups[starts], sizes, edges)
 
     def summarize(totals: Totals, n: int) -> Summary:
         if totals[-1]:
             raise not_a_number()
-        counts = totals if wide else n - totals[:-1].reshape(lines, -1)[:used].cumsum(1).ravel()
-        return Proportion(counts[cell].astype(float), n)
+        return Proportion(counts(totals, n)[place].astype(float), n)
 
-    groups = padded(np.repeat(groups, each), lines)
-    given, width = data(groups)
-    if wide and length <= _MOST_COMPARED:  # a CPU stores the comparisons
-        width = max(width, lines * (length / 8 if plans.current().on_cpu else 1))
-    elif wide and not plans.current().on_cpu:
+    (given, width), lines, length = data(grid.groups), len(grid.groups), grid.edges.shape[-1]
+    if plan.wide and length <= _MOST_COMPARED:  # a CPU stores the comparisons
+        width = max(width, lines * (length / 8 if plan.on_cpu else 1))
+    elif plan.wide and not plan.on_cpu:
         width = max(width, 4)
-    grid = Lines(np.int32(used), groups, padded(laid, lines), guide, given)
-    longest = draw_cost + GROUP_COST * lines * (wide or not small)
-    totals = (lines * laid.shape[1] + 1,), np.int32
-    return Sampler(_Count(statistics, may_be_nan), grid, totals, summarize, None, width, longest)
+    longest = draw_cost + GROUP_COST * lines * (plan.wide or lines > _SMALL[0])
+    step, totals = _Count(statistics, may_be_nan), ((grid.edges.size + 1,), np.int32)
+    return Sampler(step, grid._replace(data=given), totals, summarize, None, width, longest)
