@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -56,6 +57,7 @@ def tuned_numpy():
 def sweep(method, n=N, ks=KS, shift=0):
     from jaxwgks import estimate_error
 
+    warnings.filterwarnings("ignore", ".*do not resolve")  # the rarest cells, as expected
     return lambda: estimate_error(LAMS + shift, ks[:, None], method=method, n_samples=n, progress=False).error
 
 
