@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxwgks.base import checks, plans
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.fusion import stored, unfused
+from jaxwgks.base.fusion import unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace, pytree
 from jaxwgks.densities.density import Density, bounded, log_density
 from jaxwgks.densities.schema import encode_density
@@ -156,7 +156,8 @@ class ClassModel:
 
     def sample(self, rows: Rows, dtype: Any, labels: Array | None = None) -> Points:
         """A point for each row, with these labels or with labels drawn by the priors."""
-        labels = stored(classes.draw_labels(rows, self.k, self.priors, dtype)) if labels is None else labels
+        if labels is None:
+            labels = unfused(lambda: classes.draw_labels(rows, self.k, self.priors, dtype), rows.index[0])
         cluster = classes.draw_clusters(rows, labels, self.m, dtype)
         return self.points(cluster, self.noise(rows, labels, dtype).T)
 
