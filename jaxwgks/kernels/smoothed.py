@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
-from jaxwgks.base.fusion import stored
+from jaxwgks.base.fusion import unfused
 from jaxwgks.frozen.bits import Rows
 from jaxwgks.frozen.classes import draw_clusters, draw_labels
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
@@ -71,7 +71,7 @@ def mean_doubt(
     """And its mean square."""
 
     def totals(rows: Rows, live: Array) -> Array:
-        labels = stored(draw_labels(rows, model.k, model.priors, lam.dtype))
+        labels = unfused(lambda: draw_labels(rows, model.k, model.priors, lam.dtype), rows.index[0])
         # Each weight is 1. Its gradient is that of the sample's chance of being drawn, where no path gives it.
         offset, log_weight = scored_noise(model.densities, rows, labels, model.dim, lam.dtype)
         if model.priors is not None:
