@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
-from jax.extend import core
 
 from jaxwgks.densities.density import Density, log_density
 from jaxwgks.frozen.bits import Rows, rows_from
@@ -71,17 +70,23 @@ def _drawn_jvp(dim: int, dtype: Any, primals: tuple[Density, Rows], tangents: An
     return (x, jnp.zeros_like(score)), (change, score)
 
 
+def _inner(step: Any) -> list[Any]:
+    """The jaxprs among a step's parameters. Importing `jax.extend` for this would void the caller's traces."""
+    values = (v for p in step.params.values() for v in (p if isinstance(p, tuple) else (p,)))
+    return [getattr(value, "jaxpr", value) for value in values if hasattr(value, "eqns")]
+
+
 def _follow(jaxpr: Any, inputs: list[set[int]], choosing: set[int]) -> list[set[int]]:
     """The sources of the outputs. `choosing` gains the leaves that meet random numbers in a discrete choice."""
     known = dict(zip(jaxpr.invars, inputs, strict=True))
 
     def sources(variables: Any) -> list[set[int]]:
-        return [set() if isinstance(v, core.Literal) else known.get(v, set()) for v in variables]
+        return [set() if hasattr(v, "val") else known.get(v, set()) for v in variables]
 
     for step in jaxpr.eqns:
         given, name = sources(step.invars), step.primitive.name
         every: set[int] = set().union(*given)
-        results, inner = [every] * len(step.outvars), list(core.jaxprs_in_params(step.params))
+        results, inner = [every] * len(step.outvars), _inner(step)
         for part in inner:
             if name in ("jit", "custom_jvp_call", "checkpoint", "remat2") and len(part.invars) == len(given):
                 results = _follow(part, given, choosing)
