@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base import plans
+from jaxwgks.base import memory, plans
 from jaxwgks.base.lazy import is_traced, jax, lax
 
 KEPT = 24
@@ -61,4 +61,5 @@ def _program(function: Callable[..., Any], static: tuple[Any, ...], plan: plans.
         _programs.move_to_end(key)
         while len(_programs) > KEPT:
             _programs.popitem(last=False)[1].clear_cache()
+            memory.give_back()
         return _programs[key]

@@ -1,5 +1,6 @@
 """How much memory this process may still take, on the host and on its device."""
 
+import ctypes
 import math
 import os
 import sys
@@ -51,6 +52,12 @@ def available() -> tuple[float, str]:
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             left.append((limit - used, name))
     return min(left)
+
+
+def give_back() -> None:
+    """Returns freed memory to the system. glibc would keep what XLA's compiler threads once used."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _require(what: str, size: float, left: float, where: str, remedy: str) -> None:
