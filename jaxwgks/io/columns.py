@@ -63,7 +63,9 @@ def _parse(reader: Any, names: Sequence[str]) -> tuple[dict[str, str], dict[str,
     header = [cell.strip().lower() for cell in cells]
     places = {name: header.index(name) for name in names if name in header}
     if not places:
-        raise ValueError(f"line {reader.line_num} should name the columns {', '.join(names)}")
+        raise ValueError(
+            f"line {reader.line_num} should name the columns, such as {names[0]}; any line above those starts with #"
+        )
     try:
         values = np.fromiter(
             (float(cells[i].replace(",", ".")) for cells in rows for i in places.values()), float
