@@ -96,7 +96,9 @@ def _is_sum(density: Density, x: Floats, jump: Floats) -> bool:
     with np.errstate(invalid="ignore", over="ignore"):
         gap, slack = whole - terms.sum(0), 1e-9 * (1 + np.abs(terms).sum(0))
         same = np.isfinite(gap) & (np.abs(gap - np.median(gap[:n])) <= slack)
-        return bool((same | (whole == terms.sum(0)) & np.isinf(whole) | np.isnan(whole)).all())
+        # XLA's loops differ in where they overflow, so past 1e300 only the sign counts.
+        beyond = (np.minimum(np.abs(whole), np.abs(terms.sum(0))) > 1e300) & (whole * terms.sum(0) > 0)
+        return bool((same | beyond | np.isnan(whole)).all())
 
 
 def _check_constant(x: Floats, here: Floats, others: Floats, log_prob: Callable[[Floats], Floats]) -> None:
