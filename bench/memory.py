@@ -1,4 +1,4 @@
-"""A long session: 300 different shapes, densities and k, which must end near where the first 30 did.
+"""A long-lived process: 300 different shapes, densities and k, which must end near where the first 30 did.
 
 `python -m bench.memory 60 kernels` runs fewer cases, through one entry point.
 """
@@ -76,7 +76,7 @@ def held():
     )
 
 
-def session(cases, first, names):
+def held_over(cases, first, names):
     """What is held after the first cases and after all."""
     from jaxwgks import AccuracyWarning
 
@@ -95,7 +95,7 @@ def main(cases=CASES, *names):
     if sys.platform != "linux":
         return print("  skipped: it reads /proc")
     first = min(FIRST, max(1, int(cases) // 3))
-    early, late = in_fresh_process(session, int(cases), first, names or tuple(ENTRY_POINTS))
+    early, late = in_fresh_process(held_over, int(cases), first, names or tuple(ENTRY_POINTS))
     target(f"resident MB gained after the first {first} cases", late[0] - early[0], at_most=300)
     return target("memory maps gained", late[1] - early[1], at_most=3000)
 
