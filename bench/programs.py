@@ -21,18 +21,22 @@ GPU = plans.Plan(wide=True, on_cpu=False)
 D, T, KERNELS = jw.densities, jw.transforms, jw.kernels
 
 
+def _under_the_gpu_plan(function, tile):
+    def program(*operands):
+        with plans.using(GPU):
+            return function(*operands)
+
+    program.tile = tile
+    return program
+
+
 def sweep(method, lam, k, n=2**30, density=None, centers=None, priors=None):
     lam, k = (part.ravel().astype(float) for part in np.broadcast_arrays(lam, k))
     model = as_model(int(k.max()), density and density(), centers, priors)
     with plans.using(GPU):
         sampler = METHODS[method].sampler(model, lam, k, np.ptp(k) == 0 and k[0] <= 10**6)
         static = sampler.step, sampler.totals, engine.tile_size(sampler, n)
-
-    def chunk(*operands):
-        with plans.using(GPU):
-            return engine.chunk(*static, *operands)
-
-    chunk.tile = static[2]
+    chunk = _under_the_gpu_plan(partial(engine.chunk, *static), static[2])
     return chunk, np.zeros(2, np.uint32), np.array([0, n]), sampler.grid
 
 
@@ -66,13 +70,7 @@ def rows(posteriors, k, density=None, **options):
         function, arguments = log_posterior, (problem._model, np.zeros((draw.size, problem.n_features)))
     else:
         function, arguments = partial(row_tile, draw.size, np.dtype(np.float32)), (*draw.operands(), 0)
-
-    def tile(*operands):
-        with plans.using(GPU):
-            return function(*operands)
-
-    tile.tile = draw.size
-    return tile, *arguments
+    return _under_the_gpu_plan(function, draw.size), *arguments
 
 
 def three_gaussians():

@@ -94,10 +94,11 @@ def _is_sum(density: Density, x: Floats, jump: Floats) -> bool:
         return False
     whole = np.concatenate([log_prob_at(density, p) for p in points])
     with np.errstate(invalid="ignore", over="ignore"):
-        gap, slack = whole - terms.sum(0), 1e-9 * (1 + np.abs(terms).sum(0))
+        total = terms.sum(0)
+        gap, slack = whole - total, 1e-9 * (1 + np.abs(terms).sum(0))
         same = np.isfinite(gap) & (np.abs(gap - np.median(gap[:n])) <= slack)
         # XLA's loops differ in where they overflow, so past 1e300 only the sign counts.
-        beyond = (np.minimum(np.abs(whole), np.abs(terms.sum(0))) > 1e300) & (whole * terms.sum(0) > 0)
+        beyond = (np.minimum(np.abs(whole), np.abs(total)) > 1e300) & (whole * total > 0)
         return bool((same | beyond | np.isnan(whole)).all())
 
 

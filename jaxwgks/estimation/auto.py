@@ -18,12 +18,13 @@ _PILOT_SAMPLES, _PILOT_WORK = 2**17, 1e9
 
 def choose_method(model: ClassModel, lam: Floats, k: Floats, goal: Goal, seed: int, by_class: bool) -> Method:
     """The model's plain method, unless a cell's errors are too rare for it."""
-    plain, *others = methods.supporting(model)
-    rare = [method for method in others if method.reaches_rare and method.cost(model, lam, k) < np.inf]
+    allowed = methods.supporting(model)
+    plain = next(allowed)
+    rare = next((each for each in allowed if each.reaches_rare and each.cost(model, lam, k) < np.inf), None)
     # One replica's samples tell nothing on their own, so `n_samples` would mean something else there.
-    if not rare or (goal.rtol is None and rare[0].replica > 1):
+    if rare is None or (goal.rtol is None and rare.replica > 1):
         return plain
-    costs = [method.cost(model, lam, k) for method in (plain, rare[0])]
+    costs = [method.cost(model, lam, k) for method in (plain, rare)]
     limit = goal.limit(costs[0], plain)
     if model.is_exact:
         rarest = _exact_rarest(model, lam, k)
@@ -31,16 +32,16 @@ def choose_method(model: ClassModel, lam: Floats, k: Floats, goal: Goal, seed: i
         run = Run(sampler := plain.sampler(model, lam, k, by_class), named_stream(seed, "auto"), limit)
         run.extend(int(max(2, min(limit, _PILOT_SAMPLES, max(2**8, _PILOT_WORK / costs[0])))))
         rarest = max(sampler.summarize(run.totals, run.n).mean.min(), 0.01 / run.n)
-        rarest = rarest if rarest * run.n > 3 or rare[0].replica > 1 else 1e-200
+        rarest = rarest if rarest * run.n > 3 or rare.replica > 1 else 1e-200
     if goal.rtol is None:
-        return plain if rarest * limit >= _ENOUGH_ERRORS else rare[0]
+        return plain if rarest * limit >= _ENOUGH_ERRORS else rare
 
-    counted, weighted = (method.samples(rarest) / goal.rtol / goal.rtol for method in (plain, rare[0]))
-    if counted > limit / 2 and rare[0].replica == 1:
-        return rare[0] if weighted < counted else plain
-    short = counted <= _SHORT_RUN if rare[0].replica == 1 else counted * costs[0] <= _SHORT_WORK
-    too_few = limit < 32 * rare[0].replica
-    return plain if short or too_few or counted * costs[0] <= weighted * costs[1] else rare[0]
+    counted, weighted = (method.samples(rarest) / goal.rtol / goal.rtol for method in (plain, rare))
+    if counted > limit / 2 and rare.replica == 1:
+        return rare if weighted < counted else plain
+    short = counted <= _SHORT_RUN if rare.replica == 1 else counted * costs[0] <= _SHORT_WORK
+    too_few = limit < 32 * rare.replica
+    return plain if short or too_few or counted * costs[0] <= weighted * costs[1] else rare
 
 
 def _exact_rarest(model: ClassModel, lam: Floats, k: Floats) -> float:

@@ -175,10 +175,9 @@ def _shortfall(estimate: Estimate, lam: Floats, k: Floats, goal: Goal, limit: in
         cells += (
             f", where the error is only known to be {measured(0, 0, np.ravel(estimate.high)[first], False)}"
         )
-    rare = next((method.name for method in methods.supporting(model) if method.reaches_rare), None)
-    other = f", or use method {rare} if errors are rare" * bool(
-        rare and not methods.METHODS[name].reaches_rare
-    )
+    rare = (method.name for method in methods.supporting(model) if method.reaches_rare)
+    better = None if methods.METHODS[name].reaches_rare else next(rare, None)
+    other = f", or use method {better} if errors are rare" if better else ""
     if goal.rtol is None:
         return f"{estimate.n_samples:,} samples of {name} do not resolve {cells}; raise n_samples or give rtol{other}"
     if estimate.n_samples < limit:

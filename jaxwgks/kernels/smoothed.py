@@ -9,9 +9,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
-from jaxwgks.base.fusion import unfused
 from jaxwgks.frozen.bits import Rows
-from jaxwgks.frozen.classes import draw_clusters, draw_labels
+from jaxwgks.frozen.classes import draw_clusters
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
 from jaxwgks.kernels.scores import scored_noise
@@ -71,7 +70,7 @@ def mean_doubt(
     """And its mean square."""
 
     def totals(rows: Rows, live: Array) -> Array:
-        labels = unfused(lambda: draw_labels(rows, model.k, model.priors, lam.dtype), rows.index[0])
+        labels = model.labels(rows, lam.dtype)
         # Each weight is 1. Its gradient is that of the sample's chance of being drawn, where no path gives it.
         offset, log_weight = scored_noise(model.densities, rows, labels, model.dim, lam.dtype)
         if model.priors is not None:

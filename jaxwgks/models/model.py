@@ -154,10 +154,13 @@ class ClassModel:
     def points(self, cluster: Array, offset: Array) -> Points:
         return Points(cluster, classes.unit_centers(self.centers, self.k, cluster, offset.dtype).T, offset)
 
-    def sample(self, rows: Rows, dtype: Any, labels: Array | None = None) -> Points:
-        """A point for each row, with these labels or with labels drawn by the priors."""
-        if labels is None:
-            labels = unfused(lambda: classes.draw_labels(rows, self.k, self.priors, dtype), rows.index[0])
+    def labels(self, rows: Rows, dtype: Any) -> Array:
+        """Drawn by the priors. Left to fuse, their cipher would run again for every score."""
+        return unfused(lambda: classes.draw_labels(rows, self.k, self.priors, dtype), rows.index[0])
+
+    def sample(self, rows: Rows, dtype: Any) -> Points:
+        """A point for each row."""
+        labels = self.labels(rows, dtype)
         cluster = classes.draw_clusters(rows, labels, self.m, dtype)
         return self.points(cluster, self.noise(rows, labels, dtype).T)
 
