@@ -16,8 +16,8 @@ def _measure_rates():
     from jax import lax
 
     from jaxwgks.base import plans, runtime
-    from jaxwgks.frozen.bits import rows_from
-    from jaxwgks.frozen.quantile import tail_quantile
+    from jaxwgks.random.bits import rows_from
+    from jaxwgks.random.quantile import tail_quantile
 
     size, side = plans.current().tile_values, 512 if runtime.on_cpu() else 4096
 

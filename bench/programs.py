@@ -13,7 +13,7 @@ from bench.engine import KS, LAMS
 from jaxwgks.base import plans
 from jaxwgks.data.posterior import log_posterior
 from jaxwgks.data.rows import row_tile
-from jaxwgks.estimation import engine
+from jaxwgks.engine import run as engine
 from jaxwgks.methods import METHODS
 from jaxwgks.models.build import as_model
 

@@ -23,16 +23,8 @@ if TYPE_CHECKING:
     from jaxwgks.data.make import make_wgks as make_wgks
     from jaxwgks.data.problem import Problem as Problem
     from jaxwgks.densities.density import Density as Density
-    from jaxwgks.estimation.curves.build import build_curves as build_curves
-    from jaxwgks.estimation.curves.lookup import Curves as Curves
-    from jaxwgks.estimation.curves.lookup import load_curves as load_curves
-    from jaxwgks.estimation.estimate import Estimate as Estimate
-    from jaxwgks.estimation.estimate import estimate_error as estimate_error
-    from jaxwgks.estimation.precompute import build_table as build_table
-    from jaxwgks.estimation.search.solution import Solution as Solution
-    from jaxwgks.estimation.search.solve import solve_edge_length as solve_edge_length
-    from jaxwgks.estimation.table import Table as Table
-    from jaxwgks.estimation.table import load_table as load_table
+    from jaxwgks.engine.estimate import Estimate as Estimate
+    from jaxwgks.engine.estimate import estimate_error as estimate_error
     from jaxwgks.evaluation.evaluate import Evaluation as Evaluation
     from jaxwgks.evaluation.evaluate import evaluate as evaluate
     from jaxwgks.io.labelled import Dataset as Dataset
@@ -42,38 +34,46 @@ if TYPE_CHECKING:
     from jaxwgks.recipes.replay import Replay as Replay
     from jaxwgks.recipes.replay import replay as replay
     from jaxwgks.recipes.simplex import generate as generate
+    from jaxwgks.search.solution import Solution as Solution
+    from jaxwgks.search.solve import solve_edge_length as solve_edge_length
     from jaxwgks.studies.boundary import study_boundary as study_boundary
     from jaxwgks.studies.learning import LearningCurve as LearningCurve
     from jaxwgks.studies.learning import learning_curve as learning_curve
     from jaxwgks.studies.nn import study_nn as study_nn
     from jaxwgks.studies.results import Study as Study
+    from jaxwgks.tables.build import build_table as build_table
+    from jaxwgks.tables.curves.build import build_curves as build_curves
+    from jaxwgks.tables.curves.lookup import Curves as Curves
+    from jaxwgks.tables.curves.lookup import load_curves as load_curves
+    from jaxwgks.tables.table import Table as Table
+    from jaxwgks.tables.table import load_table as load_table
 
 _MODULES = ("densities", "kernels", "plots", "transforms")
 _HOMES = {
     "AccuracyWarning": "base.results",
     "Boundary": "boundary.measure",
-    "Curves": "estimation.curves.lookup",
+    "Curves": "tables.curves.lookup",
     "Dataset": "io.labelled",
     "Density": "densities.density",
-    "Estimate": "estimation.estimate",
+    "Estimate": "engine.estimate",
     "Evaluation": "evaluation.evaluate",
     "LearningCurve": "studies.learning",
     "Problem": "data.problem",
     "Replay": "recipes.replay",
-    "Solution": "estimation.search.solution",
+    "Solution": "search.solution",
     "Study": "studies.results",
-    "Table": "estimation.table",
+    "Table": "tables.table",
     "bayes_error": "models.exact",
-    "build_curves": "estimation.curves.build",
-    "build_table": "estimation.precompute",
+    "build_curves": "tables.curves.build",
+    "build_table": "tables.build",
     "edge_length": "models.exact",
-    "estimate_error": "estimation.estimate",
+    "estimate_error": "engine.estimate",
     "evaluate": "evaluation.evaluate",
     "generate": "recipes.simplex",
     "label_boundary": "boundary.generate",
     "learning_curve": "studies.learning",
-    "load_curves": "estimation.curves.lookup",
-    "load_table": "estimation.table",
+    "load_curves": "tables.curves.lookup",
+    "load_table": "tables.table",
     "make_boundary": "boundary.generate",
     "make_classification": "data.classification",
     "make_twin": "boundary.generate",
@@ -81,7 +81,7 @@ _HOMES = {
     "measure_boundary": "boundary.measure",
     "read_dataset": "io.labelled",
     "replay": "recipes.replay",
-    "solve_edge_length": "estimation.search.solve",
+    "solve_edge_length": "search.solve",
     "study_boundary": "studies.boundary",
     "study_nn": "studies.nn",
 }

@@ -15,7 +15,8 @@ from examples import GUMBEL, NORMAL, D
 from truth import assert_agrees
 
 import jaxwgks as jw
-from jaxwgks.estimation import checkpoint, engine
+from jaxwgks.engine import checkpoint
+from jaxwgks.engine import run as engine
 from jaxwgks.io.archives import read_archive, write_archive
 
 ROOT = Path(__file__).parents[1]
@@ -108,7 +109,7 @@ def test_real_kills_and_a_change_of_devices(tmp_path):
     path = tmp_path / "run"
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job ignores it
-        "from jaxwgks.estimation import checkpoint as c; c.INTERVAL = 0.05; import jaxwgks.__main__"
+        "from jaxwgks.engine import checkpoint as c; c.INTERVAL = 0.05; import jaxwgks.__main__"
     )
     command = [
         sys.executable,

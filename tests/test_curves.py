@@ -11,9 +11,9 @@ from scipy import stats
 from truth import SIGMAS, assert_agrees, overlap_error, student_t_error
 
 import jaxwgks as jw
-from jaxwgks.estimation import checkpoint
-from jaxwgks.estimation.curves.lookup import COLUMNS
-from jaxwgks.estimation.search.curve import Passes
+from jaxwgks.engine import checkpoint
+from jaxwgks.search.curve import Passes
+from jaxwgks.tables.curves.lookup import COLUMNS
 
 D = jw.densities
 SMALL = {"k": 2, "density": D.laplace(), "errors": [0.3, 0.1, 0.02], "rtol": 0.02}

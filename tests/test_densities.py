@@ -10,7 +10,7 @@ from truth import assert_agrees, overlap_error, simplex, student_t_error
 
 import jaxwgks as jw
 from jaxwgks.densities.audit import audit
-from jaxwgks.frozen.geometry import layout
+from jaxwgks.models.geometry import layout
 
 N = 2**16
 COV = np.array([[2.0, 0.9], [0.9, 1.0]])

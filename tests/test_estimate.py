@@ -6,10 +6,11 @@ from truth import assert_agrees, assert_covers
 
 import jaxwgks as jw
 from jaxwgks.base import runtime
-from jaxwgks.estimation import engine, stopping
-from jaxwgks.frozen.streams import named_stream
+from jaxwgks.engine import run as engine
+from jaxwgks.engine import stopping
 from jaxwgks.methods import METHODS
 from jaxwgks.models.build import as_model
+from jaxwgks.random.streams import named_stream
 from jaxwgks.sampling.intervals import Proportion
 
 LAM = np.array([4.0, 0.0, 1.5, 4.0, 7.0])

@@ -8,8 +8,8 @@ from truth import assert_agrees, assert_covers
 
 import jaxwgks as jw
 from bench.rare import FORMS, request
-from jaxwgks.estimation.engine import Run
-from jaxwgks.sampling import levels
+from jaxwgks.engine.run import Run
+from jaxwgks.methods.annealing import levels
 
 slow = pytest.mark.slow
 
@@ -82,7 +82,7 @@ def test_a_rare_bump_that_lands_on_the_other_class_is_not_vouched_for():
 def test_levels_that_miss_mass_are_not_vouched_for(monkeypatch):
     """Tempering a heavy tail, in place of parting the classes, finds the errors only after the weights are spent."""
     survey = levels.survey
-    monkeypatch.setattr("jaxwgks.methods.annealing.survey", lambda model: (survey(model)[0], False))
+    monkeypatch.setattr("jaxwgks.methods.annealing.method.survey", lambda model: (survey(model)[0], False))
     with pytest.warns(jw.AccuracyWarning, match="annealing"):
         est = jw.estimate_error(1e12, 2, density=D.student_t(1), method="annealing", max_samples=2**18)
     assert not est.converged and est.high > stats.cauchy.sf(5e11)

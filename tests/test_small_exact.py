@@ -11,10 +11,10 @@ from scipy import special
 
 import jaxwgks as jw
 from jaxwgks.base import plans, runtime
-from jaxwgks.frozen.quantile import upper_quantile
-from jaxwgks.maths import exact as formulas
-from jaxwgks.maths import normal
 from jaxwgks.models import exact
+from jaxwgks.random.quantile import upper_quantile
+from jaxwgks.special import gaussian_error as formulas
+from jaxwgks.special import normal
 
 
 def test_small_values_and_their_commands_do_not_import_jax():

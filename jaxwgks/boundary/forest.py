@@ -12,8 +12,8 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.boundary.clusters import Clusters
+from jaxwgks.boundary.labeling.labelings import Flags, roots
 from jaxwgks.boundary.neighbors import Index, rounded, squared_lengths
-from jaxwgks.frozen.boundary.labelings import Flags, roots
 
 # Given the two ends of some edges, in either order, a flag or number for each. The higher loses a tie.
 Avoid = Callable[[Integers, Integers], Any]

@@ -13,11 +13,11 @@ from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.boundary.inputs import as_classes, tree_points
+from jaxwgks.boundary.labeling.draws import Request, cut_count, draw_labels, draw_points
+from jaxwgks.boundary.labeling.labelings import LABELINGS
 from jaxwgks.boundary.measure import measure_boundary
+from jaxwgks.boundary.scaling import check_scale, scaled
 from jaxwgks.boundary.tree import check_memory, spanning_tree
-from jaxwgks.frozen.boundary.draws import Request, cut_count, draw_labels, draw_points
-from jaxwgks.frozen.boundary.labelings import LABELINGS
-from jaxwgks.frozen.boundary.scaling import check_scale, scaled
 
 MAX_ROWS = 2**31 - 1
 _WEIGHT_TOLERANCE = 0.01

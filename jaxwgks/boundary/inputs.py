@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.boundary.labeling.classes import ordered_classes
 from jaxwgks.boundary.tree import check_memory
-from jaxwgks.frozen.boundary.classes import ordered_classes
 
 
 def tree_points(X: Any) -> Floats:

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.boundary.labeling.labelings import Flags
 from jaxwgks.boundary.tree import find_sites, site_tree
-from jaxwgks.frozen.boundary.labelings import Flags
-from jaxwgks.frozen.host_random import HostRandom
+from jaxwgks.random.host_random import HostRandom
 
 
 class LabelledTree:

@@ -11,8 +11,8 @@ from jaxwgks.base.results import AccuracyWarning, brief
 from jaxwgks.boundary.doubts import doubts
 from jaxwgks.boundary.inputs import as_classes, tree_points
 from jaxwgks.boundary.labelled_tree import LabelledTree
+from jaxwgks.boundary.scaling import scaled
 from jaxwgks.boundary.tree import tree_bar
-from jaxwgks.frozen.boundary.scaling import scaled
 
 TIES = ("fewest", "random")
 

@@ -130,7 +130,7 @@ def _write(args: Args, path: str, arguments: dict[str, Any], names: list[str] | 
 
 
 def _made(arguments: dict[str, Any]) -> dict[str, Any]:
-    from jaxwgks.frozen.boundary.draws import cut_count
+    from jaxwgks.boundary.labeling.draws import cut_count
 
     n = arguments["n_samples"]
     cuts = cut_count(arguments["boundary_length"], n)

@@ -72,9 +72,9 @@ def _lambda(args: Args) -> None:
 
 
 def _look_up(args: Args, k: Any) -> None:
-    from jaxwgks.estimation import table
-    from jaxwgks.estimation.curves import lookup
-    from jaxwgks.estimation.table_file import read_table
+    from jaxwgks.tables import table
+    from jaxwgks.tables.curves import lookup
+    from jaxwgks.tables.files import read_table
 
     makers: Any = {module.FILE: module.from_file for module in (table, lookup)}
     found = read_table(args.table or table.shipped_path(), makers)
@@ -95,7 +95,7 @@ def _on_curves(args: Args, k: Any, curves: Any) -> None:
     if args.centers is not None or args.priors is not None:
         raise ValueError("a table holds only equally likely classes on the simplex; leave out --table")
     if args.density is not None:
-        from jaxwgks.estimation.curves.build import label
+        from jaxwgks.tables.curves.build import label
 
         # The name of a custom density does not tell it from another.
         if ".py:" in args.density or label(density.load_density(args.density)) != curves.density:

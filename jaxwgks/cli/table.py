@@ -53,7 +53,7 @@ def _rows(args: Args) -> Any:
     import numpy as np
 
     from jaxwgks.base import checks
-    from jaxwgks.estimation.precompute import check_rows
+    from jaxwgks.tables.build import check_rows
 
     if args.k is not None:
         if args.points is not None or args.every_to is not None:
@@ -84,7 +84,7 @@ def _table(args: Args) -> None:
 
 def _curves(args: Args) -> None:
     from jaxwgks.base import hosts
-    from jaxwgks.estimation.curves.lookup import COLUMNS
+    from jaxwgks.tables.curves.lookup import COLUMNS
 
     curves = jw.build_curves(
         _rows(args),
@@ -110,7 +110,7 @@ def _curves(args: Args) -> None:
 
 def _law(args: Args) -> None:
     from jaxwgks.base import hosts
-    from jaxwgks.estimation.table import COLUMNS
+    from jaxwgks.tables.table import COLUMNS
 
     table = jw.build_table(
         _rows(args),

@@ -6,11 +6,11 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.data.dataset import Model
 from jaxwgks.data.posterior import over_rows, scores_in_numpy
 from jaxwgks.data.rows import Draw
-from jaxwgks.frozen.dataset import Model
-from jaxwgks.frozen.maps import Waves
 from jaxwgks.models.model import log_total
+from jaxwgks.transforms.maps import Waves
 
 _ROWS, _MOST_WEIGHTS, _STEPS = 2048, 64, 12
 _NEGLIGIBLE = 0.01  # of the Bayes error

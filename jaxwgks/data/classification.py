@@ -13,11 +13,11 @@ from jaxwgks.base.extras import import_extra
 from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.data.difficulty import BAYES, Difficulty
+from jaxwgks.data.hypercube import cluster_centers
 from jaxwgks.data.problem import MAX_CLASSES, Problem
 from jaxwgks.data.rows import MAX_ROWS
-from jaxwgks.frozen.host_random import HostRandom
-from jaxwgks.frozen.hypercube import cluster_centers
-from jaxwgks.frozen.transforms import Disguise
+from jaxwgks.random.host_random import HostRandom
+from jaxwgks.transforms.steps import Disguise
 
 _LEAST_WEIGHT = 1e-15  # stands in for 0, which no prior may be
 

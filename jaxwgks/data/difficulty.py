@@ -15,8 +15,8 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.data import measured
+from jaxwgks.data.dataset import Model
 from jaxwgks.data.noise import delivered_shares
-from jaxwgks.frozen.dataset import Model
 from jaxwgks.models import ClassModel
 
 BAYES, CLEAN, BALANCED = "bayes_error", "clean_bayes_error", "balanced_error"
@@ -95,7 +95,7 @@ def _clean_error(
     if classes.is_exact:
         return Difficulty(lam, float(classes.exact_error(lam, classes.k)), 0.0)
     from jaxwgks import methods
-    from jaxwgks.estimation.estimate import estimate_error
+    from jaxwgks.engine.estimate import estimate_error
 
     cost = methods.named("auto", classes).cost(classes, np.array([lam]), np.array([classes.k], float))
     n = np.clip(_MEASURING_WORK / cost, 2**8, 4e6) if error_tol is None else 2 + error_tol**-2
@@ -147,7 +147,7 @@ def for_target(kind: str, target: Any, setting: Setting) -> dict[str, Difficulty
         known = {kind: own._replace(error=target)}
     else:
         from jaxwgks import methods
-        from jaxwgks.estimation.search.solve import solve_edge_length
+        from jaxwgks.search.solve import solve_edge_length
 
         counted = classes.shared and clean >= _LEAST_COUNTED
         solution = solve_edge_length(

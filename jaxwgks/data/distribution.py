@@ -13,12 +13,12 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.lazy import Array, is_traced, jax, jnp
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.data.columns import Names, read_rows
+from jaxwgks.data.dataset import Model
 from jaxwgks.data.noise import as_operand, warn_of_empty_class
 from jaxwgks.data.posterior import over_rows, traced_log_posterior
 from jaxwgks.data.rows import MAX_ROWS, Draw, checked_share, rebatched
-from jaxwgks.frozen.dataset import Model
-from jaxwgks.frozen.placement import Placement
 from jaxwgks.models import ClassModel
+from jaxwgks.transforms.placement import Placement
 
 
 class Distribution:

@@ -14,10 +14,10 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.progress import progress_bar
+from jaxwgks.boundary.labeling.classes import ordered_classes
 from jaxwgks.data.columns import Names, column_names
 from jaxwgks.densities import gaussian, mixture
-from jaxwgks.frozen.boundary.classes import ordered_classes
-from jaxwgks.frozen.streams import named_stream
+from jaxwgks.random.streams import named_stream
 
 _LEAST_SHRINKAGE = 1e-6
 _CONSTANT_SPREAD = 1e-3  # of max(1, |value|), for a feature that never varies

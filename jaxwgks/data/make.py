@@ -9,8 +9,8 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Integers
 from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.data.problem import MAX_CLASSES, Problem
-from jaxwgks.frozen.geometry import layout
-from jaxwgks.frozen.transforms import Embed
+from jaxwgks.models.geometry import layout
+from jaxwgks.transforms.steps import Embed
 
 
 def make_wgks(

@@ -11,10 +11,10 @@ import numpy as np
 
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.data.dataset import Model
 from jaxwgks.data.noise import delivered_shares
 from jaxwgks.data.posterior import over_rows
 from jaxwgks.data.rows import Draw, rebatched
-from jaxwgks.frozen.dataset import Model
 
 ModelAt = Callable[[float], tuple[Model, int]]
 

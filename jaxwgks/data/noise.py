@@ -11,7 +11,7 @@ from jaxwgks.base import checks, runtime
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.lazy import Array, jax
 from jaxwgks.base.results import AccuracyWarning, frozen
-from jaxwgks.frozen.dataset import is_distribution
+from jaxwgks.data.dataset import is_distribution
 
 Noise = ArrayLike | Callable[[Array], Array]
 
@@ -46,7 +46,7 @@ def checked_noise(label_noise: Any, k: int) -> Any:
 
 
 def as_operand(noise: Any) -> Any:
-    """As `frozen.dataset.Model` holds it."""
+    """As `dataset.Model` holds it."""
     if callable(noise):
         return jax.tree_util.Partial(noise)
     return noise if np.any(noise) else None

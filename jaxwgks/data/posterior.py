@@ -9,13 +9,13 @@ from jaxwgks.base import checks, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax, jnp, namespace
+from jaxwgks.data.dataset import Model, is_distribution
 from jaxwgks.data.noise import NO_PROBABILITIES
 from jaxwgks.data.rows import on_device, prefers_numpy, tile_rows
-from jaxwgks.frozen.dataset import Model, is_distribution
-from jaxwgks.frozen.maps import undo_all
 from jaxwgks.models.gaussians import Gaussians
 from jaxwgks.models.model import Points, log_total
 from jaxwgks.models.white import WhiteSimplex
+from jaxwgks.transforms.maps import undo_all
 
 _MOST_IN_NUMPY = 2**19  # scores
 _NUMPY_TILE = 2**16

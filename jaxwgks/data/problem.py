@@ -15,15 +15,15 @@ from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import frozen
 from jaxwgks.data import difficulty, fitting, noise, schema
 from jaxwgks.data.bending import warn_if_linear
+from jaxwgks.data.dataset import Model
 from jaxwgks.data.difficulty import BALANCED, BAYES, CLEAN, Difficulty, Setting
 from jaxwgks.data.distribution import Distribution
 from jaxwgks.data.roles import feature_roles
-from jaxwgks.frozen.classes import unit_centers
-from jaxwgks.frozen.dataset import Model
-from jaxwgks.frozen.placement import Placement, place, widest
-from jaxwgks.frozen.transforms import Transform
 from jaxwgks.io import documents
 from jaxwgks.models.build import Centers, as_model, with_priors
+from jaxwgks.models.clusters import unit_centers
+from jaxwgks.transforms.placement import Placement, place, widest
+from jaxwgks.transforms.steps import Transform
 
 MAX_CLASSES = checks.MAX_PRIORS
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.frozen.maps import Affine, Map, Select, Waves
 from jaxwgks.models import ClassModel
+from jaxwgks.transforms.maps import Affine, Map, Select, Waves
 
 _ROUNDING = 1e-10  # what an inverse leaves where it should have a zero
 

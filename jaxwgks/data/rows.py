@@ -11,13 +11,13 @@ from jaxwgks.base import checks, plans, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import is_traced, jax, namespace
+from jaxwgks.data import dataset
+from jaxwgks.data.dataset import Model
 from jaxwgks.data.noise import NO_PROBABILITIES
-from jaxwgks.frozen import dataset
-from jaxwgks.frozen.classes import stacked
-from jaxwgks.frozen.dataset import Model
-from jaxwgks.frozen.families import runs_in_numpy
-from jaxwgks.frozen.shuffle import Deck, class_counts, new_deck
-from jaxwgks.frozen.streams import named_stream
+from jaxwgks.densities.families import runs_in_numpy
+from jaxwgks.densities.noise import stacked
+from jaxwgks.random.shuffle import Deck, class_counts, new_deck
+from jaxwgks.random.streams import named_stream
 
 Columns = tuple[Any, ...]
 

@@ -8,8 +8,8 @@ import numpy as np
 from jaxwgks.data.columns import Names
 from jaxwgks.data.difficulty import BAYES, Difficulty
 from jaxwgks.densities.schema import decode_density, is_same_density
-from jaxwgks.frozen.transforms import TRANSFORMS
 from jaxwgks.models.build import with_priors
+from jaxwgks.transforms.steps import TRANSFORMS
 
 FORMAT, VERSION = "jaxwgks problem", 2
 

@@ -12,7 +12,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import jax
 from jaxwgks.densities.density import Density, altered, log_density, log_terms
-from jaxwgks.frozen.probe import probe_samples
+from jaxwgks.densities.probe import probe_samples
 
 _VALUES = 2**19  # coordinates in a test sample
 _SIGMAS = 6.0  # a right density fails one of the tests less than once in a million

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.lazy import is_traced, jnp
+from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density, as_density
-from jaxwgks.frozen import draws
 
 _LEAST_DF = 0.1  # heavier tails overflow float64
 

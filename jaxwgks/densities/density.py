@@ -7,7 +7,7 @@ from typing import Any
 from jaxwgks.base import checks, lazy
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.densities import foreign
-from jaxwgks.frozen.families import family
+from jaxwgks.densities.families import family
 
 
 @lazy.pytree

@@ -8,8 +8,8 @@ from jaxwgks import densities
 from jaxwgks.base.checks import Floats
 from jaxwgks.densities.audit import log_prob_at
 from jaxwgks.densities.density import Density
-from jaxwgks.frozen.families import family
-from jaxwgks.frozen.probe import probe_samples
+from jaxwgks.densities.families import family
+from jaxwgks.densities.probe import probe_samples
 
 _POINTS = 4
 _REACHES = (0, 0.25, 0.5, 1, 2, 4, 16, 256)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxwgks.base.checks import Floats
 from jaxwgks.densities.audit import log_prob_at
 from jaxwgks.densities.density import Density
-from jaxwgks.frozen.probe import probe_samples
+from jaxwgks.densities.probe import probe_samples
 
 _VALUES = 2**22  # coordinates in all the lines
 _REACH = np.geomspace(1 / 64, 1e4, 128)  # in units of the distance between two samples

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.data.problem import Problem
-from jaxwgks.frozen.streams import named_stream
+from jaxwgks.random.streams import named_stream
 
 _BATCH_VALUES, _LEAST_BATCH = 2**20, 16
 

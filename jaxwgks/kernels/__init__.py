@@ -3,7 +3,7 @@
 `lam` (or `error`) broadcasts against `k`. Only what fixes a shape is static. An invalid value gives NaN.
 """
 
-from jaxwgks.kernels.exact import bayes_error, edge_length, log_bayes_error
+from jaxwgks.kernels.bayes import bayes_error, edge_length, log_bayes_error
 from jaxwgks.kernels.extreme import extreme_error
 from jaxwgks.kernels.logarithm import LogError, log_error
 from jaxwgks.kernels.orthant import orthant_error, sample_orthant

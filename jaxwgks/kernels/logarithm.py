@@ -7,9 +7,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
-from jaxwgks.frozen.bits import Rows
+from jaxwgks.kernels.bayes import log_bayes_error
 from jaxwgks.kernels.domain import nan_unless
-from jaxwgks.kernels.exact import log_bayes_error
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
 from jaxwgks.kernels.smoothed import checked_model, is_valid, mean_doubt
 from jaxwgks.methods import halfspace
@@ -17,6 +16,7 @@ from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers
 from jaxwgks.models.model import log_total
 from jaxwgks.models.white import WhiteSimplex
+from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import standard_error
 
 _LEAST_TOTAL = 20  # of the samples' values, under which their mean and its spread are both unreliable

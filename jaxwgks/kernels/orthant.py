@@ -9,7 +9,6 @@ from jax.typing import ArrayLike
 from jaxwgks.base import plans
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fusion import stored
-from jaxwgks.frozen.bits import Rows, block_key, rows_from, stream_of, threefry
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_cell
 from jaxwgks.kernels.reduce import ErrorEstimate, count_errors, over_cells, sample_count
 from jaxwgks.methods.orthant import (
@@ -21,6 +20,7 @@ from jaxwgks.methods.orthant import (
     no_rivals,
     own_draws,
 )
+from jaxwgks.random.bits import Rows, block_key, rows_from, stream_of, threefry
 from jaxwgks.sampling.scoring import MAX_COORDINATES
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxwgks.base import plans
-from jaxwgks.frozen.bits import Rows, block_key, rows_from, stream_of
 from jaxwgks.kernels.domain import nan_unless
+from jaxwgks.random.bits import Rows, block_key, rows_from, stream_of
 from jaxwgks.sampling.intervals import standard_error
 
 _TILE = 2**16  # rows; the GPU plan takes four times as many, which leaves room for a caller's vmap

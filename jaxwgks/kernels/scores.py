@@ -13,8 +13,8 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxwgks.densities.density import Density, log_density
-from jaxwgks.frozen.bits import Rows, rows_from
-from jaxwgks.frozen.classes import noise, stacked
+from jaxwgks.densities.noise import noise, stacked
+from jaxwgks.random.bits import Rows, rows_from
 
 _RANDOM = -1  # among the sources of a value, which are otherwise the leaves' positions
 _STEPS = ("floor", "ceil", "round", "sign")

@@ -9,13 +9,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
-from jaxwgks.frozen.bits import Rows
-from jaxwgks.frozen.classes import draw_clusters
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
 from jaxwgks.kernels.scores import scored_noise
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers, traceable_model
+from jaxwgks.models.clusters import draw_clusters
+from jaxwgks.random.bits import Rows
 
 
 def smoothed_error(

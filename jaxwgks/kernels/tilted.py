@@ -5,10 +5,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
-from jaxwgks.frozen.bits import Rows
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_cell
 from jaxwgks.kernels.reduce import ErrorEstimate, over_cells, sample_count, sum_over_rows
 from jaxwgks.methods.tilted import draws, tilt, weights
+from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import standard_error
 
 

@@ -11,13 +11,13 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jnp
 from jaxwgks.densities.density import Density
-from jaxwgks.frozen.bits import Rows, normal, uniform
-from jaxwgks.frozen.classes import noise
-from jaxwgks.maths.normal import SQRT2, log_cdf, max_quantile
+from jaxwgks.densities.noise import noise
 from jaxwgks.models import ClassModel
 from jaxwgks.models.model import DRAW_COST
+from jaxwgks.random.bits import Rows, normal, uniform
 from jaxwgks.sampling.counting import GROUP_COST, counting
 from jaxwgks.sampling.method import Method, Sampler
+from jaxwgks.special.normal import SQRT2, log_cdf, max_quantile
 
 _FEW_CLASSES = 16
 

@@ -14,16 +14,16 @@ import numpy as np
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
-from jaxwgks.frozen.bits import Rows, normal, threefry, uniform
-from jaxwgks.frozen.quantile import upper_quantile
-from jaxwgks.maths.arrays import logsumexp, quiet
-from jaxwgks.maths.normal import log_cdf
 from jaxwgks.models import ClassModel
 from jaxwgks.models.gaussians import matmul
 from jaxwgks.models.model import CLASS_COST, COORDINATE_COST, DRAW_COST, Points, log_total
+from jaxwgks.random.bits import Rows, normal, threefry, uniform
+from jaxwgks.random.quantile import upper_quantile
 from jaxwgks.sampling.intervals import BoundedMean
 from jaxwgks.sampling.method import Method, Sampler, rounded_up
 from jaxwgks.sampling.moments import averaging
+from jaxwgks.special.arrays import logsumexp, quiet
+from jaxwgks.special.normal import log_cdf
 
 MOST_CLUSTERS = 1024
 _MOST_PAIRS = 2**25  # in the tables of all the cells

@@ -14,13 +14,13 @@ from jaxwgks.base import plans, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jnp, lax
-from jaxwgks.frozen.bits import Rows, normal, threefry
-from jaxwgks.maths.normal import SQRT2
 from jaxwgks.models import ClassModel
 from jaxwgks.models.model import DRAW_COST
+from jaxwgks.random.bits import Rows, normal, threefry
 from jaxwgks.sampling.counting import GROUP_COST, counting
 from jaxwgks.sampling.method import Method, Sampler, padded, rounded_up
 from jaxwgks.sampling.scoring import check_classes
+from jaxwgks.special.normal import SQRT2
 
 _OWN, _FRACTION, RIVALS = 0, 1, 2  # slots; each one from RIVALS on holds two rivals
 _NO_RIVAL = np.uint32(2**32 - 1)

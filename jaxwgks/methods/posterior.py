@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from jaxwgks.base.lazy import Array
-from jaxwgks.frozen.bits import Rows
 from jaxwgks.models.contest import contest_of
 from jaxwgks.models.model import Points
+from jaxwgks.random.bits import Rows
 from jaxwgks.sampling import scoring
 from jaxwgks.sampling.intervals import BoundedMean
 from jaxwgks.sampling.method import Method

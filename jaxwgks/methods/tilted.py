@@ -14,15 +14,15 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.frozen.bits import Rows, normal
-from jaxwgks.maths.normal import SQRT2, log_max_tail, max_median
-from jaxwgks.maths.quadrature import rough_mode
-from jaxwgks.maths.roots import bisect
 from jaxwgks.models import ClassModel
 from jaxwgks.models.model import DRAW_COST
+from jaxwgks.random.bits import Rows, normal
 from jaxwgks.sampling.intervals import BoundedMean, Summary
 from jaxwgks.sampling.method import Method, Sampler, distinct
 from jaxwgks.sampling.moments import averaging
+from jaxwgks.special.normal import SQRT2, log_max_tail, max_median
+from jaxwgks.special.quadrature import rough_mode
+from jaxwgks.special.roots import bisect
 
 _UNDERFLOW = 200.0  # an edge length whose error is 0 in float64, for every k
 _WEIGHT_COST = 25.0

@@ -12,9 +12,9 @@ from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
 from jaxwgks.densities.audit import audit
 from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.density import Density, as_density
-from jaxwgks.frozen.families import family
-from jaxwgks.frozen.geometry import layout
+from jaxwgks.densities.families import family
 from jaxwgks.models import KINDS, ClassModel
+from jaxwgks.models.geometry import layout
 
 Centers = ArrayLike | str | None
 

@@ -12,8 +12,8 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.maths import exact
-from jaxwgks.maths.quadrature import values_at_once
+from jaxwgks.special import gaussian_error as exact
+from jaxwgks.special.quadrature import values_at_once
 
 _MOST_IN_NUMPY = 512  # integrals, which take far less time than importing JAX and compiling
 

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxwgks.base.lazy import Array, is_traced, jnp, namespace, pytree
+from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density, altered, log_density
-from jaxwgks.frozen import classes, draws
-from jaxwgks.frozen.bits import Rows
-from jaxwgks.frozen.families import family
-from jaxwgks.frozen.geometry import vertices
+from jaxwgks.densities.families import family
+from jaxwgks.densities.noise import noise as draw_noise
+from jaxwgks.densities.noise import noise_by_class, stacked
 from jaxwgks.models.exact import bayes_error, edge_length
+from jaxwgks.models.geometry import vertices
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points, log_total
+from jaxwgks.random.bits import Rows
 
 _MOST_VALUES = 2**24  # in the whitened centres
 _MOST_RANGE = (
@@ -113,7 +115,7 @@ class Gaussians(ClassModel):
         centers = xp.asarray(centers, whiten.dtype).reshape(len(factored), 1, -1, d)
         origin = centers.mean(2, keepdims=True)
         centers = matmul(centers - origin, whiten.mT) if dense else (centers - origin) * whiten[:, :, None]
-        densities = factored[0] if self.shared else classes.stacked(factored)
+        densities = factored[0] if self.shared else stacked(factored)
         return replace(self, derived=Factors(densities, whiten, loc, log_weight, origin[:, 0, 0], centers))
 
     @classmethod
@@ -164,8 +166,8 @@ class Gaussians(ClassModel):
 
     def noise(self, rows: Rows, labels: Array, dtype: Any) -> Array:
         if self.shared:
-            return classes.noise(self.derived.densities, rows, self.dim, dtype)
-        return classes.noise_by_class(self.derived.densities, rows, labels, self.dim, dtype)
+            return draw_noise(self.derived.densities, rows, self.dim, dtype)
+        return noise_by_class(self.derived.densities, rows, labels, self.dim, dtype)
 
     def log_noise(self, points: Points, log_clusters: Array) -> Array:
         if not self.shared:

@@ -10,7 +10,7 @@ from typing import ClassVar
 from jaxwgks.base import checks
 from jaxwgks.base.lazy import Array, jnp, lax, pytree
 from jaxwgks.densities.density import bounded, log_terms
-from jaxwgks.frozen.geometry import simplex_steps
+from jaxwgks.models.geometry import simplex_steps
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points
 from jaxwgks.models.running import running_sum
 

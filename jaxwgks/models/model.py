@@ -13,10 +13,12 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace, pytree
 from jaxwgks.densities.density import Density, bounded, log_density
+from jaxwgks.densities.noise import noise as draw_noise
+from jaxwgks.densities.noise import noise_by_class, stacked
 from jaxwgks.densities.schema import encode_density
-from jaxwgks.frozen import classes
-from jaxwgks.frozen.bits import Rows
+from jaxwgks.models.clusters import draw_clusters, draw_labels, unit_centers
 from jaxwgks.models.contest import Contest, contest_of
+from jaxwgks.random.bits import Rows
 
 # Nanoseconds on one CPU core. They guide `auto` and set the default caps; a factor of two is close enough.
 DRAW_COST, COORDINATE_COST, CLASS_COST = 50.0, 25.0, 6.0
@@ -49,7 +51,7 @@ class ClassModel:
 
     def prepared(self) -> Self:
         """With the work done that depends on no sample and no λ."""
-        return self if self.shared else replace(self, derived=classes.stacked(self.densities))
+        return self if self.shared else replace(self, derived=stacked(self.densities))
 
     @property
     def dim(self) -> int:
@@ -148,20 +150,20 @@ class ClassModel:
     def noise(self, rows: Rows, labels: Array, dtype: Any) -> Array:
         """(n, d)."""
         if self.shared:
-            return classes.noise(self.densities[0], rows, self.dim, dtype)
-        return classes.noise_by_class(self.derived, rows, labels, self.dim, dtype)
+            return draw_noise(self.densities[0], rows, self.dim, dtype)
+        return noise_by_class(self.derived, rows, labels, self.dim, dtype)
 
     def points(self, cluster: Array, offset: Array) -> Points:
-        return Points(cluster, classes.unit_centers(self.centers, self.k, cluster, offset.dtype).T, offset)
+        return Points(cluster, unit_centers(self.centers, self.k, cluster, offset.dtype).T, offset)
 
     def labels(self, rows: Rows, dtype: Any) -> Array:
         """Drawn by the priors. Left to fuse, their cipher would run again for every score."""
-        return unfused(lambda: classes.draw_labels(rows, self.k, self.priors, dtype), rows.index[0])
+        return unfused(lambda: draw_labels(rows, self.k, self.priors, dtype), rows.index[0])
 
     def sample(self, rows: Rows, dtype: Any) -> Points:
         """A point for each row."""
         labels = self.labels(rows, dtype)
-        cluster = classes.draw_clusters(rows, labels, self.m, dtype)
+        cluster = draw_clusters(rows, labels, self.m, dtype)
         return self.points(cluster, self.noise(rows, labels, dtype).T)
 
     def log_likelihoods(self, lam: Array, points: Points, guarded: bool) -> Array:
@@ -174,7 +176,7 @@ class ClassModel:
                 inside = offset if self.shared else self._typical(density, offset) if guarded else None
                 return bounded(log_density, density, x, inside if guarded else None)
 
-            center = classes.unit_centers(self.centers, self.k, cluster, offset.dtype)
+            center = unit_centers(self.centers, self.k, cluster, offset.dtype)
             if guarded:
                 return jax.checkpoint(at)(center)
             return at(center) if plan.wide else unfused(at, cluster, center)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxwgks.base import plans
 from jaxwgks.base.lazy import jnp, lax, namespace
-from jaxwgks.frozen.geometry import simplex_steps
+from jaxwgks.models.geometry import simplex_steps
 
 _STEPS = 32
 

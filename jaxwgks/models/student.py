@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from jaxwgks.base import checks
 from jaxwgks.base.lazy import Array, jnp, pytree
 from jaxwgks.densities.density import Density
-from jaxwgks.frozen.draws import sample_t_factor
-from jaxwgks.frozen.families import spherical_family
+from jaxwgks.densities.draws import sample_t_factor
+from jaxwgks.densities.families import spherical_family
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points
 from jaxwgks.models.running import along_vertices
 

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 from jaxwgks.base import checks, plans
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jnp, lax, namespace, pytree
-from jaxwgks.frozen.bits import Rows, normal, threefry, uniform
-from jaxwgks.frozen.families import spherical_family
-from jaxwgks.maths.normal import SQRT2
+from jaxwgks.densities.families import spherical_family
 from jaxwgks.models.contest import Contest, contest_of
 from jaxwgks.models.exact import bayes_error, edge_length
 from jaxwgks.models.gaussians import Gaussians
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points
 from jaxwgks.models.running import along_vertices
+from jaxwgks.random.bits import Rows, normal, threefry, uniform
+from jaxwgks.special.normal import SQRT2
 
 _SEPARATED = 1e3  # an edge length past which no sample is in doubt, and before any score overflows
 

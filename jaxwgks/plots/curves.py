@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Integers
-from jaxwgks.estimation.estimate import Estimate
-from jaxwgks.estimation.precompute import build_table
-from jaxwgks.estimation.table import Table
+from jaxwgks.engine.estimate import Estimate
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models.exact import bayes_error, edge_length
 from jaxwgks.plots.figure import colors, finish, new_figure
+from jaxwgks.tables.build import build_table
+from jaxwgks.tables.table import Table
 
 _MOST_CURVES = 10
 _MOST_POINTS = 64

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.extras import import_extra
-from jaxwgks.frozen.boundary.scaling import scaled
+from jaxwgks.boundary.scaling import scaled
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
 

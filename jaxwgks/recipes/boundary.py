@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxwgks.boundary.generate import make_boundary
-from jaxwgks.frozen.boundary.draws import cut_count
+from jaxwgks.boundary.labeling.draws import cut_count
 from jaxwgks.recipes.record import Source
 
 KIND = "boundary"

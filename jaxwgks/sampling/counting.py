@@ -15,7 +15,7 @@ from jaxwgks.base import plans, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
-from jaxwgks.frozen.bits import Rows
+from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import Proportion, Summary
 from jaxwgks.sampling.method import Sampler, Totals, distinct, not_a_number, padded, rounded_up
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.lazy import Array
-from jaxwgks.frozen.bits import Rows
 from jaxwgks.models import ClassModel
+from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import Summary
 
 Totals = NDArray[Any]

@@ -9,7 +9,7 @@ import numpy as np
 from jaxwgks.base import checks, plans, runtime
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.lazy import Array, jax, jnp
-from jaxwgks.frozen.bits import Rows
+from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import Summary
 from jaxwgks.sampling.method import Sampler, Totals, compensated, not_a_number, padded, rounded_up
 

@@ -10,10 +10,10 @@ import numpy as np
 from jaxwgks.base import checks, plans
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import Array
-from jaxwgks.frozen.bits import Rows
 from jaxwgks.models import ClassModel
 from jaxwgks.models.contest import Contest
 from jaxwgks.models.model import CLASS_COST, COORDINATE_COST, DRAW_COST
+from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import BoundedMean
 from jaxwgks.sampling.method import Sampler, distinct, rounded_up
 from jaxwgks.sampling.moments import Reader, averaging

@@ -5,9 +5,9 @@ import time
 import numpy as np
 
 from jaxwgks import methods
-from jaxwgks.estimation.engine import Run
-from jaxwgks.frozen.streams import named_stream
+from jaxwgks.engine.run import Run
 from jaxwgks.models.build import as_model
+from jaxwgks.random.streams import named_stream
 
 TIMED, CLASSES = ("orthant", "extreme"), 100
 _SECONDS, _LIMIT = 0.4, 2**44

@@ -12,7 +12,7 @@ import numpy as np
 from jaxwgks import kernels, methods
 from jaxwgks.base.lazy import jax
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.estimation.estimate import estimate_error
+from jaxwgks.engine.estimate import estimate_error
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import as_model
 from jaxwgks.recipes.replay import replay

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
-from jaxwgks.frozen.host_random import HostRandom
+from jaxwgks.random.host_random import HostRandom
 
 FOLDS = 10
 CLASSIFIERS = ("naive_bayes", "decision_tree", "random_tree")

@@ -1,0 +1,79 @@
+"""The rows of a data set, each a pure function of its index, in NumPy or in JAX with 64-bit types."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxwgks.base.lazy import jax, jnp, lax, namespace
+from jaxwgks.densities.noise import Stacks, noise_by_class, noise_in_numpy
+from jaxwgks.densities.noise import noise as draw_noise
+from jaxwgks.models.clusters import draw_clusters, draw_labels, unit_centers
+from jaxwgks.random.bits import Rows, draw_array, normal, rows_at, threefry, uniform
+from jaxwgks.random.shuffle import Deck, dealt
+from jaxwgks.transforms.maps import Map
+
+_FLIP, _FLIP_TO, _FEATURES = (
+    2,
+    3,
+    4,
+)  # slots after those of `models.clusters`; each map has one from _FEATURES on
+_SUM_TOLERANCE = 1e-5  # a function may hold its probabilities in float32
+
+
+class Model(NamedTuple):
+    classes: Any  # only the fields of a class model are read, and none of its methods
+    lam: Any
+    maps: tuple[Map, ...]
+    label_noise: Any  # None, a rate, a (k, k) matrix, or a function from rows to matrices
+    stacks: Stacks = ()  # for JAX, if each class has its own density
+
+
+def clean_labels(model: Model, deck: Deck | None, stream: Any, index: Any) -> tuple[Rows, Any]:
+    """The rows with these indices, and their labels before noise."""
+    rows = rows_at(stream, index)
+    if deck is not None:
+        return rows, dealt(deck, index)
+    return rows, draw_labels(rows, model.classes.k, model.classes.priors, float).astype(int)
+
+
+def _standard_normal(rows: Rows, slot: int, count: int) -> Any:
+    words = rows.words(slot)
+    if namespace(*words) is np:
+        return normal(threefry([word[:, None] for word in words], np.arange(count), 0), float)
+    key, column = lax.optimization_barrier(jnp.stack(words)), lax.iota(jnp.uint32, count)
+    return jax.vmap(lambda key: draw_array(normal, key, column, 0), 1)(key)
+
+
+def features(model: Model, rows: Rows, clean: Any) -> Any:
+    densities, centers, k = model.classes.densities, model.classes.centers, model.classes.k
+    m, dim = (1, k - 1) if centers is None else centers.shape[1:]
+    if namespace(clean) is np:
+        x = noise_in_numpy(densities, rows, clean, dim)
+    elif len(densities) == 1:
+        x = draw_noise(densities[0], rows, dim, float)
+    else:
+        x = noise_by_class(model.stacks, rows, clean, dim, float)
+    x = x + model.lam * unit_centers(centers, k, draw_clusters(rows, clean, m, float), float)
+    for i, step in enumerate(model.maps):
+        x = step.apply(x, _standard_normal(rows, _FEATURES + i, step.n_noise) if step.n_noise else None)
+    return x
+
+
+def is_distribution(chances: Any) -> Any:
+    """Along the last axis."""
+    return (chances >= 0).all(-1) & (abs(chances.sum(-1) - 1) <= _SUM_TOLERANCE)
+
+
+def noisy_labels(model: Model, rows: Rows, clean: Any, x: Any) -> Any:
+    """The labels as delivered; -1 where a function gave no probabilities."""
+    noise, k, xp = model.label_noise, model.classes.k, namespace(clean)
+    if noise is None:
+        return clean
+    u = uniform(rows.words(_FLIP), float)
+    if not callable(noise) and np.ndim(noise) == 0:
+        other = 1 + xp.minimum((uniform(rows.words(_FLIP_TO), float) * (k - 1)).astype(int), k - 2)
+        return xp.where(u < noise, (clean + other) % k, clean)
+    chances = noise(x)[xp.arange(len(x)), clean].astype(float) if callable(noise) else noise[clean]
+    edges = xp.cumsum(chances, axis=1)
+    labels = xp.argmax((edges >= u[:, None] * edges[:, -1:]) & (chances > 0), axis=1)
+    return xp.where(is_distribution(chances), labels, -1)

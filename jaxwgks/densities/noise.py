@@ -1,0 +1,62 @@
+"""The noise of each row around its centre, drawn from a density with a key that belongs to the row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
+from jaxwgks.random.bits import RowKeys, Rows
+
+_NOISE = 1  # the slot of a row's random words that its noise uses; `models.clusters` lists the others
+
+Stacks = tuple[tuple[Any, Any], ...]
+
+
+def noise(density: Any, rows: Rows, dim: int, dtype: Any) -> Array:
+    """(n, dim) samples of the density. Each row has a key of its own, so no batch size shows in the values."""
+
+    def one(words: Array) -> Array:
+        return density.sample(jax.random.wrap_key_data(words, impl="threefry2x32"), (1, dim))[0]
+
+    return jax.vmap(one, in_axes=1)(lax.optimization_barrier(jnp.stack(rows.words(_NOISE)))).astype(dtype)
+
+
+def noise_in_numpy(densities: Sequence[Any], rows: Rows, labels: Any, dim: int) -> Any:
+    """The values of `noise` or `noise_by_class`, for NumPy rows and densities that run in NumPy."""
+    high, low = (word[:, None] for word in rows.words(_NOISE))
+    if len(densities) == 1:
+        return densities[0].sample(RowKeys(high, low), (len(labels), dim))
+    x = np.empty((len(labels), dim))
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)
+        x[own] = densities[label].sample(RowKeys(high[own], low[own]), (len(own), dim))
+    return x
+
+
+def stacked(densities: Sequence[Any]) -> Stacks:
+    """For the densities of each form, their positions and their stacked parameters: one loop serves them."""
+    forms: dict[Any, list[int]] = {}
+    for i, density in enumerate(densities):
+        leaves, structure = jax.tree.flatten(density)
+        forms.setdefault((structure, *map(np.shape, leaves)), []).append(i)
+    return tuple(
+        (
+            np.array(members, np.int32),
+            jax.tree.map(lambda *leaves: namespace(*leaves).stack(leaves), *(densities[i] for i in members)),
+        )
+        for members in forms.values()
+    )
+
+
+def noise_by_class(stacks: Stacks, rows: Rows, labels: Array, dim: int, dtype: Any) -> Array:
+    """As `noise`, with each row from the density of its label."""
+
+    def add(x: Array, member: tuple[Array, Any]) -> tuple[Array, None]:
+        own = (labels == member[0].astype(labels.dtype))[:, None]
+        return jnp.where(own, noise(member[1], rows, dim, dtype), x), None
+
+    x = jnp.zeros((len(labels), dim), dtype)
+    for stack in stacks:
+        x = lax.scan(add, x, stack)[0]
+    return x

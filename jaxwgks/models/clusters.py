@@ -1,0 +1,35 @@
+"""Which class and cluster a row has, and where that cluster's centre is."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.lazy import Array, namespace
+from jaxwgks.models.geometry import vertices
+from jaxwgks.random.bits import Rows, uniform
+
+# Slots of a row's random words. Slot 1 is the noise's, and `data.dataset` uses the next ones.
+_LABEL, _CLUSTER = 0, 2**31
+
+
+def draw_labels(rows: Rows, k: int, priors: Any, dtype: Any) -> Array:
+    u = uniform(rows.words(_LABEL), dtype)
+    xp = namespace(u)
+    how = {} if xp is np else {"method": "scan_unrolled"}
+    label = u * k if priors is None else xp.searchsorted(xp.cumsum(priors), u, **how)
+    return xp.minimum(label.astype(np.int32), k - 1)
+
+
+def draw_clusters(rows: Rows, labels: Array, m: int, dtype: Any) -> Array:
+    """Cluster i of class c has the number c·m + i."""
+    if m == 1:
+        return labels
+    u = uniform(rows.words(_CLUSTER), dtype)
+    return labels * m + namespace(u).minimum((u * m).astype(labels.dtype), m - 1)
+
+
+def unit_centers(centers: Any, k: int, clusters: Any, dtype: Any) -> Any:
+    """Of these clusters at λ = 1, on a last axis of features. `centers` is (k, m, d), or None for the simplex."""
+    if centers is None:
+        return vertices(clusters, k, dtype)
+    return namespace(clusters).asarray(centers, dtype).reshape(-1, centers.shape[-1])[clusters]

@@ -1,0 +1,144 @@
+"""Builds the lookup table for a density."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxwgks.base import checks, runtime, seeds
+from jaxwgks.base.checks import Floats
+from jaxwgks.base.progress import progress_bar
+from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.densities.builtin import STANDARD_NORMAL
+from jaxwgks.densities.density import as_density
+from jaxwgks.engine.checkpoint import Checkpoint
+from jaxwgks.io.atomic import PathLike
+from jaxwgks.models.build import as_models, one_for_each_k
+from jaxwgks.search.curve import Passes
+from jaxwgks.tables.curves.gauge import Gauge, Points
+from jaxwgks.tables.curves.lookup import Curves
+from jaxwgks.tables.curves.scale import Line, error_of, surplus
+from jaxwgks.tables.curves.trace import exact_points, measured_points
+
+DEFAULT_ERRORS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
+MOST_CURVES, MOST_ERRORS = 1000, 1000
+_DIGITS = 8  # of a stored number, so that a spreadsheet keeps them all
+
+
+def build_curves(
+    k: ArrayLike,
+    *,
+    density: Any,
+    errors: ArrayLike | None = None,
+    rtol: float = 0.01,
+    seed: seeds.Seed = 0,
+    checkpoint: PathLike | None = None,
+    progress: bool | None = None,
+) -> Curves:
+    """A table of the edge length over k and the Bayes error, for equally likely classes on the simplex.
+
+    Args:
+        k: numbers of classes, each of which gets a curve.
+        density: a `Density`, or a NumPyro or Distrax distribution, which all the classes share.
+        errors: Bayes errors, each of which gets a row for every k whose chance lies above it. The least and
+            the greatest bound the table, and more rows are added between them. By default 0.001 to 0.9.
+        rtol: each row's error has a 95% interval within this fraction of it; from 1e-4 to 0.2.
+        seed, progress: as in `estimate_error`.
+        checkpoint: a file in which the run saves itself every few seconds. The same call continues from it.
+
+    Returns:
+        The table. One whose samples ran out before `rtol` also gives an `AccuracyWarning`.
+
+    >>> from jaxwgks.densities import laplace
+    >>> curves = build_curves([2, 3], density=laplace(), errors=[0.3, 0.05])
+    >>> print(f"{curves.edge_length(0.1, 2):.1f}")
+    3.2
+    """
+    k, seed = checks.classes(checks.distinct("k", k)), seeds.as_integer(seed)
+    errors, rtol = _checked(k, DEFAULT_ERRORS if errors is None else errors), checks.positive("rtol", rtol)
+    if not 1e-4 <= rtol <= 0.2:
+        raise ValueError(f"rtol must lie in [0.0001, 0.2]; got {checks.show(rtol)}")
+    if isinstance(density, list | tuple):
+        raise ValueError("a table takes one density for all the classes; for a list use solve_edge_length")
+    # Look-up between two k compares their curves at one surplus, so all span the same range of it.
+    most, least = error_of(surplus(errors[-1], k[0]), k), error_of(surplus(errors[0], k[-1]), k)
+
+    with progress_bar(None, "curves", progress) as bar:
+        models, saved = one_for_each_k(as_models(k, density, None, None), k), None
+        if checkpoint is not None:
+            saved = Checkpoint(checkpoint, "curves", seed, "auto", k, errors, models[-1], {"rtol": rtol})
+        passes = Passes(seed, saved, bar.update)
+        gauges = {i: Gauge(m, passes, least[i], rtol / 2) for i, m in enumerate(models) if not m.is_exact}
+        parts = []
+        for i, model in enumerate(models):
+            bar.set_description_str(f"k = {model.k}, {i + 1} of {k.size}", refresh=False)
+            if i in gauges:
+                points = measured_points(gauges[i], most[i], rtol)
+            else:
+                points = exact_points(model, most[i], least[i], rtol)
+            parts.append(_rows(model.k, points, errors, most[i], least[i]))
+            if saved:
+                saved.save()
+
+    counts, error, lam, error_stderr, lam_stderr = np.concatenate(parts, axis=1)
+    used = {name for i in range(k.size) for name in (gauges[i].used if i in gauges else ["exact"])}
+    run = "+".join(sorted(used)), runtime.device_name(shared=bool(gauges))
+    if (short := error_stderr > 0.55 * rtol * error).any():
+        worst = (error_stderr / error).argmax()
+        warnings.warn(
+            f"the samples hit their cap before rtol = {rtol:g} in {short.sum()} of {short.size} rows: at k = "
+            f"{counts[worst]:.0f} an error of {error[worst]:g} has a standard error of {error_stderr[worst]:.2g}",
+            AccuracyWarning,
+            stacklevel=2,
+        )
+    columns = counts.astype(np.int64), error, lam, error_stderr, lam_stderr
+    return Curves(*columns, label(density), rtol, seed, *run)
+
+
+def label(density: Any) -> str:
+    """On one line, and without the marks at which a spreadsheet would split it."""
+    text = repr(STANDARD_NORMAL if density is None else as_density(density))
+    return re.sub(r"""[\s,;"']+""", " ", text.removeprefix("Density(").removesuffix(")"))
+
+
+def _checked(k: Floats, errors: ArrayLike) -> Floats:
+    values = np.array(checks.distinct("errors", errors))
+    checks.require("errors", values, (values >= 1e-250) & (values < 1), "from 1e-250 to under 1")
+    if k.size > MOST_CURVES or values.size > MOST_ERRORS:
+        raise ValueError(
+            f"a table takes at most {MOST_CURVES:,} values of k and {MOST_ERRORS:,} errors, and interpolates "
+            f"between them; got {k.size:,} and {values.size:,}"
+        )
+    if values.size < 2 or values[-1] < 1.001 * values[0]:
+        raise ValueError("errors must span a range, such as [0.3, 0.01]; for one use solve_edge_length")
+    if values[0] > 0.95 * (chance := checks.chance(k[0], None)):
+        raise ValueError(
+            f"the least of the errors must be at most {0.95 * chance:.4g}, a little under chance for k = "
+            f"{checks.show(k[0])}; got {checks.show(values[0])}"
+        )
+    return values
+
+
+def _rounded(values: Floats, digits: int) -> Floats:
+    return np.array([float(f"{value:.{digits}g}") for value in values])
+
+
+def _rows(k: int, points: Points, errors: Floats, most: float, least: float) -> Floats:
+    """The columns at the ends, the errors asked for, and the measured points that are not right beside one."""
+    asked = errors[(errors <= most * (1 + 1e-12)) & (errors >= least * (1 - 1e-12))]
+    chosen = asked[asked < (1 - 1e-9) * checks.chance(k, None)]
+    measured = points.error[(points.error < most) & (points.error > least)]
+    for more, apart in (([most, least], 1e-9), (measured, 1e-3)):
+        near = (np.abs(np.log(np.divide.outer(more, chosen))) < apart).any(1)
+        chosen = np.append(chosen, np.array(more)[~near])
+    error = np.sort(chosen)[::-1]
+    at_chance = surplus(error, k) == 0
+    # Chance is rounded up, so that it stays chance.
+    error = np.where(np.isin(error, asked), _rounded(error, 15), _rounded(error + 5e-9 * at_chance, _DIGITS))
+    line = Line(k, points.error, points.lam, points.stderr)
+    inside = np.where(at_chance, least, error)
+    lam, spread = line.lam(inside) * ~at_chance, line.spread(inside) * ~at_chance
+    stderrs = _rounded(spread * error, 3), _rounded(spread * line.slope(inside), 3)
+    return np.stack([np.full(error.size, float(k)), error, _rounded(lam, _DIGITS), *stderrs])
