@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from jaxwgks.engine.estimate import estimate_error as estimate_error
     from jaxwgks.evaluation.evaluate import Evaluation as Evaluation
     from jaxwgks.evaluation.evaluate import evaluate as evaluate
-    from jaxwgks.io.labelled import Dataset as Dataset
+    from jaxwgks.io.dataset import Dataset as Dataset
     from jaxwgks.io.labelled import read_dataset as read_dataset
     from jaxwgks.models.exact import bayes_error as bayes_error
     from jaxwgks.models.exact import edge_length as edge_length

@@ -59,10 +59,23 @@ def test_a_column_named_like_a_label(save):
         jw.read_dataset(save(class_id=Y % 2))
     assert any("'class_id' is named like a label" in str(warning.message) for warning in caught)
     with pytest.warns(jw.AccuracyWarning, match="'Class' is named like a label.*'kind'.*label="):
-        jw.read_dataset(save(Class=Y % 2))
+        jw.read_dataset(save(Class=Y))
     assert jw.read_dataset(save(Class=Y % 2), label="Class").label == "Class"
     with pytest.raises(ValueError, match=r"not a number.*'target' is named like a label"):
-        jw.read_dataset(save(target="u" + FRAME["kind"].astype(str)))
+        jw.read_dataset(save(target=["u", *Y[1:]]))
+
+
+def test_the_column_named_target_goes_before_a_last_one_of_measurements(tmp_path):
+    frame = datasets.load_wine(as_frame=True).frame
+    frame[["target", *frame.columns[:-1]]].to_csv(path := tmp_path / "a.csv", index=False)
+    data = jw.read_dataset(path)
+    assert np.array_equal(data.y, Y) and np.array_equal(data.X, frame.iloc[:, :-1])
+    frame[["target", "ash"]].assign(grade=np.arange(len(Y)) % 4).to_csv(path, index=False)
+    with pytest.warns(jw.AccuracyWarning, match="took column 'target' for the label.*'grade'"):
+        assert np.array_equal(jw.read_dataset(path).y, Y)
+    frame[["target", "ash"]].assign(survived=Y % 2).to_csv(path, index=False)
+    with pytest.warns(jw.AccuracyWarning, match="'target' is named like a label"):
+        assert jw.read_dataset(path).label == "survived"
 
 
 def test_a_column_that_decides_the_distances():

@@ -87,7 +87,7 @@ def test_options_settle_what_is_ambiguous(read):
         (HEADER + BODY * 100 + "1,2,u,4\n", {}, "line 402 has 4 values"),
         (CLEAN + '1,2,"u\n' + BODY, {}, "line 6 has a stray or unclosed quote"),
         (CLEAN.replace("v", "u"), {}, "'kind' holds the single class 'u'"),
-        (CLEAN, {"label": "a"}, "'u' in line 2, column 'kind' is not a number.*drop="),
+        (CLEAN + "1,x,u\n", {}, "'x' in line 6, column 'b' is not a number.*drop="),
         (CLEAN, {"label": "c"}, "no column 'c'.*a, b, kind"),
         (CLEAN, {"label": "a", "drop": ["1"]}, "both the label and dropped"),
         (CLEAN, {"drop": ["a", "b"]}, "no column is left"),

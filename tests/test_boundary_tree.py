@@ -171,7 +171,7 @@ def test_frames_and_labels_of_any_type():
         ([[1], [np.inf]], [0, 1], "row 1 .* column 0"),
         ([[1j], [2]], [0, 1], "not a real number"),
         (np.ma.masked_equal([[1], [2]], 2), [0, 1], "missing .* row 1"),
-        (pd.DataFrame({"a": [1, 2], "b": ["u", "v"]}), [0, 1], "column 'b' of X holds 'u'"),
+        (pd.DataFrame({"a": [1, 2], "b": ["u", 2]}), [0, 1], "column 'b' of X holds 'u'"),
         (pd.DataFrame({"a": [1.5, 2], "b": pd.array([1, None])}), [0, 1], "missing .* row 1 .* 'b'"),
         ([[1], [2]], ["a", np.nan], "no label at row 1"),
         ([[1], [2]], pd.array(["a", None]), "no label at row 1"),

@@ -1,71 +1,113 @@
-"""Signs in the values that a boundary length would measure something other than the problem."""
+"""Signs in the data that a measure of their difficulty would reflect something other than the problem."""
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.boundary.inputs import Features, as_classes, as_features, checked_names
+from jaxwgks.boundary.scaling import Points
+from jaxwgks.boundary.tree import find_sites
 
-_FEW_ROWS = 20
-_FREE_ROWS = 8  # beyond one a class, for a spread to mean anything
-_DOMINANT_SHARE = 0.95
-_REPEATED_SHARE = 0.05
-_ROWS_A_VALUE = 4
-_BY_CHANCE = 1e-4
-_SCREENED_ROWS = 1000
-_CELLS_AT_ONCE = 2**22
+_FEW_ROWS = 20  # A smaller table is a toy, in which repeats and small classes are meant.
+_FREE_ROWS = 8  # A variance within the classes needs this many rows beyond one for each class.
+_DOMINANT_SHARE = 0.95  # The other columns together then move a distance by under 3%.
+_REPEATED_SHARE = 0.05  # Repeats shorten the boundary by about their share, and less than this is noise.
+_ROWS_A_VALUE = 4  # With fewer rows for each value, a column fixes the label as any measurement would.
+_BY_CHANCE = 1e-4  # The chance that random labels draw a warning of a leak.
+_SCREENED_ROWS = 1000  # Sorting this many rules out nearly every column, at a small cost.
+_CELLS_AT_ONCE = 2**22  # A block of 32 MB.
 _SHOWN = 3
 
 
-def doubts(X: Floats, codes: Integers, names: Sequence[str], distinct: int, scaled: bool) -> Iterator[str]:
-    """`names` describe the columns, and `distinct` counts the rows that differ in a feature or the label."""
-    n, k = len(X), int(codes.max()) + 1
+def described(names: Any, d: int) -> list[str]:
+    """Returns what a warning calls each of the d columns."""
+    if names is None:
+        return [f"column {j} (counting from 0)" for j in range(d)]
+    return [f"column {str(name)!r}" for name in checked_names(names, d)]
+
+
+def table_doubts(X: Any, y: Any, feature_names: Sequence[str] | None = None) -> list[str]:
+    """Returns `doubts` for a user's array or data frame, which may have categories and gaps. It builds no tree."""
+    features = as_features(X, "mean", for_tree=False)
+    n, d = features.values.shape
+    codes = as_classes(y, n)[1]
+    distinct = len(np.unique(find_sites(features.values).of_row * (codes.max() + 1) + codes))
+    names = described(getattr(X, "columns", None) if feature_names is None else feature_names, d)
+    return list(doubts(features, codes, names, distinct))
+
+
+def doubts(features: Features, codes: Integers, names: Sequence[str], distinct: int) -> Iterator[str]:
+    """Yields warnings of labels that are no classes, repeated rows, IDs and columns that leak the label.
+
+    `names` describe the columns, and `distinct` counts the rows that differ in a feature or the label.
+    """
+    X, n, k = features.values, len(codes), int(codes.max()) + 1
     if n >= _FEW_ROWS and 2 * k > n:
         yield f"the labels make {k:,} classes of {n:,} rows; check that they are not a measurement or an ID"
         return
     if n >= _FEW_ROWS and n - distinct > _REPEATED_SHARE * n:
         yield (
-            f"{n - distinct:,} of {n:,} rows repeat an earlier row and its label, which shortens the boundary; "
-            "remove the repeats unless they are separate observations"
+            f"{n - distinct:,} of {n:,} rows repeat an earlier row and its label, which makes the classes look "
+            "easier to tell apart; remove the repeats unless they are separate observations"
         )
+    for j in np.flatnonzero(features.categorical).tolist():
+        if 2 * (count := int(X[:, j].max()) + 1) > n >= _FEW_ROWS:
+            yield f"{names[j]} has {count:,} categories in {n:,} rows; leave it out if it is an ID"
     varying = np.flatnonzero(X.min(axis=0) < X.max(axis=0))
-    if len(varying) < 2 or n - k < _FREE_ROWS:
-        return
-    spreads = _spreads(X, codes)
-    if (share := spreads.max() / (spreads.sum() or 1)) > _DOMINANT_SHARE:
-        remedy = "" if scaled else ', or else use scale="minmax"'
-        yield (
-            f"{names[int(spreads.argmax())]} holds {share:.1%} of the variance within the classes, so it all but "
-            f"decides the distances; leave it out if it is an ID{remedy}"
-        )
-    if telling := _telling(X, codes, varying, distinct):
+    if (
+        len(varying) >= 2
+        and n - k >= _FREE_ROWS
+        and (telling := _telling(features, codes, varying, distinct))
+    ):
         yield (
             f"{' or '.join(names[j] for j in telling[:_SHOWN])} alone gives the label away; leave it out if "
             "it is a copy of the label, or if one was derived from the other"
         )
 
 
+def feature_spreads(points: Points, codes: Integers) -> Floats | None:
+    """Returns each feature's share of the variance within the classes, or None if the rows cannot tell."""
+    X, n, k = points.coordinates, len(codes), int(codes.max()) + 1
+    varying = np.unique(points.feature[X.min(axis=0) < X.max(axis=0)])
+    if len(varying) < 2 or n - k < _FREE_ROWS or 2 * k > n >= _FEW_ROWS:
+        return None
+    spreads = np.bincount(points.feature, _spreads(X, codes))
+    return spreads / spreads.sum() if spreads.any() else None
+
+
+def dominance(shares: Floats | None, names: Sequence[str], scaled: bool) -> Iterator[str]:
+    """Yields a warning if one feature's share of the variance all but decides the distances."""
+    if shares is not None and shares.max() > _DOMINANT_SHARE:
+        remedy = "" if scaled else ', or else use scale="minmax"'
+        yield (
+            f"{names[int(shares.argmax())]} holds {shares.max():.1%} of the variance within the classes, so it all "
+            f"but decides the distances; leave it out if it is an ID{remedy}"
+        )
+
+
 def _spreads(X: Floats, codes: Integers) -> Floats:
-    """Each column's variance within the classes, up to a factor. Distance between classes is no fault."""
+    """Returns each column's variance within the classes, up to a factor. Distance between classes is no fault."""
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     exponent = np.frexp(max(X.max(), -X.min()))[1]
     spreads, step = np.empty(X.shape[1]), max(1, _CELLS_AT_ONCE // len(X))
     for start in range(0, X.shape[1], step):
         block = np.ldexp(X[order, start : start + step], -exponent)
         starts = np.cumsum(sizes) - sizes
-        block -= np.repeat(block[starts], sizes, axis=0)  # so that a constant leaves no rounding
+        block -= np.repeat(block[starts], sizes, axis=0)  # A constant then leaves no rounding.
         block -= np.repeat(np.add.reduceat(block, starts) / sizes[:, None], sizes, axis=0)
         spreads[start : start + step] = np.einsum("ij,ij->j", block, block)
     return spreads
 
 
-def _telling(X: Floats, codes: Integers, columns: Integers, distinct: int) -> list[int]:
-    """Any column that is the label under other names, or else the only one that fixes the label.
+def _telling(features: Features, codes: Integers, columns: Integers, distinct: int) -> list[int]:
+    """Returns any column that is the label under other names, or else the only one that fixes the label.
 
     Where several measurements each fix it, the problem is merely easy.
     """
-    sizes = np.bincount(codes)
+    X, sizes = features.values, np.bincount(codes)
     k, few = len(sizes), slice(None, None, 1 + len(X) // _SCREENED_ROWS)
     if k < 2:
         return []
@@ -76,7 +118,7 @@ def _telling(X: Floats, codes: Integers, columns: Integers, distinct: int) -> li
         hopeful = screened and (screened[0] <= k or screened[1] < len(codes[few]))
         if hopeful and (counts := _runs(X[:, j], codes)):
             runs, values = counts
-            groups = k if runs == k else values
+            groups = k if runs == k and not features.categorical[j] else values
             # Every other distinct row agrees with its group, which random labels would seldom allow.
             log_chance = (distinct - groups) * log_agreement + math.log(len(columns))
             if _ROWS_A_VALUE * groups <= distinct and log_chance < math.log(_BY_CHANCE):
@@ -85,7 +127,7 @@ def _telling(X: Floats, codes: Integers, columns: Integers, distinct: int) -> li
 
 
 def _runs(column: Floats, codes: Integers) -> tuple[int, int] | None:
-    """The runs of one class along the sorted column, and its distinct values. None if classes share a value."""
+    """Counts the runs of one class along the sorted column, and its values. Returns None if classes share one."""
     order = np.argsort(column)
     new_value, new_class = (part[order][1:] != part[order][:-1] for part in (column, codes))
     return None if (new_class & ~new_value).any() else (1 + int(new_class.sum()), 1 + int(new_value.sum()))

@@ -1,7 +1,6 @@
 """Data with a chosen boundary length, and twins of real data."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -111,11 +110,14 @@ def twin_arguments(
     y: Any,
     *,
     scale: str | None = "minmax",
-    feature_names: Sequence[str] | None = None,
     progress: bool | None = None,
+    **measuring: Any,
 ) -> tuple[dict[str, Any], NDArray[Any]]:
-    """The keywords, fit for JSON, with which `make_boundary` makes twins, and the label of each class."""
-    real = measure_boundary(X, y, scale=scale, feature_names=feature_names, progress=progress)
+    """Returns the keywords, as plain values, with which `make_boundary` makes twins, and each class's label.
+
+    `measuring` holds further keywords of `measure_boundary`.
+    """
+    real = measure_boundary(X, y, scale=scale, progress=progress, **measuring)
     classes, codes = as_classes(y, real.n_samples)
     if len(classes) < 2:
         raise ValueError(f"every label is {classes[0]}; a twin needs two classes or more")
@@ -136,6 +138,8 @@ def make_twin(
     y: Any,
     *,
     scale: str | None = "minmax",
+    missing: str = "error",
+    categorical: Any = (),
     random_state: RandomState = None,
     progress: bool | None = None,
 ) -> tuple[Floats, NDArray[Any]]:
@@ -147,6 +151,7 @@ def make_twin(
         X: an array or data frame (n, d).
         y: n labels of any type.
         scale: None, "minmax" or "standard". Both data sets are measured under it.
+        missing, categorical: as in `measure_boundary`. The twin itself has only numbers, and no gaps.
         random_state: an integer or JAX key, which gives the same result on every machine; a NumPy generator;
             or None for a fresh seed.
         progress: False hides the bar that long work shows on standard error.
@@ -155,7 +160,9 @@ def make_twin(
         The twin's points (n, d), already scaled, and its labels (n,).
     """
     seed = from_random_state(random_state)
-    arguments, classes = twin_arguments(X, y, scale=scale, progress=progress)
+    arguments, classes = twin_arguments(
+        X, y, scale=scale, missing=missing, categorical=categorical, progress=progress
+    )
     points, codes = make_boundary(**arguments, random_state=seed, progress=progress)
     return points, classes[codes]
 

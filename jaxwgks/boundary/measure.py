@@ -8,13 +8,14 @@ from typing import Any
 
 from jaxwgks.base import checks, seeds
 from jaxwgks.base.results import AccuracyWarning, brief
-from jaxwgks.boundary.doubts import doubts
-from jaxwgks.boundary.inputs import as_classes, tree_points
+from jaxwgks.boundary.doubts import described, dominance, doubts, feature_spreads
+from jaxwgks.boundary.inputs import as_classes, as_features
 from jaxwgks.boundary.labelled_tree import LabelledTree
-from jaxwgks.boundary.scaling import scaled
+from jaxwgks.boundary.scaling import as_points, check_scale
 from jaxwgks.boundary.tree import tree_bar
 
 TIES = ("fewest", "random")
+MISSING = ("error", "mean")
 
 _TIES_WORTH_A_WARNING = 0.01
 # From Gaussian classes of known error; `python -m bench boundary` prints the table.
@@ -61,6 +62,8 @@ def measure_boundary(
     y: Any,
     *,
     scale: str | None = None,
+    missing: str = "error",
+    categorical: Any = (),
     ties: str = "fewest",
     seed: seeds.Seed = 0,
     feature_names: Sequence[str] | None = None,
@@ -71,9 +74,12 @@ def measure_boundary(
     It warns if one column all but decides the distances or gives the label away, or if many rows repeat.
 
     Args:
-        X: an array or data frame (n, d).
+        X: an array or data frame (n, d). Columns of text, and pandas' categoricals, are categories: a mismatch
+            in one adds 1 to the squared distance.
         y: n labels of any type.
-        scale: None, "minmax" or "standard", for each feature.
+        scale: None, "minmax" or "standard", for each numeric feature.
+        missing: a gap is an "error", or takes its column's "mean". In a category it is then one more value.
+        categorical: the columns whose numbers are codes of categories, by name or by index from 0.
         ties: where equal distances allow several trees, the one with the "fewest" cross edges, or a "random" one.
         seed: for ties broken at random.
         feature_names: what the warnings call the d columns; by default a data frame's own names.
@@ -86,15 +92,21 @@ def measure_boundary(
     Boundary(boundary_length=0.25, cross_edges=1, n1=0.4)
     """
     ties, seed = checks.choice("ties", ties, TIES), seeds.as_integer(seed)
+    missing = checks.choice("missing", missing, MISSING)
+    check_scale(scale)
     with tree_bar(progress) as bar:
-        points = tree_points(X)
-        n, d = points.shape
-        names = _described(getattr(X, "columns", None) if feature_names is None else feature_names, d)
+        features = as_features(X, missing, categorical, feature_names)
+        n, d = features.values.shape
+        names = described(getattr(X, "columns", None) if feature_names is None else feature_names, d)
         classes, codes = as_classes(y, n)
         k = len(classes)
-        points = scaled(points, scale)
-        tree = LabelledTree(points, codes, bar)
-        notes = list(doubts(points, codes, names, tree.distinct_rows, scale is not None))
+        points = as_points(features, scale)
+        tree = LabelledTree(points.coordinates, codes, bar)
+        shares = feature_spreads(points, codes)
+        notes = [
+            *dominance(shares, names, scale is not None),
+            *doubts(features, codes, names, tree.distinct_rows),
+        ]
         cross, touched, most = tree.cross_edges(), tree.boundary_rows(), tree.max_cross_edges()
         ties_matter = most - cross > _TIES_WORTH_A_WARNING * (n - 1)
         if ties == "random":
@@ -112,17 +124,9 @@ def measure_boundary(
     high = min(cross / n, chance)
     # c·(1 - √(1 - r/c)), without cancellation.
     low = high / (1 + math.sqrt(1 - high / chance)) if high else 0.0
-    varying = int((points.min(axis=0) < points.max(axis=0)).sum())
+    varying = int((features.values.min(axis=0) < features.values.max(axis=0)).sum())
     caveat = _caveat(n / k, varying, cross, bool(notes) or ties_matter)
     return Boundary(cross / (n - 1), cross, most, touched / n, low, high, n, d, k, scale, ties, caveat)
-
-
-def _described(names: Any, d: int) -> list[str]:
-    if names is None:
-        return [f"column {j} (counting from 0)" for j in range(d)]
-    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != d:
-        raise ValueError(f"feature_names must list one name for each of the {d:,} columns; got {names!r:.60}")
-    return [f"column {str(name)!r}" for name in names]
 
 
 def _caveat(rows_a_class: float, d: int, cross: int, doubted: bool) -> str | None:

@@ -165,7 +165,12 @@ def _generate(args: Args) -> None:
 
 
 def _measuring(args: Args, data: Any) -> dict[str, Any]:
-    return {"scale": _scale(args), "feature_names": data.feature_names, "progress": not args.quiet}
+    return {
+        "scale": _scale(args),
+        "categorical": data.categorical,
+        "feature_names": data.feature_names,
+        "progress": not args.quiet,
+    }
 
 
 def _measure(args: Args) -> None:
@@ -173,6 +178,9 @@ def _measure(args: Args) -> None:
     if args.plot and args.ties == "random":
         raise ValueError("--plot draws the tree with the fewest cross edges; leave out --ties or --plot")
     data, used = read_input(args)
+    if args.plot and data.categorical:
+        name = data.feature_names[data.categorical[0]]
+        raise ValueError(f"a plot of the tree needs numbers, and {name!r} holds categories; leave out --plot")
     _check(args, [], *data.X.shape)
     with naming_flags():
         result = jw.measure_boundary(
@@ -218,7 +226,7 @@ def _report(args: Args, fields: dict[str, Any]) -> None:
     if not args.json:
         fields["scale"] = args.scale
         for name, value in fields.items():
-            if isinstance(value, list) and len(value) > _NAMES_SHOWN:
+            if isinstance(value, list) and len(value) > _NAMES_SHOWN and name != "categorical":
                 fields[name] = f"{', '.join(map(str, value[:3]))}, ..., {value[-1]} ({len(value):,} in all)"
             elif isinstance(value, list) and not value:
                 fields[name] = None

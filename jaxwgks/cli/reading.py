@@ -13,9 +13,8 @@ from jaxwgks.cli.options import Args, Parser
 FILE_HELP = "CSV or other delimited text, ARFF, KEEL, LIBSVM, .xlsx, .parquet, .npz or .mat, gzipped or not"
 
 _SPECIAL = {"header=True": "--header", "header=False": "--no-header", "drop_missing=True": "--drop-missing"}
-_KEYWORD = re.compile(
-    rf"""(?<= )(?:{"|".join(_SPECIAL)}|(label|drop|keep|sheet|decimal|scale|ties)=(?:"([\w.,]+)"|(?![^\s,.;])))"""
-)
+_NAMES = "label|drop|keep|categorical|missing|sheet|decimal|scale|ties"
+_KEYWORD = re.compile(rf"""(?<= )(?:{"|".join(_SPECIAL)}|({_NAMES})=(?:"([\w.,]+)"|(?![^\s,.;])))""")
 
 
 def add_reading(parser: Parser) -> None:
@@ -28,6 +27,12 @@ def add_reading(parser: Parser) -> None:
     )
     group.add_argument("--drop", **columns, help="leave out, such as name,7")
     group.add_argument("--keep", **columns, help="use as features, although they look like IDs")
+    group.add_argument("--categorical", **columns, help="take their numbers for codes of categories")
+    group.add_argument(
+        "--missing",
+        choices=("error", "mean", "keep"),
+        help="refuse a gap, fill in its column's mean, or (for fit) keep it; in a category it is one more value",
+    )
     group.add_argument("--drop-missing", action="store_true", help="leave out rows with missing values")
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns"
@@ -37,22 +42,35 @@ def add_reading(parser: Parser) -> None:
 
 
 def reading_keywords(args: Args) -> dict[str, Any]:
-    """The keywords of `read_dataset` whose flags were given."""
-    keywords = {name: getattr(args, name) for name in ("label", "header", "decimal", "sheet")}
-    for name in ("drop", "keep"):
+    """Returns the keywords of `read_dataset` whose flags were given."""
+    keywords = {name: getattr(args, name) for name in ("label", "missing", "header", "decimal", "sheet")}
+    for name in ("drop", "keep", "categorical"):
         keywords[name] = [column for listed in getattr(args, name) for column in listed.split(",")] or None
     keywords["drop_missing"] = args.drop_missing or None
     return {name: value for name, value in keywords.items() if value is not None}
 
 
-def read_input(args: Args, path: str | None = None) -> tuple[Any, dict[str, Any]]:
-    """The `Dataset` in `path` or else `args.file`, and the fields that say what was taken from it."""
+def read_input(args: Args, path: str | None = None, *, keep_gaps: bool = False) -> tuple[Any, dict[str, Any]]:
+    """Returns the `Dataset` in `path` or else `args.file`, and the fields that say what was taken from it.
+
+    With `keep_gaps` the features keep their gaps, unless --missing or --drop-missing asks for something else.
+    The caller must heed `data.categorical`, or use `data.to_frame()`, which has the categories and the dtypes.
+    """
+    from jaxwgks.io.labelled import CODES_REMEDY
+
+    keywords = reading_keywords(args)
+    if args.missing == "keep" and not keep_gaps:
+        raise ValueError("this command needs a value in every cell; use --missing mean or --drop-missing")
+    if keep_gaps and not args.drop_missing:
+        keywords.setdefault("missing", "keep")
     with naming_flags():
-        data = jw.read_dataset(path or args.file, **reading_keywords(args), progress=not args.quiet)
+        warnings.filterwarnings("ignore", f".*{re.escape(CODES_REMEDY)}")
+        data = jw.read_dataset(path or args.file, **keywords, progress=not args.quiet)
     return data, {
         "label": data.label,
         "classes": data.classes,
         "features": data.feature_names,
+        "categorical": [data.feature_names[j] for j in data.categorical],
         "left_out": data.left_out,
         "dropped_rows": data.dropped_rows,
     }

@@ -120,6 +120,8 @@ def _boundary(args: Args) -> None:
     data = {}
     for name, file in zip(names, args.files, strict=True):
         table, _ = read_input(args, file)
+        if table.categorical and table.X.dtype != object:  # The study refuses categories of text itself.
+            tell(f"warning: {name} has nominal columns, and the study takes their codes for numbers")
         data[name] = table.X, table.codes
         if not args.quiet:
             tell(

@@ -17,7 +17,7 @@ _BY_COMMAS = re.compile(rf"(?:^|,)\s*((?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)")
 _TOKEN = re.compile(rf"{_QUOTED}|[^\s,]+")
 _WEIGHT = re.compile(r"\{\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_ABSENT = ("?", "<null>")  # unless quoted
+_ABSENT = ("?", "<null>", "")  # These are gaps unless they are quoted.
 
 
 class _Attribute(NamedTuple):
@@ -56,6 +56,7 @@ def read_arff(text: Iterable[str]) -> Cells:
         labels=outputs,
         aside={j: "@inputs does not name it" for j, name in enumerate(names) if name not in inputs},
         verbatim={j for j, attribute in enumerate(attributes) if attribute.is_text},
+        nominal={j for j, attribute in enumerate(attributes) if attribute.declared},
     )
 
 
@@ -89,14 +90,14 @@ def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute], notes:
             raise ValueError(
                 f"line {number} has {len(values)} values for {len(attributes)} attributes; correct or delete it"
             )
-        values = ["" if value in _ABSENT else _unquoted(value) for value in values]
+        cells = [None if value in _ABSENT else _unquoted(value) for value in values]
         for j, declared in nominal:
-            if values[j] and values[j] not in declared:
+            if cells[j] is not None and cells[j] not in declared:
                 raise ValueError(
-                    f"{values[j]!r:.40} in line {number} is not a declared value of {attributes[j].name!r}; "
+                    f"{cells[j]!r:.40} in line {number} is not a declared value of {attributes[j].name!r}; "
                     "correct it, or add it to the @attribute line"
                 )
-        yield number, values
+        yield number, cells
     if weighted:
         notes.append(f"ignored the instance weights, of which {weighted:,} are not 1: every row counts once")
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.extras import import_extra
 from jaxwgks.io.atomic import PathLike, check_writable, checked_path, replacing
+from jaxwgks.io.marks import csv_text
 
 # "X" (rows, d) and "y" (rows,), and optionally "y_clean" (rows,) and "posterior" (rows, k).
 Batch = Mapping[str, np.ndarray]
@@ -123,14 +124,6 @@ def _write_rows(file: BinaryIO, batches: Iterable[Batch], width: int, names: lis
                 [labels[a] if names and key in _LABELS else a.astype(object) for key, a in parts.items()]
             )
             file.write((f"{line}\n" * len(cells) % tuple(cells.ravel().tolist())).encode())
-
-
-def csv_text(name: str) -> str:
-    # A spreadsheet runs a cell that starts like a formula, quoted or not. Counting the apostrophes that a
-    # name already has keeps different names different.
-    if re.match(r"['\s]*[-+=@]", name) and not re.fullmatch(r"[-+]\d*\.?\d+", name):
-        name = f"'{name}"
-    return name if re.fullmatch(r"[-+.\w]+", name) else '"' + name.replace('"', '""') + '"'
 
 
 def _arff_text(name: str) -> str:

@@ -8,8 +8,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from jaxwgks.io.cells import Cells, Row, is_number
+from jaxwgks.io.cells import Cells, Row
 from jaxwgks.io.layout import SAMPLE_ROWS, find_table, usual_width
+from jaxwgks.io.numbers import is_number
 
 # The comma comes late, as it may be a decimal mark among the others, and any of them may have spaces around it.
 _SEPARATORS = "\t;|, "

@@ -7,8 +7,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -16,45 +15,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base import checks
-from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.checks import Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.io import gaps
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.io.cells import MISSING, Cells, NumberReader
+from jaxwgks.io.cells import Cells, check_size
+from jaxwgks.io.dataset import Category, Dataset
 from jaxwgks.io.formats import open_cells
 from jaxwgks.io.layout import HEADER_REMEDY
-from jaxwgks.io.roles import FEW_ROWS, Column, Roles, choose, is_id, is_named_id, is_row_number, listed
+from jaxwgks.io.numbers import DECIMAL_REMEDY, NumberReader, is_number
+from jaxwgks.io.roles import FEW_ROWS, Column, Roles, is_id, is_named_id, is_row_number, listed
+from jaxwgks.io.values import WHOLE, Categories, ColumnReader, Fault, Feature
 
-_WHOLE = re.compile(r"[-+]?(0|[1-9]\d*)([.,]00?|\.0+(e\+0+)?)?")
+# Ends the one warning that a caller which passes `Dataset.categorical` on has no need of.
+CODES_REMEDY = "use data.to_frame() for X, or pass categorical=data.categorical to measure_boundary"
 
-
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """What `read_dataset` took from a file.
-
-    Attributes:
-        X: the features (n, d), in float64.
-        y: the labels (n,): integers if all are whole numbers, and otherwise strings.
-        feature_names: the d names; in a file without any, the columns' numbers from 1.
-        left_out: the names of the columns that are neither features nor the label.
-        label: the name of the label's column.
-        classes: the distinct labels in order, as the file spells them.
-        codes: each row's place in `classes` (n,).
-        dropped_rows: how many rows `drop_missing` left out.
-    """
-
-    X: Floats
-    y: NDArray[Any]
-    feature_names: list[str]
-    left_out: list[str]
-    label: str
-    classes: list[str]
-    codes: Integers
-    dropped_rows: int
-
-    def __repr__(self) -> str:
-        n, d = self.X.shape
-        return f"Dataset({n:,} rows, {d:,} features, {len(self.classes):,} classes in {self.label!r})"
+_BYTES_AN_OBJECT = 32  # A pointer and a Python float.
+_CELLS_BETWEEN_CHECKS = 2**20  # Reading this many takes far longer than looking up the free memory.
 
 
 def read_dataset(
@@ -63,25 +41,34 @@ def read_dataset(
     label: Column | None = None,
     drop: Column | Sequence[Column] = (),
     keep: Column | Sequence[Column] = (),
+    categorical: Column | Sequence[Column] = (),
+    missing: str = "error",
     drop_missing: bool = False,
     header: bool | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
     progress: bool | None = None,
 ) -> Dataset:
-    """The numeric features and the labels in a file, with an `AccuracyWarning` for all that it skips or doubts.
+    """The features and the labels in a file, with an `AccuracyWarning` for all that it skips or doubts.
 
-    Columns go by name, or by number from 1.
+    Columns go by name, or by number from 1. Text with few values, and columns that the file declares nominal,
+    are categories. `read_dataset(path, missing="keep").to_frame()` gives the features as a DataFrame with
+    their gaps, and with a dtype that tells numbers, whole numbers, truth values and categories apart.
 
     Args:
         path: delimited text, ARFF, KEEL, LIBSVM, .xlsx, .parquet, .npz or .mat; any of them may be gzipped.
-        label: the column of labels. By default it is the one that the file declares, or else the last.
+        label: the column of labels. By default it is the one that the file declares, or else the last. One named
+            target, class or label goes before a last column that holds more distinct numbers than it does.
         drop: the columns to leave out.
         keep: the columns that are features although they look like IDs or row names.
-        drop_missing: leave out the rows with a missing or infinite value, which are otherwise an error.
+        categorical: the columns that hold categories although they hold numbers, such as postcodes.
+        missing: what a gap in a feature does. It is an "error"; or "keep" leaves it as NaN, or None in a
+            category; or "mean" fills in the column's mean, and in a category makes it one more value.
+        drop_missing: leave out the rows that would be an error: those without a label, with an infinite value
+            or, unless `missing` keeps them, with a gap.
         header: whether the first row of text or of a sheet names the columns; by default its cells tell.
-        decimal: "." or ","; the other mark may then separate thousands.
-        sheet: the name of a workbook's sheet; by default the first.
+        decimal: "." or ","; the other mark may then separate thousands. It applies only to text.
+        sheet: the name of a workbook's sheet; by default the first visible one.
         progress: whether to show a bar for a long file; by default only on a terminal.
 
     Returns:
@@ -89,6 +76,7 @@ def read_dataset(
     """
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"path must be the name of a file; got {path!r:.60}")
+    missing = checks.choice("missing", missing, gaps.POLICIES)
     drop_missing = checks.flag("drop_missing", drop_missing)
     header = None if header is None else checks.flag("header", header)
     if decimal not in (None, ".", ","):
@@ -99,8 +87,13 @@ def read_dataset(
             progress_bar(None, "reading", progress, "rows") as bar,
             open_cells(Path(path).expanduser(), header, sheet) as cells,
         ):
-            roles = choose(cells, label, drop, keep)
-            data, notes = _labelled(cells, roles, drop_missing, decimal, bar)
+            roles = Roles(cells, label, drop, keep, categorical)
+            features, labels, places = _read(cells, roles, decimal, bar)
+            notes = _leave_out_ids(features, cells, roles)
+            rows = gaps.usable_rows(
+                features, labels, cells, roles.label, places, missing, drop_missing, notes
+            )
+            data = _dataset(features, labels, rows, cells, roles.label, missing, notes)
     except OSError as error:
         raise ValueError(
             f"cannot read {path}: {error.strerror or error}; check the path and the file"
@@ -115,125 +108,175 @@ def read_dataset(
 
 def _read(
     cells: Cells, roles: Roles, decimal: str | None, bar: Any
-) -> tuple[Floats, Integers, list[str], Integers]:
-    """The features, with NaN for a gap; the labels, with -1; the classes; and each row's place in the file."""
-    names, target, features = cells.names, roles.label, roles.features
-    reader = NumberReader(cells, decimal)
-    spellings: dict[Any, int] = {}
-    parts = []
-    for places, columns in cells.blocks:
-        values = np.column_stack(
-            [reader.read(columns[j], names[j], places, j in cells.verbatim) for j in features]
-        )
-        labels = (
-            map(str, columns[target].tolist()) if isinstance(columns[target], np.ndarray) else columns[target]
-        )
-        codes = np.fromiter((spellings.setdefault(cell, len(spellings)) for cell in labels), np.int64)
-        parts.append((values, codes, np.asarray(places)))
-        bar.update(len(codes))
-    reader.finish()
-    if not spellings:
+) -> tuple[dict[int, Feature], Categories, Integers]:
+    """Returns the features by their index in the file, the labels, and each row's line or row number."""
+    used = [*roles.features, roles.label]
+    check_size(cells.expected_rows, len(used))
+    numbers = NumberReader(cells.unit, cells.usual_decimal, decimal)
+    as_cells = {roles.label, roles.named_label, *roles.categorical}
+    readers = {j: ColumnReader(cells, j, numbers, j in as_cells) for j in used}
+    parts, count, checked = [], 0, cells.expected_rows
+    for block in cells.blocks:
+        for j, reader in readers.items():
+            reader.add(block.columns[j], block.places)
+        parts.append(np.asarray(block.places))
+        count += len(block.places)
+        bar.update(len(block.places))
+        if (count - checked) * len(used) > _CELLS_BETWEEN_CHECKS:  # A pipe does not tell its length.
+            check_size(checked := count, len(used))
+    if not count:
         raise ValueError("it has no rows of data; give a file with one row for each example")
-    X, codes, where = (np.concatenate(part) for part in zip(*parts, strict=True))
-    classes, class_of = _classes(list(spellings), target in cells.verbatim)
-    y = class_of[codes]
+    places, labels = np.concatenate(parts), readers[roles.label].categories()
+    if roles.named_label is not None and roles.reconsider(labels, readers[roles.named_label].categories()):
+        labels = readers[roles.label].categories()
+    found = {j: readers.pop(j).feature(j in roles.categorical) for j in roles.features}
+    if faults := [fault for fault in found.values() if isinstance(fault, Fault)]:
+        raise ValueError(_describe(faults, [cells.names[j] for j in found if isinstance(found[j], Fault)]))
+    numbers.finish()
+    _check_labels(labels, cells, roles, places[0])
+    return {j: feature for j, feature in found.items() if isinstance(feature, Feature)}, labels, places
+
+
+def _describe(faults: list[Fault], names: list[str]) -> str:
+    """Names every column of numbers that holds something else, so that one run is enough to mend them all."""
+    remedy = "correct it, leave the column out with drop=, or name it with categorical= or label="
+    if is_number(faults[0].cell) and "_" not in faults[0].cell:
+        remedy = DECIMAL_REMEDY
+    shown = [fault.where for fault in faults[1:FEW_ROWS]] + [
+        f"a cell of {name!r}" for name in names[FEW_ROWS:]
+    ]
+    return f"{faults[0].where} is not a number{''.join(f', nor is {where}' for where in shown)}; {remedy}"
+
+
+def _check_labels(labels: Categories, cells: Cells, roles: Roles, first_place: int) -> None:
+    classes, y = labels
     if cells.header_in_doubt and (y == y[0]).sum() == 1 and y[0] >= 0 and 2 * len(classes) <= len(y):
         raise ValueError(
-            f"no other row has the label {classes[y[0]]!r} of {cells.unit} {where[0]}; {HEADER_REMEDY}"
+            f"no other row has the label {classes[y[0]]!r} of {cells.unit} {first_place}; {HEADER_REMEDY}"
         )
-    return X, y, classes, where
+    name = cells.names[roles.label]
+    if roles.by_position and is_named_id(name) and 2 * len(classes) > len(y) >= FEW_ROWS:
+        raise ValueError(f"its last column, {name!r}, is an ID; name the label with label=")
 
 
-def _labelled(
-    cells: Cells, roles: Roles, drop_missing: bool, decimal: str | None, bar: Any
-) -> tuple[Dataset, list[str]]:
-    names, target, notes = cells.names, roles.label, []
-    X, y, classes, where = _read(cells, roles, decimal, bar)
-    if roles.by_position and is_named_id(names[target]) and 2 * len(classes) > len(y) >= FEW_ROWS:
-        raise ValueError(f"its last column, {names[target]!r}, is an ID; name the label with label=")
-    ids = []
-    for place, j in enumerate(roles.features):
-        column = X[np.isfinite(X[:, place]), place]
-        if j not in roles.kept and is_id(names[j], column):
-            ids.append(place)
-            notes.append(f"left out column {names[j]!r}, as it is an ID; keep= makes it a feature")
-        elif j not in roles.kept and is_row_number(names[j], column):
-            notes.append(
-                f"column {names[j]!r} looks like a row number or an ID, yet counts as a feature; "
-                "leave it out with drop=, or confirm it with keep="
-            )
-    X, features = np.delete(X, ids, axis=1), np.delete(roles.features, ids).tolist()
+def _leave_out_ids(features: dict[int, Feature], cells: Cells, roles: Roles) -> list[str]:
+    """Removes the columns that only name the rows, and returns the warnings about them."""
+    notes, first = [], cells.names[next(iter(features))]
+    for j in sorted(features.keys() - roles.kept - roles.categorical):
+        name, (kind, numbers, categories) = cells.names[j], features[j]
+        if numbers is not None:
+            known = numbers[np.isfinite(numbers)]
+            if is_id(name, known):
+                del features[j]
+                notes.append(f"left out column {name!r}, as it is an ID; keep= makes it a feature")
+            elif kind != "category" and is_row_number(name, known):
+                notes.append(
+                    f"column {name!r} looks like a row number or an ID, yet counts as a feature; "
+                    "leave it out with drop=, or confirm it with keep="
+                )
+        elif categories and j not in cells.nominal:
+            values, filled = len(categories.names), int((categories.codes >= 0).sum())
+            if 2 * values > filled >= FEW_ROWS:
+                del features[j]
+                notes.append(
+                    f"left out column {name!r}, as its text is nearly unique, with {values:,} values in "
+                    f"{filled:,} rows; keep= makes it a category"
+                )
     if not features:
-        raise ValueError(
-            f"its only features are IDs, such as {names[roles.features[0]]!r}; keep= makes one count"
-        )
+        raise ValueError(f"its only features are IDs, such as {first!r}; keep= makes one count")
+    return notes
 
-    gaps = np.column_stack([~np.isfinite(X), y < 0])
-    bad = gaps.any(axis=1)
-    if bad.any():
-        row = bad.argmax()
-        name = names[[*features, target][gaps[row].argmax()]]
-        if not drop_missing or bad.all():
-            remedy = "leave the column out with drop=" + (
-                "" if bad.all() else ", or the rows with drop_missing=True"
-            )
-            raise ValueError(
-                f"{cells.unit} {where[row]}, column {name!r} is missing or infinite, and {bad.sum():,} of "
-                f"{bad.size:,} rows have such a value; {remedy}"
-            )
-        notes.append(
-            f"dropped {bad.sum():,} rows with missing or infinite values: {cells.unit}s {listed(where[bad])}"
-        )
-    present, y = np.unique(y[~bad], return_inverse=True)
-    classes = [classes[i] for i in present]
+
+def _dataset(
+    features: dict[int, Feature],
+    labels: Categories,
+    rows: Any,
+    cells: Cells,
+    label: int,
+    missing: str,
+    notes: list[str],
+) -> Dataset:
+    """Builds the result from the chosen `rows`, and adds any warnings to `notes`."""
+    classes, y = _selected(labels, rows)
     if len(classes) < 2:
         raise ValueError(
-            f"column {names[target]!r} holds the single class {classes[0]!r}; name the label with label="
+            f"column {cells.names[label]!r} holds the single class {classes[0]!r}; name the label with label="
         )
     notes += _doubts_about(classes, y)
-    left_out = [names[j] for j in sorted(set(range(len(names))).difference(features, [target]))]
-    used = [names[j] for j in features]
-    X = X[~bad] if bad.any() else X
-    return Dataset(X, _values(classes)[y], used, left_out, names[target], classes, y, int(bad.sum())), notes
+    names = [cells.names[j] for j in features]
+    left_out = [name for j, name in enumerate(cells.names) if j not in features and j != label]
+    chosen = []
+    for j in list(features):
+        kind, numbers, categories = features.pop(j)
+        feature = Feature(
+            kind, None if numbers is None else numbers[rows], categories and _selected(categories, rows)
+        )
+        chosen.append(gaps.filled(feature) if missing == "mean" else feature)
+    X = _as_array(chosen, len(y))
+    by_index = {j: feature.categories for j, feature in enumerate(chosen) if feature.categories}
+    for j, (values, _) in by_index.items():
+        if alike := _alike(values):
+            notes.append(f"the values {alike} of column {names[j]!r} look alike, but count as different ones")
+    # Two codes that are 1 apart are as far from each other as two categories are.
+    if X.dtype != object and (
+        coded := [
+            repr(names[j]) for j in by_index if len(by_index[j].names) > 2 or np.ptp(X[:, j]) not in (0, 1)
+        ]
+    ):
+        notes.append(
+            f"the file declares {listed(coded)} nominal, but X holds the codes as numbers; {CODES_REMEDY}"
+        )
+    kinds, dropped = [feature.kind for feature in chosen], len(labels.codes) - len(y)
+    return Dataset(
+        X, _values(classes)[y], names, left_out, cells.names[label], classes, y, dropped, kinds, by_index
+    )
+
+
+def _selected(categories: Categories, rows: Any) -> Categories:
+    """Returns the chosen rows, without the categories that none of them has."""
+    codes = categories.codes[rows]
+    present = np.bincount(codes + 1, minlength=len(categories.names) + 1)[1:] > 0
+    renumbered = np.append(np.cumsum(present) - 1, -1)
+    return Categories([categories.names[i] for i in np.flatnonzero(present)], renumbered[codes])
+
+
+def _as_array(features: list[Feature], n: int) -> NDArray[Any]:
+    if all(feature.numbers is not None for feature in features):
+        return np.stack([feature.numbers for feature in features if feature.numbers is not None], axis=1)
+    checks.fits_memory(
+        f"{n:,} rows of {len(features):,} features with text",
+        _BYTES_AN_OBJECT * n * len(features),
+        "save fewer",
+    )
+    X = np.empty((n, len(features)), object)
+    for j, (_, numbers, categories) in enumerate(features):
+        if categories:
+            X[:, j] = np.fromiter([*map(Category, categories.names), None], object)[categories.codes]
+        else:
+            X[:, j] = numbers
+    return X
 
 
 def _values(classes: list[str]) -> NDArray[Any]:
-    """The classes as integers, if that keeps them apart and loses nothing."""
-    if all(_WHOLE.fullmatch(name) or re.fullmatch(r"-?\d\.\d+e\+\d\d", name) for name in classes):
+    """Returns the classes as integers if that keeps them apart and loses nothing, and otherwise as text."""
+    if all(WHOLE.fullmatch(name) or re.fullmatch(r"-?\d\.\d+e\+\d\d", name) for name in classes):
         numbers = [Decimal(name.replace(",", ".")) for name in classes]
         if len(set(numbers)) == len(classes) and all(abs(v) < 2**63 and v == int(v) for v in numbers):
             return np.array([int(v) for v in numbers])
     return np.array(classes, object)
 
 
-def _classes(spellings: list[str], verbatim: bool) -> tuple[list[str], Integers]:
-    """The sorted classes, and the class of each spelling: -1 if it is missing, and the same for 1 and 1.0."""
-    texts = (
-        spellings if verbatim else [unicodedata.normalize("NFC", spelling.strip()) for spelling in spellings]
-    )
-    known = sorted(set(texts) - ({""} if verbatim else MISSING), key=lambda text: (len(text), text))
-    values: dict[str, Any] = {text: text for text in known}
-    try:
-        numbers = {text: Decimal(text.replace(",", ".").replace("_", "!")) for text in known}
-    except InvalidOperation:
-        numbers = {}
-    if numbers and all(number.is_finite() for number in numbers.values()):
-        # As codes, 1.1 and 1.10 are different classes, and so are 1 and 1,000.
-        values = {
-            text: (numbers[text], "" if _WHOLE.fullmatch(text) and not verbatim else text) for text in known
-        }
-    shortest = {values[text]: text for text in reversed(known)}
-    place = {value: i for i, value in enumerate(sorted(shortest))}
-    codes = [place[values[text]] if text in values else -1 for text in texts]
-    return [shortest[value] for value in place], np.array(codes)
+def _alike(names: list[str]) -> str:
+    """Lists the names that differ from another only in case, spaces around them or a final full stop."""
+    folded = {name: unicodedata.normalize("NFKC", name).strip().casefold().rstrip(".") for name in names}
+    counts = Counter(folded.values())
+    return listed([repr(name) for name in names if counts[folded[name]] > 1])
 
 
 def _doubts_about(classes: list[str], y: Integers) -> list[str]:
-    """A mistyped label makes a class of its own, and that lengthens the boundary."""
-    folded = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in classes}
-    counts = Counter(folded.values())
-    if alike := [repr(name) for name in classes if counts[folded[name]] > 1]:
-        return [f"the labels {listed(alike)} look alike, but count as different classes"]
+    """Warns of labels that may be mistyped, as each makes a class of its own and lengthens the boundary."""
+    if alike := _alike(classes):
+        return [f"the labels {alike} look alike, but count as different classes"]
     lone = [repr(classes[i]) for i in np.flatnonzero(np.bincount(y) == 1)]
     if lone and len(y) >= FEW_ROWS * len(classes):
         return [f"only one row has the label {listed(lone)}; check that it is spelled as meant"]

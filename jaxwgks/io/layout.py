@@ -4,10 +4,11 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from jaxwgks.io.cells import MISSING, Cells, Row, in_blocks, is_number
+from jaxwgks.io.cells import MISSING, Cells, Row, in_blocks
+from jaxwgks.io.numbers import is_number
 
 HEADER_REMEDY = "pass header=True if it names the columns, or header=False if it is data"
-SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200  # The layout is judged from this many rows, which outnumber any title.
 
 
 def find_table(rows: Iterator[Row], header: bool | None, unit: str = "line", padded: bool = False) -> Cells:
@@ -58,9 +59,12 @@ def _has_row_names(sample: list[Row], width: int) -> bool:
 
 def _count_titles(sample: list[Row], width: int, header: bool | None) -> int:
     """Leading rows that start with text and fill too little of the table to belong to it."""
+    has_numbers = any(map(is_number, sample[-1][1])) if sample else False
     for count, ((_, cells), (_, following)) in enumerate(itertools.pairwise(sample)):
         filled = [cell for cell in cells if cell.strip()]
-        names_follow = not any(map(is_number, following))
+        names_follow = not any(map(is_number, following)) and (
+            has_numbers or _is_new(following, sample[count + 2 :])
+        )
         sparse = len(filled) == 1 and (len(cells) != width or width > 2 or cells[0].strip())
         if header is not False and _has_row_names(sample[count:], width):
             return count
@@ -70,6 +74,11 @@ def _count_titles(sample: list[Row], width: int, header: bool | None) -> int:
     if len(sample) < 2:
         raise ValueError("it has fewer than two rows; give a file with one row for each example")
     return len(sample) - 1
+
+
+def _is_new(cells: list[str], rows: list[Row]) -> bool:
+    """Whether no cell recurs below in its own column, as a category would and a name would not."""
+    return not any(a == b and a.strip() for _, row in rows for a, b in zip(cells, row, strict=False))
 
 
 def _fitted(row: Row, used: list[int], width: int, unit: str, padded: bool) -> list[str]:
@@ -93,7 +102,9 @@ def _is_header(place: str, first: list[str], body: list[list[str]]) -> bool:
         j for j, column in enumerate(columns) if sum(map(is_number, column)) > sum(map(_is_text, column))
     ]
     words, numbers = (sum(test(first[j]) for j in numeric) for test in (_is_text, is_number))
-    if words > numbers or not numeric:
+    if not numeric:
+        return _names_text_columns(place, first, columns)
+    if words > numbers:
         return True
     # pandas names the columns of an array 0, 1, 2, and may put an unnamed index before them.
     names = [cell.strip() for cell in first if is_number(cell)]
@@ -108,3 +119,15 @@ def _is_header(place: str, first: list[str], body: list[list[str]]) -> bool:
     if words or (counting and len(names) > 2):
         raise ValueError(f"{place} could be a header or data; {HEADER_REMEDY}")
     return False
+
+
+def _names_text_columns(place: str, first: list[str], columns: list[tuple[str, ...]]) -> bool:
+    """Whether the first row of a table without numbers is its header: a category recurs, and a name does not."""
+    recurring = [
+        cell.strip() in values
+        for cell, column in zip(first, columns, strict=False)
+        if len(values := {each.strip() for each in column}) < len(column)
+    ]
+    if any(recurring) and 2 * sum(recurring) <= len(recurring):
+        raise ValueError(f"{place} could be a header or data; {HEADER_REMEDY}")
+    return not any(recurring)

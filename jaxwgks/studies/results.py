@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from jaxwgks.base.results import frozen
 from jaxwgks.io.columns import write_columns
-from jaxwgks.io.datasets import csv_text
+from jaxwgks.io.marks import csv_text
 
 Columns = dict[str, NDArray[Any]]
 Figures = Mapping[str, Callable[["Study", Path], Any]]
