@@ -6,7 +6,8 @@ each program has a function of its own, so dropping that frees it and touches no
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any
 
@@ -15,10 +16,21 @@ import numpy as np
 from jaxwgks.base import memory, plans
 from jaxwgks.base.lazy import is_traced, jax, lax
 
-KEPT = 24
+KEPT = 24  # programs; a search with its checks uses about ten
 
 _programs: OrderedDict[Any, Any] = OrderedDict()
 _lock = threading.Lock()
+_reserved: list[int] = []
+
+
+@contextmanager
+def room_for(programs: int) -> Iterator[None]:
+    """Keeps this many more programs during the block, for work that goes round all of them again and again."""
+    _reserved.append(programs)
+    try:
+        yield
+    finally:
+        _reserved.remove(programs)
 
 
 def compiled(n_static: int = 0) -> Callable[[Callable[..., Any]], Any]:
@@ -37,7 +49,9 @@ def compiled(n_static: int = 0) -> Callable[[Callable[..., Any]], Any]:
             # JAX ties a NumPy array to one float type while any program holds it, so the caller's gets a view.
             operands = jax.tree.map(lambda leaf: leaf.view() if type(leaf) is np.ndarray else leaf, operands)
             # Inside a caller's trace, the device is not known until the whole program is lowered.
-            cpu, gpu = (partial(under, plans.for_platform(name)) for name in ("cpu", "gpu"))
+            here = plans.for_device()
+            cpu = partial(under, plans.for_platform("cpu"))
+            gpu = partial(under, plans.for_platform("gpu") if here.on_cpu else here)
             return lax.platform_dependent(*operands, cpu=cpu, default=gpu)
 
         return call
@@ -59,7 +73,7 @@ def _program(function: Callable[..., Any], static: tuple[Any, ...], plan: plans.
             program.__name__ = function.__name__
             _programs[key] = jax.jit(program)
         _programs.move_to_end(key)
-        while len(_programs) > KEPT:
+        while len(_programs) > KEPT + sum(_reserved):
             _programs.popitem(last=False)[1].clear_cache()
             memory.give_back()
         return _programs[key]

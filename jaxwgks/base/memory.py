@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxwgks.base import runtime
+from jaxwgks.base import plans, runtime
 
 _PROCESS, _GROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 _NEGLIGIBLE = 2**24  # bytes; small calls are not worth reading the limits for
@@ -73,8 +73,9 @@ def fits_memory(what: str, size: float, remedy: str = "ask for less") -> None:
 
 
 def fits_device(what: str, size: float, remedy: str = "ask for less") -> None:
-    """The same for arrays that stay on JAX's device. A CPU's are on the host."""
-    stats = runtime.device().memory_stats() or {}
-    if "bytes_limit" not in stats:
-        return fits_memory(what, size, remedy)
-    return _require(what, size, stats["bytes_limit"] - stats["bytes_in_use"], "the device", remedy)
+    """Refuses to go on if `size` more bytes cannot fit on JAX's device, where the device tells its limit."""
+    device = runtime.device()
+    if (free := plans.free_bytes(device)) is not None:
+        _require(what, size, free, "the device", remedy)
+    elif device.platform == "cpu":
+        fits_memory(what, size, remedy)

@@ -15,10 +15,15 @@ from jaxwgks.base.lazy import jax, lax
 
 VARIABLE = "JAXWGKS_PLAN"
 
+_LARGEST_TILE = 2**24  # values in one array: 64 for each thread that an H100 runs at once
+_SMALLEST_TILE = 2**16  # a device with no room for this will refuse the work itself
+_BYTES_A_VALUE = 128  # a program holds at most 16 float64 arrays of a tile's size, which `bench plan` checks
+
 
 class Plan(NamedTuple):
     wide: bool  # whether this is the GPU plan
     on_cpu: bool  # where it runs; a CPU stores operands that a GPU fuses away, so it takes smaller tiles
+    room: int = _LARGEST_TILE  # the values in one array that an accelerator's free memory allows
 
     @property
     def name(self) -> str:
@@ -26,8 +31,8 @@ class Plan(NamedTuple):
 
     @property
     def tile_values(self) -> int:
-        """The size of one array of a tile."""
-        return (2**18 if self.wide else 2**14) if self.on_cpu else 2**24
+        """The values in one array of a tile. On a CPU a few such arrays fit in the caches."""
+        return (2**18 if self.wide else 2**14) if self.on_cpu else self.room
 
 
 _scoped: ContextVar[Plan | None] = ContextVar("plan", default=None)
@@ -40,8 +45,35 @@ def forced() -> str | None:
     return name
 
 
-def for_platform(platform: str) -> Plan:
-    return Plan((forced() or platform) != "cpu", platform == "cpu")
+def for_platform(platform: str, free_bytes: float | None = None) -> Plan:
+    """Returns the plan for a platform. Its tiles shrink, by powers of two, to fit in `free_bytes`."""
+    room = _LARGEST_TILE
+    while free_bytes is not None and room > _SMALLEST_TILE and room * _BYTES_A_VALUE > free_bytes:
+        room //= 2
+    return Plan((forced() or platform) != "cpu", platform == "cpu", room)
+
+
+def free_bytes(device: Any) -> float | None:
+    """Returns an accelerator's free memory, or None if it does not say. The asynchronous allocator says 0."""
+    stats = device.memory_stats() or {}
+    return stats["bytes_limit"] - stats["bytes_in_use"] if stats.get("bytes_limit") else None
+
+
+def device() -> Any:
+    """Returns the device on which this process runs whatever is not shared among devices."""
+    chosen = getattr(jax.config, "jax_default_device", None)
+    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
+
+
+def for_device() -> Plan:
+    """Returns the plan for JAX's default device."""
+    chosen = device()
+    if chosen.platform == "cpu":
+        return for_platform("cpu")
+    if jax.process_count() == 1:
+        return for_platform(chosen.platform, free_bytes(chosen))
+    # All hosts must compile one program, so they go by the size of a card and not by what each has in use.
+    return for_platform(chosen.platform, (chosen.memory_stats() or {}).get("bytes_limit", 0) / 2 or None)
 
 
 def scoped() -> Plan | None:
@@ -49,9 +81,8 @@ def scoped() -> Plan | None:
 
 
 def current() -> Plan:
-    """That of the enclosing `using`, or else that of JAX's default device."""
-    chosen = getattr(jax.config, "jax_default_device", None)
-    return scoped() or for_platform(getattr(chosen, "platform", chosen) or jax.default_backend())
+    """Returns the plan of the enclosing `using`, or else that of JAX's default device."""
+    return scoped() or for_device()
 
 
 @contextmanager
@@ -64,5 +95,5 @@ def using(plan: Plan) -> Iterator[None]:
 
 
 def loop(used: Any, slots: int, body: Callable[[Any, Any], Any], state: Any) -> Any:
-    """`body` over the first `used` of the padded `slots`. It must be harmless on the padding."""
+    """Runs `body` over the first `used` of the padded `slots`. A GPU runs it on the padding too."""
     return lax.fori_loop(0, slots if current().wide else used, body, state)

@@ -11,11 +11,12 @@ import numpy as np
 
 from jaxwgks.base import plans
 from jaxwgks.base.lazy import is_loaded, jax
+from jaxwgks.base.plans import device as device
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MAX_THREADS = 16
+_MAX_THREADS = 16  # more would only wait for Python's global lock
 
 
 @contextmanager
@@ -43,12 +44,6 @@ def accelerator_chosen() -> bool:
     """Whether the caller named a device other than the CPU. Asking starts nothing."""
     chosen = _chosen() if is_loaded() else None
     return getattr(chosen, "platform", chosen) not in (None, "cpu")
-
-
-def device() -> Any:
-    """Where this process runs whatever is not shared out."""
-    chosen = _chosen()
-    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
 
 
 def devices() -> list[Any]:

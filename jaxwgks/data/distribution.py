@@ -120,7 +120,7 @@ class Distribution:
                 "JAX would truncate float64 arrays at their first use; enable x64, or use float32"
             )
         n = checks.count("n_samples", n_samples, most=MAX_ROWS)
-        self._check_rows(2 * n, dtype, fits=memory.fits_device)
+        self._check_rows(n, dtype, self.n_features, memory.fits_device)  # joining the tiles copies them
         draw = self._draw(n, seed, stratify, dtype)
         if draw.in_numpy or runtime.on_cpu():  # joining the tiles in JAX would compile for each n
             X, y = self._filled(draw, dtype, False)

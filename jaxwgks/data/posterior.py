@@ -1,6 +1,7 @@
 """The true posteriors of the labels as delivered."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,16 +44,10 @@ def _log_posterior(model: Model, x: Any) -> Any:
 log_posterior = compiled()(_log_posterior)
 
 
-def _scores_a_row(model: Model) -> int:
-    classes, noise = model.classes, model.label_noise
-    return max(classes.k * (classes.k if callable(noise) or np.ndim(noise) else 1), classes.k * classes.m)
-
-
 def _values_a_row(model: Model) -> int:
-    """In the largest array on the way to the scores. Gaussians whiten a row for every part of every density."""
-    classes = model.classes
-    parts = classes.derived.log_weight.shape if isinstance(classes, Gaussians) else (1, 1)
-    return int(max(_scores_a_row(model), parts[1] * max(parts[0] * classes.dim, classes.k * classes.m)))
+    """Returns the size of a row's largest array on the way to its posteriors."""
+    classes, noise = model.classes, model.label_noise
+    return max(classes.values_scored, classes.k**2 if callable(noise) or np.ndim(noise) else 1)
 
 
 def scores_in_numpy(model: Model) -> bool:
@@ -90,6 +85,9 @@ def traced_log_posterior(model: Model, X: Any, n_features: int) -> Array:
         raise ValueError(
             f"X must have shape (rows, {n_features}); got {x.shape}, so for one row pass x[None]"
         )
+    if model.classes.centers is not None:  # only their product with λ need lie in float32's range
+        classes = replace(model.classes, centers=model.lam * model.classes.centers).prepared()
+        model = model._replace(classes=classes, lam=1.0)
     with (
         jax.numpy_dtype_promotion("standard"),
         jax.numpy_rank_promotion("allow"),

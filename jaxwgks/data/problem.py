@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxwgks.base import checks, seeds
+from jaxwgks.base import checks, lazy, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import frozen
@@ -187,6 +187,7 @@ class Problem(Distribution):
     @property
     def density(self) -> Any:
         """The `Density` that the classes share, or a list of each one's."""
+        lazy.load()  # its user may hand it to JAX
         return self._classes.densities[0] if self._classes.shared else list(self._classes.densities)
 
     @property

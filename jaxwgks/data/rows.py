@@ -25,7 +25,7 @@ MAX_ROWS = 2**48
 
 _MOST_IN_NUMPY = 2**21  # values, which take NumPy less time than JAX takes to start
 _NUMPY_TILE = 2**15
-_SMALL_TILE = 1024
+_SMALLEST_TILE = 256  # rows; smaller requests share one program, at no cost in time
 _LEAST_LANDINGS = 2**16  # with this padding, all data sets of up to 2**32 rows share one program
 
 
@@ -61,15 +61,22 @@ def prefers_numpy() -> bool:
 
 
 def on_device(tree: Any) -> Any:
-    with runtime.pinned():
-        return jax.device_put(tree, runtime.device())
+    """Copies arrays to the device without committing them to it, so that a caller's `jit` may move the results."""
+    with runtime.pinned(), jax.default_device(runtime.device()):
+        return jax.device_put(tree)
 
 
 def tile_rows(n: float, width: int) -> int:
-    """The CPU plan has one size, so that a new n compiles nothing. A GPU's tile is too large for a few rows."""
+    """Returns the rows in a tile, for a request of n rows that hold `width` values each.
+
+    On a CPU a tile takes about a millisecond, so the CPU plan has one size, and a new n compiles nothing.
+    Otherwise a tile is under twice the request.
+    """
     plan = plans.current()
-    most = runtime.power_of_two(min(8 * plan.tile_values, 2**25) / width)
-    return min(most, _SMALL_TILE) if n <= 8 * _SMALL_TILE and (plan.wide or not plan.on_cpu) else most
+    most = runtime.power_of_two(plan.tile_values * (8 if plan.on_cpu else 1) / width)
+    if plan.on_cpu and not plan.wide:
+        return most
+    return min(most, runtime.power_of_two(min(most, max(n, _SMALLEST_TILE))))
 
 
 def _tile(
@@ -141,7 +148,7 @@ class Draw:
         self.size = (
             max(1, _NUMPY_TILE // width) * len(classes.densities)
             if self.in_numpy
-            else tile_rows(total, width)
+            else tile_rows(self.n, max(width, classes.values_drawn if dtype else 1))
         )
 
     def operands(self) -> tuple[Any, ...]:

@@ -16,7 +16,12 @@ from jaxwgks.densities.probe import probe_samples
 
 _VALUES = 2**19  # coordinates in a test sample
 _SIGMAS = 6.0  # a right density fails one of the tests less than once in a million
-_REMEMBERED = 64
+_REMEMBERED = 64  # audits, each of which takes about a second
+_MOST_EQUAL = 24  # values in a test sample; even float32 draws repeat one at most about eight times
+_CONTINUOUS = (
+    "a density must be continuous: values on a lattice, once shifted by lam, give away their class, and no "
+    "stated Bayes error would hold. Add uniform noise of the lattice's spacing to both of its functions"
+)
 
 _log_density, _log_terms = compiled()(log_density), compiled()(log_terms)
 _passed: OrderedDict[Any, bool] = OrderedDict()  # whether each audited density is independent
@@ -67,6 +72,7 @@ def _audit(density: Density, dim: int, constant: bool) -> bool:
         raise ValueError("the density's sample and log_prob disagree: log_prob is -inf at its own samples")
     if (first == second).all(1).mean() > 0.5:
         raise ValueError("the density's sample repeats itself; it must use its key, and be continuous")
+    _check_atoms(samples)
     _check_balance(x, here, first - second, log_prob)
     if density.spherical:
         _check_spherical(x, here, log_prob)
@@ -81,6 +87,16 @@ def _audit(density: Density, dim: int, constant: bool) -> bool:
     if independent and n < 2**9:  # so few rows test little, and fewer features tell as much
         _audit(density, 16, constant)
     return independent
+
+
+def _check_atoms(samples: Floats) -> None:
+    """Refuses samples in which one value has a probability of its own."""
+    values, counts = np.unique(samples.ravel()[: 4 * _VALUES], return_counts=True)
+    if counts.max() > _MOST_EQUAL:
+        raise ValueError(
+            f"the density has atoms: its sample gave {values[counts.argmax()]:.6g} in {counts.max():,} of "
+            f"{counts.sum():,} values, but {_CONTINUOUS}"
+        )
 
 
 def _is_sum(density: Density, x: Floats, jump: Floats) -> bool:
@@ -144,9 +160,7 @@ def _check_shapes(density: Density, dim: int) -> None:
                 "sample's shape includes the feature axis, and log_prob sums over it"
             )
         if not np.issubdtype(result.dtype, np.floating):
-            raise ValueError(
-                f"the density's {name} must give floats, not {result.dtype}: it must be continuous"
-            )
+            raise ValueError(f"the density's {name} gives {result.dtype}, but {_CONTINUOUS}")
 
 
 def _check_balance(x: Floats, here: Floats, jump: Floats, log_prob: Callable[[Floats], Floats]) -> None:

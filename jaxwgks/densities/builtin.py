@@ -154,6 +154,6 @@ def _density(
 
 # gaussian(), made without importing JAX.
 STANDARD_NORMAL = Density.tree_unflatten(
-    ((draws.sample_gaussian, draws.log_gaussian), None, True, True, True),
+    ((draws.sample_gaussian, draws.log_gaussian), None, True, True, True, None),
     ({"cov": None, "loc": None, "scale": np.ones(())},),
 )

@@ -4,10 +4,11 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxwgks.base import checks, lazy
+from jaxwgks.base import checks, lazy, plans, runtime
+from jaxwgks.base.fingerprint import fingerprint
 from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.densities import foreign
-from jaxwgks.densities.families import family
+from jaxwgks.densities import draws, foreign
+from jaxwgks.densities.families import family, is_mixture
 
 
 @lazy.pytree
@@ -49,6 +50,7 @@ class Density:
         self.params = dict(params or {})
         self.dim = None if dim is None else checks.count("dim", dim)
         self.spherical, self.normalized, self.independent = map(bool, (spherical, normalized, independent))
+        self.fingerprint = _fingerprint(self)
 
     def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         """Draws from the density.
@@ -80,14 +82,60 @@ class Density:
         return f"Density({', '.join([name, *(f'{n}={v}' for n, v in self.params.items() if v is not None)])})"
 
     def tree_flatten(self) -> tuple[tuple[Any], tuple[Any, ...]]:
-        return (self.params,), (self.functions, self.dim, self.spherical, self.normalized, self.independent)
+        promises = self.spherical, self.normalized, self.independent
+        return (self.params,), (self.functions, self.dim, *promises, self.fingerprint)
 
     @classmethod
     def tree_unflatten(cls, static: tuple[Any, ...], children: tuple[Any]) -> "Density":
         density = object.__new__(cls)
-        density.functions, density.dim, density.spherical, density.normalized, density.independent = static
+        density.functions, density.dim, *promises, density.fingerprint = static
+        density.spherical, density.normalized, density.independent = promises
         (density.params,) = children
         return density
+
+
+def _fingerprint(density: Density) -> Any:
+    """Returns what a user's two functions compute. Our own functions read nothing but their parameters.
+
+    It depends on no parameter's value or float type, so densities that differ in those share their programs.
+    """
+    if getattr(density.functions[1], "__module__", None) in (draws.__name__, foreign.__name__):
+        return None
+
+    def abstract(leaf: Any) -> Any:
+        kind = getattr(leaf, "dtype", type(leaf))
+        return jax.ShapeDtypeStruct(jnp.shape(leaf), float if jnp.issubdtype(kind, jnp.floating) else kind)
+
+    def both(key: Array, x: Array, params: Any) -> tuple[Array, Array]:
+        return density.functions[0](key, x.shape, **params), density.functions[1](x, **params)
+
+    with runtime.pinned(), plans.using(plans.Plan(wide=False, on_cpu=True)):
+        try:
+            params = jax.tree.map(abstract, density.params)
+        except (TypeError, ValueError):  # `as_model` names the parameter that is no array
+            return None
+        key = jax.eval_shape(lambda: jax.random.key(0))
+        return fingerprint(both, key, jax.ShapeDtypeStruct((1, density.dim or 2), float), params)
+
+
+def refreshed(density: Density) -> Density:
+    """Returns the density with the fingerprint of what its functions, and its components', compute now."""
+    if is_mixture(density):
+        parts = tuple(map(refreshed, density.params["components"]))
+        return altered(density, params={**density.params, "components": parts})
+    return altered(density, fingerprint=_fingerprint(density)) if density.fingerprint else density
+
+
+def require_unchanged(density: Density) -> None:
+    """Refuses to compile a density whose functions no longer compute what a problem or a solution was made with."""
+    if is_mixture(density):
+        for part in density.params["components"]:
+            require_unchanged(part)
+    elif isinstance(density.fingerprint, str) and _fingerprint(density) != density.fingerprint:
+        raise ValueError(
+            "the density's functions read a global or an attribute that has changed since this problem or "
+            "solution was made; put such values in params, or make it again"
+        )
 
 
 def altered(density: Density, **attributes: Any) -> Density:
@@ -97,9 +145,9 @@ def altered(density: Density, **attributes: Any) -> Density:
 
 
 def as_density(value: Any) -> Density:
-    """A `Density` as it is, or one around another library's distribution."""
+    """Returns a `Density` as it stands now, or wraps another library's distribution in one."""
     if isinstance(value, Density):
-        return value
+        return refreshed(value)
     if any(base.__module__.startswith("scipy.stats") for base in type(value).__mro__):
         raise ValueError(
             "a scipy.stats distribution cannot run under JAX; write its sample and log_prob as a "
@@ -108,14 +156,18 @@ def as_density(value: Any) -> Density:
     if foreign.is_distribution(value):
         dim = foreign.dimension(value)
         facts: dict[str, Any] = {"dim": dim, "normalized": True, "independent": dim is None}
-        return Density(foreign.sample, foreign.log_prob, params={"distribution": value}, **facts)
+        return Density(
+            foreign.sample, foreign.log_prob, params={"distribution": foreign.unbound(value)}, **facts
+        )
     hint = f"; call it, as in {value.__name__}()" if hasattr(value, "__name__") else f"; got {value!r:.60}"
     raise ValueError(f"density must be a jaxwgks.Density, or a NumPyro or Distrax distribution{hint}")
 
 
 def log_density(density: Density, x: Array) -> Array:
-    """Of the columns of x."""
-    return jax.vmap(lambda point: density.log_prob(point[None])[0], in_axes=1)(x).astype(x.dtype)
+    """Returns the log-density of each column of x."""
+    require_unchanged(density)
+    with jax.default_matmul_precision("highest"):  # a GPU would give a user's float32 products three digits
+        return jax.vmap(lambda point: density.log_prob(point[None])[0], in_axes=1)(x).astype(x.dtype)
 
 
 def log_terms(density: Density, x: Array) -> Array:

@@ -19,6 +19,7 @@ Shape = tuple[int, ...]
 _LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 # Each succeeds 95% of the time or more. The GPU plan makes this many always, and runs out once in 1e18 draws.
 _GAMMA_ATTEMPTS = 14
+_FEW_COMPONENTS = 2  # of a mixture; drawing them all then costs no more than selecting one's parameters
 
 _VALUE, _CHOICE, _COMPONENT, _BOOST, _GAMMA = range(5)  # slots; the gamma's attempts take all from its own on
 
@@ -150,17 +151,34 @@ def log_student_t(x: Array, *, df: Any, loc: Any, scale: Any) -> Array:
     return constant - (df + d) / 2 * jnp.log1p(_total(z * z) / df)
 
 
-def _component_key(key: Any, i: int) -> Any:
+def _component_key(key: Any, i: Any) -> Any:
     if isinstance(key, bits.RowKeys):
         return bits.RowKeys(*bits.threefry(key, i, _COMPONENT))
     words = jnp.stack(bits.threefry(bits.stream_of(key), i, _COMPONENT))
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
+def _sample_chosen_gaussian(key: Array, shape: Shape, components: tuple[Any, ...], chosen: Array) -> Array:
+    """Gives one row the values that `sample_mixture` would, from one draw in place of one for each component."""
+    z = _draw(bits.normal, _component_key(key, chosen), shape, _VALUE).ravel()
+    each = [component.params for component in components]
+    loc, scale = (jnp.stack([_along(params[name], z) for params in each]) for name in ("loc", "scale"))
+    name = "root" if "root" in each[0] else "cov"
+    if any(params[name] is not None for params in each):
+        unit = jnp.eye(len(z), dtype=z.dtype)
+        matrices = jnp.stack([unit if p[name] is None else jnp.asarray(p[name], z.dtype) for p in each])
+        z = jnp.matmul(matrices if name == "root" else jnp.linalg.cholesky(matrices), z, precision="highest")
+    own = lax.iota(chosen.dtype, len(each))[:, None] == chosen
+    return jnp.where(own, loc + scale * jnp.broadcast_to(z, loc.shape), 0).sum(0).reshape(shape)
+
+
 def sample_mixture(key: Array, shape: Shape, *, components: tuple[Any, ...], weights: Any) -> Array:
     u = _draw(bits.uniform, key, (*shape[:-1], 1), _CHOICE)
     xp = namespace(u)
     edges = xp.cumsum(xp.asarray(weights, u.dtype))
+    alike = all(component.functions[0] in (sample_gaussian, sample_factored) for component in components)
+    if alike and xp is not np and u.size == 1 and len(components) > _FEW_COMPONENTS:
+        return _sample_chosen_gaussian(key, shape, components, (u.ravel() * edges[-1] > edges[:-1]).sum())
     x = xp.zeros(shape, u.dtype)
     for i, component in enumerate(components):
         draw = component.sample(_component_key(key, i), shape).astype(u.dtype)

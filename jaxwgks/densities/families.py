@@ -34,6 +34,16 @@ def runs_in_numpy(density: Any) -> bool:
     return all(map(runs_in_numpy, density.params["components"])) if name == "mixture" else name == "gaussian"
 
 
+def is_mixture(density: Any) -> bool:
+    """Tells whether `densities.mixture` made it, from any components."""
+    return _NAMES.get(density.functions) == "mixture"
+
+
+def parts_at_once(density: Any) -> int:
+    """Returns the number of components that a mixture evaluates side by side, or else 1."""
+    return sum(map(parts_at_once, density.params["components"])) if is_mixture(density) else 1
+
+
 def _check_moment(density: Any, moment: str, order: int) -> str:
     name = family(density)
     if name is None:

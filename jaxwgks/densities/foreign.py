@@ -3,9 +3,10 @@
 import copy
 import math
 from functools import partial
+from types import MethodType
 from typing import Any
 
-from jaxwgks.base.lazy import Array, jnp
+from jaxwgks.base.lazy import Array, jax, jnp
 
 
 def is_distribution(value: Any) -> bool:
@@ -24,6 +25,26 @@ def dimension(distribution: Any) -> int | None:
     if len(event) > 1:
         raise ValueError(f"the distribution has event_shape {event}; a density needs scalars or vectors")
     return int(event[0]) if event else None
+
+
+def unbound(value: Any) -> Any:
+    """Returns a copy in which JAX can see every parameter.
+
+    Distrax's bijectors keep bound methods of other bijectors, whose arrays its pytrees would file as static.
+    """
+    if type(value) in (list, tuple):
+        return type(value)(map(unbound, value))
+    if isinstance(value, MethodType) and _is_distrax(value.__self__):
+        return jax.tree_util.Partial(value.__func__, unbound(value.__self__))
+    if not _is_distrax(value):
+        return value
+    other = copy.copy(value)
+    vars(other).update({name: unbound(part) for name, part in vars(value).items()})
+    return other
+
+
+def _is_distrax(value: Any) -> bool:
+    return any(base.__module__.startswith("distrax") for base in type(value).__mro__)
 
 
 def sample(key: Array, shape: tuple[int, ...], *, distribution: Any) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
+from jaxwgks.densities.density import require_unchanged
 from jaxwgks.random.bits import RowKeys, Rows
 
 _NOISE = 1  # the slot of a row's random words that its noise uses; `models.clusters` lists the others
@@ -19,7 +20,10 @@ def noise(density: Any, rows: Rows, dim: int, dtype: Any) -> Array:
     def one(words: Array) -> Array:
         return density.sample(jax.random.wrap_key_data(words, impl="threefry2x32"), (1, dim))[0]
 
-    return jax.vmap(one, in_axes=1)(lax.optimization_barrier(jnp.stack(rows.words(_NOISE)))).astype(dtype)
+    require_unchanged(density)
+    keys = lax.optimization_barrier(jnp.stack(rows.words(_NOISE)))
+    with jax.default_matmul_precision("highest"):  # a GPU would give a user's float32 products three digits
+        return jax.vmap(one, in_axes=1)(keys).astype(dtype)
 
 
 def noise_in_numpy(densities: Sequence[Any], rows: Rows, labels: Any, dim: int) -> Any:

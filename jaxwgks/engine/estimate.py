@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxwgks import methods
-from jaxwgks.base import checks, runtime, seeds
+from jaxwgks.base import checks, compiled, runtime, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning, brief, frozen, measured
 from jaxwgks.engine.checkpoint import Checkpoint
 from jaxwgks.engine.choice import choose_method
-from jaxwgks.engine.stopping import Goal, run_to_goal
+from jaxwgks.engine.stopping import Goal, least_stride, run_to_goal
 from jaxwgks.engine.tally import Tally
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models import ClassModel
@@ -131,9 +131,10 @@ def estimate_error(
         samplers = [chosen.sampler(*part, by_class) for part in parts]
         limit = goal.limit(sum(chosen.cost(*part) for part in parts), chosen)
         bar.set_description_str(chosen.name, refresh=False)
-        outcome = run_to_goal(
-            Tally(samplers, named_stream(seed, "estimate"), limit, saved), goal, chosen.replica, bar
-        )
+        stride = least_stride(goal, limit, chosen.replica)
+        tally = Tally(samplers, named_stream(seed, "estimate"), limit, saved, stride=stride)
+        with compiled.room_for(len(samplers)):
+            outcome = run_to_goal(tally, goal, chosen.replica, bar)
 
     place = np.argsort(order) if len(models) > 1 else order
     fields = (outcome.error, outcome.stderr, outcome.low, outcome.high, outcome.converged)

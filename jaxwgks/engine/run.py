@@ -1,5 +1,6 @@
 """Runs a sampler over a range of global sample indices, in chunks, and merges the totals."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,35 +14,48 @@ from jaxwgks.random.bits import block_key, rows_from
 from jaxwgks.random.streams import Stream
 from jaxwgks.sampling.method import Sampler, Totals, compensated
 
-CHUNK_SECONDS = 0.2  # between two returns to the host
-_GROWTH = 8  # from one chunk to the next
-_MAX_CHUNK = 2**30  # a chunk's counts fit in int32
+CHUNK_SECONDS = 0.2  # between two returns to the host, so that Ctrl-C and checkpoints are prompt
+_GROWTH = 8  # from one chunk to the next, so that one short timing cannot cause a very long chunk
+_MAX_SHARE = 2**30  # samples of one device in a chunk, whose counts must fit in int32
 _TILE_WORK = 2**11  # the most that a tile may cost, for each value that it may hold
+# A larger tile needs a new program. That pays once the tiles of a request would take about a second to launch.
+_MOST_TILES, _LAUNCH_COST = 2**13, 1000.0
 
 
-def tile_size(sampler: Sampler, limit: int) -> int:
-    """A power of two, so that no tile straddles two random blocks."""
-    most = plans.current().tile_values * min(1 / sampler.width, _TILE_WORK / sampler.longest)
-    return runtime.power_of_two(max(sampler.least_tile, min(limit, most / 1.5)))
+def tile_size(sampler: Sampler, n: float) -> int:
+    """Returns the samples in a tile, for requests of n. It is a power of two, to fit in one random block.
+
+    The CPU plan's tiles are small, and have one size. The GPU plan's are under twice the request, and go by
+    powers of eight so that requests of like sizes share a program.
+    """
+    plan = plans.current()
+    most = plan.tile_values * min(1 / sampler.width, _TILE_WORK / sampler.longest) / 1.5
+    if plan.wide:
+        most = min(most, 8 ** int(math.log(2 * max(n, 1), 8)))
+    return runtime.power_of_two(max(sampler.least_tile, most))
 
 
 class Run:
-    """The totals of a sampler's samples from `start` up to `n`. `limit` is the most that it will be asked for.
+    """The totals of a sampler's samples from `start` up to `n`. It will be extended by `stride` or more at a time.
 
     With several devices each takes an equal share of every chunk, and all hosts end up with the same totals.
     """
 
-    def __init__(self, sampler: Sampler, stream: Stream, limit: int, start: int = 0) -> None:
+    def __init__(self, sampler: Sampler, stream: Stream, stride: int, start: int = 0) -> None:
         devices, (shape, dtype) = runtime.devices(), sampler.totals
         self._state = start, np.zeros(shape, np.promote_types(dtype, np.int64))
-        self._tile = self._size = tile_size(sampler, limit)
-        self._static = sampler.step, sampler.totals, self._tile
+        self._sampler, self._plan, self._devices = sampler, plans.current(), len(devices)
+        self._tile = self._size = tile_size(sampler, stride / len(devices))
         self._mesh = jax.sharding.Mesh(np.array(devices), ("samples",)) if len(devices) > 1 else None
         self._compiled = False
         if self._mesh is not None:
-            hosts.require_same(self._static, plans.current(), stream, sampler.grid, limit, start)
+            hosts.require_same(self._static, self._plan, stream, sampler.grid, stride, start)
         with runtime.pinned():
             self._stream, self._grid = jax.tree.map(self._placed, (stream, sampler.grid))
+
+    @property
+    def _static(self) -> tuple[Any, ...]:
+        return self._sampler.step, self._sampler.totals, self._tile
 
     @property
     def n(self) -> int:
@@ -61,7 +75,8 @@ class Run:
     def extend(self, stop: int, report: Callable[[int], Any] = lambda size: None) -> None:
         """Draws the samples up to `stop`, and reports the size of each finished chunk."""
         shared = self._mesh is not None
-        with hosts.voting(shared) as vote:
+        with hosts.voting(shared) as vote, plans.using(self._plan):
+            self._widen((stop - self.n) / self._devices)
             if stop > self.n and not self._compiled:  # once, and off the clock
                 self._compiled = any(runtime.pipeline(self._draw, [(0, 0)], serial=True))
             for (start, end), parts, seconds in runtime.pipeline(
@@ -78,14 +93,22 @@ class Run:
                 suits = (end - start) * CHUNK_SECONDS / max(seconds, 1e-6)
                 self._size = vote(int(min(suits, max(self._size, _GROWTH * (end - start)))))
 
+    def _widen(self, share: float) -> None:
+        """Takes a larger tile if a device's `share` of the samples would be very many of the present ones."""
+        launches = share / self._tile * max(1, self._sampler.longest / _LAUNCH_COST)
+        if launches >= _MOST_TILES and (tile := tile_size(self._sampler, share)) > self._tile:
+            self._tile, self._compiled = tile, False
+
     def _spans(self, stop: int) -> Iterator[tuple[int, int]]:
         start, tile, cells = self.n, self._tile, self._state[1].size
-        unit = tile * (1 if self._mesh is None else self._mesh.size)
+        unit = tile * self._devices
         while start < stop:
             size = max(self._size, min(cells, 4 * unit))  # large totals take time to merge
             if self._mesh is None and runtime.on_cpu():  # the threads should finish together
                 size = min(size, max((stop - start) // (2 * runtime.cores()), min(cells // 16, 8 * tile)))
-            end = min(stop, start // tile * tile + min(max(1, size // unit) * unit, _MAX_CHUNK))
+            end = min(
+                stop, start // tile * tile + min(max(1, size // unit) * unit, _MAX_SHARE * self._devices)
+            )
             yield start, end
             start = end
 
@@ -124,6 +147,8 @@ def shared_chunk(mesh: Any, step: Any, totals: Any, tile: int, *operands: Any) -
         first, last = span[0] // tile, (span[1] + tile - 1) // tile
         ends = first + (last - first) * (lax.axis_index("samples") + jnp.arange(2)) // mesh.size
         own = _chunk(step, totals, tile, stream, jnp.clip(ends * tile, *span), grid)
-        return lax.all_gather(own, "samples") if own.dtype == float else lax.psum(own, "samples")[None]
+        if own.dtype == float:
+            return lax.all_gather(own, "samples")
+        return lax.psum(own.astype(jnp.int64), "samples")[None]
 
     return jax.shard_map(share, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False)(*operands)

@@ -1,5 +1,6 @@
 """How many samples a run takes."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +11,11 @@ from jaxwgks.base import checks, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.engine.tally import Tally
 from jaxwgks.sampling.intervals import TINY, Summary, is_resolved
-from jaxwgks.sampling.method import Method
+from jaxwgks.sampling.method import LEAST_REPLICAS, Method
 
 DEFAULT_RTOL = 0.01
-FIRST_LOOK = 2**12
-ALPHA_A_LOOK = 0.025
+FIRST_LOOK = 2**12  # samples, which cost less than the look at them
+ALPHA_A_LOOK = 0.025  # see `run_to_goal`
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,21 @@ class Goal:
 
 
 def _looks(goal: Goal, limit: int, replica: int) -> Iterator[int]:
-    """At every doubling. Replicas are dear, and their normal interval suffers little from finer looks."""
-    n = limit if goal.rtol is None else max(FIRST_LOOK, 32 * replica)
+    """Yields the sample counts at which a run tests its intervals, which is at every doubling.
+
+    Replicas are costly, and their interval suffers little from more looks, so they get four to a doubling.
+    """
+    n = limit if goal.rtol is None else max(FIRST_LOOK, LEAST_REPLICAS * replica)
     while n < limit:
         yield n
         n += n if replica == 1 else runtime.power_of_two(n + 1) // 8
     yield limit
+
+
+def least_stride(goal: Goal, limit: int, replica: int) -> int:
+    """Returns the fewest samples that a run draws from one look to the next, short of its last."""
+    looks = list(itertools.islice(_looks(goal, limit, replica), 3))
+    return min(looks[0], looks[1] - looks[0]) if len(looks) > 2 else looks[0]
 
 
 def run_to_goal(tally: Tally, goal: Goal, replica: int, bar: Any) -> Outcome:

@@ -11,7 +11,10 @@ from jaxwgks.sampling.method import Sampler
 
 
 class Tally:
-    """`limit` is the most samples that will be asked for. The samplers are the checkpoint's from `first` on."""
+    """The samplers' runs, which go up to at most `limit` samples, by `stride` or more at a time.
+
+    The samplers are those of the checkpoint from number `first` on.
+    """
 
     def __init__(
         self,
@@ -20,6 +23,8 @@ class Tally:
         limit: int,
         checkpoint: Checkpoint | None = None,
         first: int = 0,
+        *,
+        stride: int | None = None,
     ) -> None:
         self.limit, self._samplers, self._checkpoint, self._first = limit, samplers, checkpoint, first
         self._carried = dict(checkpoint.sums) if checkpoint else {}
@@ -30,7 +35,9 @@ class Tally:
             raise checkpoint.refusal(
                 f"it holds {max(self._starts):,} samples, more than the {limit:,} asked for"
             )
-        self._runs = [Run(s, stream, limit, start) for s, start in zip(samplers, self._starts, strict=True)]
+        self._runs = [
+            Run(s, stream, stride or limit, start) for s, start in zip(samplers, self._starts, strict=True)
+        ]
         if checkpoint and not all(self._is_possible(i) for i, start in enumerate(self._starts) if start):
             raise checkpoint.refusal("it is damaged, and holds totals that no run could give")
 

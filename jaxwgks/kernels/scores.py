@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
+from jaxwgks.base.fingerprint import inner_jaxprs
 from jaxwgks.densities.density import Density, log_density
 from jaxwgks.densities.noise import noise, stacked
 from jaxwgks.random.bits import Rows, rows_from
@@ -23,10 +24,10 @@ _STEPS = ("floor", "ceil", "round", "sign")
 def scored_noise(densities: tuple[Density, ...], rows: Rows, labels: Array, dim: int, dtype: Any) -> Any:
     """(dim, n) noise for these labels, and (n,) zeros that carry the scores."""
     if len(densities) == 1:
-        return _drawn(dim, dtype, densities[0], rows)
+        return _scored(dim, dtype, densities[0], rows)
 
     def add(found: Any, member: tuple[Array, Density]) -> tuple[Any, None]:
-        own, (x, score) = labels == member[0].astype(labels.dtype), _drawn(dim, dtype, member[1], rows)
+        own, (x, score) = labels == member[0].astype(labels.dtype), _scored(dim, dtype, member[1], rows)
         return (jnp.where(own[None], x, found[0]), jnp.where(own, score, found[1])), None
 
     found = jnp.zeros((dim, len(labels)), dtype), jnp.zeros(len(labels), dtype)
@@ -35,15 +36,20 @@ def scored_noise(densities: tuple[Density, ...], rows: Rows, labels: Array, dim:
     return found
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _drawn(dim: int, dtype: Any, density: Density, rows: Rows) -> tuple[Array, Array]:
-    return noise(density, rows, dim, dtype).T, jnp.zeros(len(rows.index), dtype)
+def _scored(dim: int, dtype: Any, density: Density, rows: Rows) -> tuple[Array, Array]:
+    """The rule below gets flat leaves, as Distrax would file a symbolic zero among its static fields."""
+    leaves, structure = jax.tree.flatten(density)
+    return _drawn(dim, dtype, structure, leaves, rows)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
+def _drawn(dim: int, dtype: Any, structure: Any, leaves: list[Array], rows: Rows) -> tuple[Array, Array]:
+    return noise(jax.tree.unflatten(structure, leaves), rows, dim, dtype).T, jnp.zeros(len(rows.index), dtype)
 
 
 @partial(_drawn.defjvp, symbolic_zeros=True)
-def _drawn_jvp(dim: int, dtype: Any, primals: tuple[Density, Rows], tangents: Any) -> Any:
-    (density, rows), tangents = primals, jax.tree.leaves(tangents[0])
-    leaves, structure = jax.tree.flatten(density)
+def _drawn_jvp(dim: int, dtype: Any, structure: Any, primals: tuple[list[Array], Rows], tangents: Any) -> Any:
+    (leaves, rows), tangents = primals, tangents[0]
 
     def changed(which: list[int], *values: Array) -> Density:
         given = dict(zip(which, values, strict=True))
@@ -56,24 +62,26 @@ def _drawn_jvp(dim: int, dtype: Any, primals: tuple[Density, Rows], tangents: An
     def one(density: Density, key: Array) -> Array:
         return noise(density, rows_from(key, 0, 1), dim, dtype)
 
+    def one_from_leaves(leaves: list[Array], key: Array) -> Array:
+        return one(jax.tree.unflatten(structure, leaves), key)
+
     choosing: set[int] = set()
     sources = [*({i} for i in range(len(leaves))), {_RANDOM}]
-    _follow(jax.make_jaxpr(one)(density, rows.key).jaxpr, sources, choosing)
+    (read,) = _follow(jax.make_jaxpr(one_from_leaves)(leaves, rows.key).jaxpr, sources, choosing)
     live = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
     smooth = [
         i
         for i in live
         if i not in choosing and _moves(lambda v, i=i: one(changed([i], v), rows.key), leaves[i])
     ]
+    # A leaf that only log_prob reads, such as a stored inverse of the scale, restates one that the sampler reads.
+    # It adds nothing to that one's path. If it may restate a choice, only the score of all the leaves is right.
+    scored = [i for i in live if i in read and i not in smooth]
+    if scored and not read.issuperset(live):
+        smooth, scored = [], live
     x, change = along(lambda density: noise(density, rows, dim, dtype).T, smooth)
-    score = along(lambda density: log_density(density, x), [i for i in live if i not in smooth])[1]
+    score = along(lambda density: log_density(density, x), scored)[1]
     return (x, jnp.zeros_like(score)), (change, score)
-
-
-def _inner(step: Any) -> list[Any]:
-    """The jaxprs among a step's parameters. Importing `jax.extend` for this would void the caller's traces."""
-    values = (v for p in step.params.values() for v in (p if isinstance(p, tuple) else (p,)))
-    return [getattr(value, "jaxpr", value) for value in values if hasattr(value, "eqns")]
 
 
 def _follow(jaxpr: Any, inputs: list[set[int]], choosing: set[int]) -> list[set[int]]:
@@ -86,7 +94,8 @@ def _follow(jaxpr: Any, inputs: list[set[int]], choosing: set[int]) -> list[set[
     for step in jaxpr.eqns:
         given, name = sources(step.invars), step.primitive.name
         every: set[int] = set().union(*given)
-        results, inner = [every] * len(step.outvars), _inner(step)
+        results = [every] * len(step.outvars)
+        inner = [getattr(part, "jaxpr", part) for part in inner_jaxprs(step)]
         for part in inner:
             if name in ("jit", "custom_jvp_call", "checkpoint", "remat2") and len(part.invars) == len(given):
                 results = _follow(part, given, choosing)

@@ -81,7 +81,7 @@ def mean_doubt(
         weight = jnp.where(live, jnp.exp(log_weight), 0)
         return jnp.stack([(weight * doubt).sum(), (weight * doubt * doubt).sum(), weight.sum()])
 
-    total, squares, weight = sum_over_rows(totals, key, n, 4 * max(model.k * model.m, model.dim))
+    total, squares, weight = sum_over_rows(totals, key, n, 4 * model.values_scored)
     return total / weight, squares / weight
 
 

@@ -12,15 +12,16 @@ from jaxwgks.densities.density import Density, altered, log_density
 from jaxwgks.densities.families import family
 from jaxwgks.densities.noise import noise as draw_noise
 from jaxwgks.densities.noise import noise_by_class, stacked
+from jaxwgks.models.distances import log_kernel, matmul, products_keep_digits
 from jaxwgks.models.exact import bayes_error, edge_length
 from jaxwgks.models.geometry import vertices
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points, log_total
 from jaxwgks.random.bits import Rows
+from jaxwgks.special.arrays import stop_gradient
 
-_MOST_VALUES = 2**24  # in the whitened centres
-_MOST_RANGE = (
-    1e4  # from the least distance between centres to the largest; products square it, and then round
-)
+_MOST_VALUES = 2**24  # in the whitened centres; more would take as much memory as a whole tile
+# In standard deviations. Samples this far apart are never confused, and their squares do not overflow.
+_FARTHEST = {np.dtype(np.float32): 1e17, np.dtype(np.float64): 1e150}
 
 
 class Factors(NamedTuple):
@@ -30,8 +31,9 @@ class Factors(NamedTuple):
     whiten: Any  # (D, q, d, d), or (D, q, d) if all are diagonal
     loc: Any  # (D, q, d)
     log_weight: Any  # (D, q), with the constant
-    origin: Any  # (D, d): the mean of the centres
+    origin: Any  # (D, d): the median of the centres, which a far one does not move
     centers: Any  # (D, q, C, d): from the origin, and whitened
+    products: Any  # () if float64 matrix products can score the centres, and else None; `jit` knows which
 
 
 class Whitened(NamedTuple):
@@ -67,23 +69,12 @@ def _factored(density: Density) -> Density:
     return altered(density, functions=(draws.sample_factored, draws.log_factored), params=params)
 
 
-def matmul(a: Any, b: Any) -> Any:
-    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
-
-
 @pytree
 @dataclass(frozen=True)
 class Gaussians(ClassModel):
     def fits(self) -> bool:
         q = [len(_parts(density)) for density in self.densities]
-        if not min(q) or self.k * self.m * self.dim * max(q) > _MOST_VALUES:
-            return False
-        if self.centers is None or is_traced(self.centers):
-            return True
-        # Centres that all but coincide are neighbours along any direction.
-        points = self.centers.reshape(-1, self.dim)
-        gaps = np.linalg.norm(np.diff(points[np.argsort(points @ np.cos(range(self.dim)))], axis=0), axis=1)
-        return bool(gaps[gaps > 0].min(initial=np.inf) * _MOST_RANGE * len(points) > gaps.sum())
+        return min(q) > 0 and self.k * self.m * self.dim * max(q) <= _MOST_VALUES
 
     def prepared(self) -> Self:
         xp, d = jnp if is_traced(self) else np, self.dim
@@ -113,10 +104,13 @@ class Gaussians(ClassModel):
         )
         centers = vertices(np.arange(self.k), self.k, float) if self.centers is None else self.centers
         centers = xp.asarray(centers, whiten.dtype).reshape(len(factored), 1, -1, d)
-        origin = centers.mean(2, keepdims=True)
+        origin = stop_gradient(xp.median(stop_gradient(centers), axis=2, keepdims=True))
         centers = matmul(centers - origin, whiten.mT) if dense else (centers - origin) * whiten[:, :, None]
         densities = factored[0] if self.shared else stacked(factored)
-        return replace(self, derived=Factors(densities, whiten, loc, log_weight, origin[:, 0, 0], centers))
+        on_simplex = self.on_simplex and is_traced(centers)  # whose distances are known without looking
+        products = on_simplex or all(map(products_keep_digits, centers.reshape(-1, *centers.shape[2:])))
+        parts = whiten, loc, log_weight, origin[:, 0, 0], centers
+        return replace(self, derived=Factors(densities, *parts, () if products else None))
 
     @classmethod
     def halfspaces_of(cls, model: ClassModel) -> Whitened | None:
@@ -125,7 +119,7 @@ class Gaussians(ClassModel):
         return other.prepared().halfspaces() if other.fits() else None
 
     def halfspaces(self) -> Whitened | None:
-        _, whiten, loc, _, origin, centers = self.derived
+        _, whiten, loc, _, origin, centers, _ = self.derived
         if whiten.shape[1] > 1 or not (
             self.shared or (not is_traced(whiten) and (whiten == whiten[0]).all())
         ):
@@ -160,9 +154,23 @@ class Gaussians(ClassModel):
         return np.where(lack > 0, (np.sqrt(cross**2 + square * lack) - cross) / (square or 1), 0.0)[()]
 
     @property
+    def values_scored(self) -> int:
+        """A point is whitened once for each part of each density, and then set against each centre."""
+        densities, parts, centers, dim = self.derived.centers.shape
+        return int(densities * parts * (max(centers, dim) if self._by_products(float) else centers * dim))
+
+    def _by_products(self, dtype: Any) -> bool:
+        """Float32 has too few digits for products, except on the simplex, whose distances are all equal."""
+        if self.derived.products is None:
+            return False
+        wide = self.derived.centers.dtype == np.float64 and np.dtype(dtype) == np.float64
+        return self.on_simplex or wide
+
+    @property
     def score_cost(self) -> float:
-        _, whiten, *_, centers = self.derived
-        return CLASS_COST * centers[..., 0].size + (whiten.size + centers.size) / 8
+        whiten, centers = self.derived.whiten, self.derived.centers
+        each = 1 / 8 if self._by_products(float) else 1
+        return CLASS_COST * centers[..., 0].size + whiten.size / 8 + centers.size * each
 
     def noise(self, rows: Rows, labels: Array, dtype: Any) -> Array:
         if self.shared:
@@ -177,11 +185,23 @@ class Gaussians(ClassModel):
 
     def log_likelihoods(self, lam: Any, points: Points, guarded: bool) -> Array:
         xp, dtype = namespace(points.offset), points.offset.dtype
-        whiten, loc, log_weight, origin, centers = (xp.asarray(part, dtype) for part in self.derived[1:])
-        lam = xp.minimum(lam, xp.finfo(dtype).max ** 0.3)
-        x = (points.offset[None] + lam * (points.own[None] - origin[:, :, None]))[:, None] - loc[..., None]
-        y = matmul(whiten, x) if whiten.ndim == 4 else whiten[..., None] * x
-        scores = lam * (matmul(centers, y) - lam / 2 * (centers * centers).sum(3, keepdims=True))
-        if log_weight.size > 1:
-            scores = scores + (log_weight[..., None] - (y * y).sum(2) / 2)[:, :, None]
+        whiten, loc, log_weight, origin, centers = (xp.asarray(part, dtype) for part in self.derived[1:6])
+        if points.cluster is not None:
+            lam = xp.minimum(lam, stop_gradient(_FARTHEST[dtype] / xp.abs(centers).max()))
+
+        def whitened(x: Any) -> Any:
+            return matmul(whiten, x) if whiten.ndim == 4 else whiten[..., None] * x
+
+        own, offset = (
+            (points.own[None] - origin[:, :, None])[:, None],
+            points.offset[None, None] - loc[..., None],
+        )
+        if self._by_products(dtype):
+            y = whitened(lam * own + offset)
+            scores = log_kernel(lam, centers, 0, y, True)
+            if log_weight.size > 1:
+                scores = scores + (log_weight[..., None] - (y * y).sum(2) / 2)[:, :, None]
+        else:
+            scores = log_kernel(lam, centers, whitened(own), whitened(offset), False)
+            scores = scores + log_weight[..., None, None]
         return (log_total(scores, 1) if scores.shape[1] > 1 else scores).reshape(self.k * self.m, -1)

@@ -24,6 +24,10 @@ class IndependentSimplex(ClassModel):
         return self.on_simplex and self.densities[0].independent
 
     @property
+    def values_scored(self) -> int:
+        return self.k
+
+    @property
     def score_cost(self) -> float:
         return 2 * CLASS_COST * self.k
 

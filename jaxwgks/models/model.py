@@ -13,6 +13,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace, pytree
 from jaxwgks.densities.density import Density, bounded, log_density
+from jaxwgks.densities.families import parts_at_once
 from jaxwgks.densities.noise import noise as draw_noise
 from jaxwgks.densities.noise import noise_by_class, stacked
 from jaxwgks.densities.schema import encode_density
@@ -22,6 +23,7 @@ from jaxwgks.random.bits import Rows
 
 # Nanoseconds on one CPU core. They guide `auto` and set the default caps; a factor of two is close enough.
 DRAW_COST, COORDINATE_COST, CLASS_COST = 50.0, 25.0, 6.0
+_MOST_AT_ONCE = 32  # clusters that a GPU scores in one kernel, which is enough to hide its launch
 
 
 class Points(NamedTuple):
@@ -139,6 +141,25 @@ class ClassModel:
         return None
 
     @property
+    def values_drawn(self) -> int:
+        """The most values that one sample holds in one array while it is drawn."""
+        return self.dim * max(map(parts_at_once, self.densities))
+
+    @property
+    def values_scored(self) -> int:
+        """The most values that one point holds in one array while it is scored at one λ.
+
+        Every tile is sized by this. A CPU scores the clusters in turn, and a GPU as many at once as `_at_once`.
+        """
+        clusters = self.k * self.m
+        at_once = self._at_once if plans.current().wide else 1
+        return max(clusters, at_once * self.values_drawn)
+
+    @property
+    def _at_once(self) -> int:
+        return min(self.k * self.m, _MOST_AT_ONCE)
+
+    @property
     def draw_cost(self) -> float:
         return DRAW_COST + COORDINATE_COST * self.dim * len(self.densities)
 
@@ -182,15 +203,14 @@ class ClassModel:
             return at(center) if plan.wide else unfused(at, cluster, center)
 
         def each(f: Any, items: Any) -> Array:
-            at_once = max(1, 4 * plan.tile_values // offset.size)
-            return lax.map(f, items, batch_size=min(at_once, self.k * self.m) if plan.wide else None)
+            return lax.map(f, items, batch_size=self._at_once if plan.wide else None)
 
         plan, clusters = plans.current(), jnp.arange(self.m, dtype=jnp.int32)
         if self.shared:
             return each(lambda i: score(self.densities[0], i), jnp.arange(self.k * self.m, dtype=jnp.int32))
         scores = jnp.zeros((self.k, self.m, offset.shape[1]), offset.dtype)
         for stack in self.derived:
-            found = each(lambda c: each(lambda i: score(c[1], c[0] * self.m + i), clusters), stack)
+            found = each(lambda c: lax.map(lambda i: score(c[1], c[0] * self.m + i), clusters), stack)
             scores = scores.at[stack[0]].set(found, unique_indices=True)
         return scores.reshape(self.k * self.m, -1)
 

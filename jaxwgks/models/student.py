@@ -11,6 +11,8 @@ from jaxwgks.densities.families import spherical_family
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points
 from jaxwgks.models.running import along_vertices
 
+T_FACTOR_COST = 200.0  # of the rejection sampler for the χ² factor
+
 
 @pytree
 @dataclass(frozen=True)
@@ -24,6 +26,14 @@ class StudentSimplex(ClassModel):
     def gaussian_factor(self) -> Any:
         params = self.densities[0].params
         return Density(sample_t_factor, abs, params={"df": params["df"], "scale": params["scale"]})
+
+    @property
+    def values_scored(self) -> int:
+        return self.k
+
+    @property
+    def draw_cost(self) -> float:
+        return super().draw_cost + T_FACTOR_COST
 
     @property
     def score_cost(self) -> float:

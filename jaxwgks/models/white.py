@@ -48,6 +48,10 @@ class WhiteSimplex(ClassModel):
         return Gaussians.halfspaces_of(self)
 
     @property
+    def values_scored(self) -> int:
+        return self.k
+
+    @property
     def score_cost(self) -> float:
         return CLASS_COST * self.k
 

@@ -15,6 +15,8 @@ from jaxwgks.sampling.intervals import Summary
 
 Totals = NDArray[Any]
 
+LEAST_REPLICAS = 32  # with fewer, their spread is too uncertain for an interval
+
 
 @dataclass(frozen=True)
 class Sampler:

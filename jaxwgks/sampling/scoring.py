@@ -64,7 +64,7 @@ def scoring(
     check_classes("confusion and posterior", model, k)
     k, lam, place = distinct(k, lam)
     options: dict[str, Any] = {"draw_cost": model.draw_cost, "cell_cost": model.score_cost}
-    options["held"] = max(model.k * model.m, model.dim)
+    options["held"] = model.values_scored
     if model.any_k:
         most = rounded_up(int(k.max()))
         model = replace(model, k=most if plans.current().wide else 2)

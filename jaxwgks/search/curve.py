@@ -102,7 +102,7 @@ class Curve:
         costs = {
             "draw_cost": model.draw_cost,
             "cell_cost": model.score_cost,
-            "held": 2 * max(model.k * model.m, model.dim),
+            "held": 2 * model.values_scored,
         }
         sampler = averaging(_slopes, np.array([lam]), np.zeros(1, int), model, BoundedMean, **costs)  # type: ignore[arg-type]
         run = Run(sampler, self.fresh_stream(), self.cap)

@@ -127,7 +127,7 @@ def _sampled(model: ClassModel, densities: Any, lam: float, error: float, seed: 
     size = max(
         method.replica,
         8,
-        runtime.power_of_two(plans.current().tile_values / max(model.k * model.m, model.dim)),
+        runtime.power_of_two(plans.current().tile_values / (4 * model.values_scored)),
     )
     size, stream = (
         min(size, 2**16 if method.replica == 1 else 8 * method.replica),

@@ -157,7 +157,7 @@ def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampl
         sums = np.moveaxis(totals[place, 1:], 2, 0) * (scale ** np.array([1, 2, 0, 0])[:, None, None])
         return ReplicaMean(sums, n, REPLICA, reach[place, None] * scale)
 
-    width = 4 * max(model.k * model.m, model.dim, 4)
+    width = 4 * max(model.values_scored, 4)
     totals = (len(course.cells), columns, 4, 2), np.float64
     longest = _level_cost(model) * (len(course.levels.lam) if plans.current().wide else _USUAL_LEVELS)
     return Sampler(

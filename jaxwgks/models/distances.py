@@ -1,0 +1,46 @@
+"""Gaussian scores from distances to centres, by the fastest form that keeps its digits.
+
+A matrix product expands |x - v|² into |x|² - 2x·v + |v|². That is fast, but its terms cancel when two centres are
+close beside their distance from the origin. Differences taken first cost more, and never cancel.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.lazy import is_traced, jnp, namespace
+
+# Between the largest distance of two centres and the least. Products square it, which leaves float64 eight digits.
+_MOST_RANGE = 1e4
+
+
+def matmul(a: Any, b: Any) -> Any:
+    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
+
+
+def products_keep_digits(centers: Any) -> bool:
+    """Tells whether float64 products can score these whitened (C, d) centres. Traced ones cannot be inspected."""
+    if is_traced(centers) or len(centers) == 1:
+        return False
+    points = np.asarray(centers, float)
+    points = points / (np.abs(points).max() or 1)
+    # Centres that all but coincide are neighbours along any direction, so one sort finds them.
+    order = np.argsort(points @ np.cos(range(points.shape[1])))
+    least = np.linalg.norm(np.diff(points[order], axis=0), axis=1).min()
+    return bool(least * _MOST_RANGE > np.linalg.norm(points, axis=1).max())
+
+
+def log_kernel(lam: Any, centers: Any, own: Any, offset: Any, by_products: bool) -> Any:
+    """Returns -|λ·(own - v) + offset|²/2 for each centre v, with the shape (..., C, n).
+
+    `centers` has the shape (..., C, d), and the points `own` and `offset` have (..., d, n). By products the
+    result lacks -|λ·own + offset|²/2, which is the same for all the centres.
+    """
+    if by_products:
+        means = lam * centers
+        return matmul(means, lam * own + offset) - (means * means).sum(-1, keepdims=True) / 2
+    gaps = lam * (own[..., None, :, :] - centers[..., None]) + offset[..., None, :, :]
+    if namespace(gaps) is np or gaps.shape[-2] > 32:
+        return -(gaps * gaps).sum(-2) / 2
+    # XLA fuses a short sum that is written out, and on a CPU it does not fuse a reduction.
+    return -sum(gaps[..., j, :] ** 2 for j in range(gaps.shape[-2])) / 2
