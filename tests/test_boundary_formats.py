@@ -3,15 +3,19 @@
 import bz2
 import gzip
 import io
+import re
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
 import jaxwgks as jw
+from jaxwgks.base import memory
 from jaxwgks.io import binary
 
 X = [[1.5, 20], [-2.25, 0], [0, 20], [4.5, 1234.5]]
@@ -226,7 +230,11 @@ REFUSED = {
     "outputs kind, b; choose one": (KEEL.replace("@outputs kind", "@outputs kind, b"), "a.dat", {}),
     "'c', which is no attribute": (KEEL.replace("a, b", "a, c"), "a.dat", {}),
     "each line of LIBSVM": ("1,2 1:1 2:1\n0 1:2\n", "a.txt", {}),
-    "row 6, column 'a' is missing": (workbook(a=[*TABLE, ["=1+1", 2, "u"]]), "a.xlsx", {}),
+    "row 6, column 'a' is missing.*formulas in A6 have no saved value": (
+        workbook(a=[*TABLE, ["=1+1", 2, "u"]]),
+        "a.xlsx",
+        {},
+    ),
     "fewer than two rows.*sheet= chooses among a, b": (workbook(a=[["Notes"]], b=TABLE), "a.xlsx", {}),
     "no sheet 'b'": (workbook(a=TABLE), "a.xlsx", {"sheet": "b"}),
     "not an Excel workbook": (written(zipped), "a.xlsx", {}),
@@ -247,3 +255,110 @@ def test_refusals_name_the_true_cause(read, cause):
     contents, name, options = REFUSED[cause]
     with pytest.raises(ValueError, match=cause):
         read(contents, name, **options)
+
+
+def test_the_decimal_mark_applies_only_to_text_in_a_workbook(read):
+    rows = [["a", "kind"], [1.234, "u"], ["3,456", "v"], [2.125, "u"], ["1.234", "v"]]
+    assert read(workbook(a=rows), "a.xlsx", decimal=",").X.ravel().tolist() == [1.234, 3.456, 2.125, 1234]
+    long = [rows[0], *([i / 8, "uv"[i % 2]] for i in range(40)), ["0,5", "u"]]
+    assert read(workbook(a=long), "a.xlsx").X.ravel().tolist() == [*(i / 8 for i in range(40)), 0.5]
+
+
+def test_text_that_has_a_type_is_no_gap(read):
+    y = ["NA", "EU", "NA", "EU"]
+    for name, contents in {
+        "a.parquet": written(FRAME.assign(kind=y).to_parquet),
+        "a.xlsx": written(FRAME.assign(kind=y).to_excel, index=False),
+        "a.npz": written(np.savez, X=X, y=y),
+        "a.mat": written(lambda file: savemat(file, {"X": X, "y": y})),
+    }.items():
+        assert_is_the_sample(read(contents, name, drop_missing=True), y)
+    with pytest.warns(jw.AccuracyWarning, match="dropped 2 rows"):
+        rows = [*TABLE, ["NA", 2, "u"], [1, 2, "#N/A"]]
+        assert_is_the_sample(read(workbook(a=rows), "a.xlsx", drop_missing=True))
+    with pytest.warns(jw.AccuracyWarning, match=r"'kind', '\?' is a value"):
+        assert read(workbook(a=[*TABLE, [1, 2, "?"]]), "a.xlsx").classes == ["?", "u", "v"]
+
+
+def test_parquet_decimals_and_coded_categories(read):
+    frame = FRAME.assign(a=[Decimal("1.234"), Decimal(2)] * 2, b=pd.Categorical([5, 7, 9, 5]))
+    with pytest.warns(jw.AccuracyWarning, match="declares 'b' nominal"):
+        data = read(written(frame.to_parquet), "a.parquet", decimal=",")
+    assert data.X.tolist() == [[1.234, 5], [2, 7], [1.234, 9], [2, 5]] and data.categorical == [1]
+
+
+def test_a_hidden_first_sheet_is_passed_over(read):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(old=[TABLE[0], *TABLE[:0:-1]], data=TABLE)))
+    book["old"].sheet_state, book.active = "hidden", 1
+    with pytest.warns(jw.AccuracyWarning, match="only the sheet 'data'"):
+        assert_is_the_sample(read(written(book.save), "a.xlsx"))
+
+
+def test_a_stale_name_in_keels_inputs(read):
+    with pytest.warns(jw.AccuracyWarning, match="ignored 'plot' in @inputs"):
+        assert_is_the_sample(read(KEEL.replace("a, b", "plot, a, b"), "a.dat"))
+
+
+def test_no_break_spaces(read):
+    data = read(CSV.replace(",", "\u00a0", 2).replace(",", " "))
+    assert_is_the_sample(data)
+    assert data.feature_names == ["a", "b"]
+    assert read(CSV.replace(",", " ").replace("u", "New\u00a0York")).classes == ["New\u00a0York", "v"]
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("mark", ";|")
+def test_a_comma_file_whose_labels_end_in_a_number_after_another_separator(read, mark, header):
+    y = [f"ash{mark}2", f"elm{mark}1"] * 2
+    assert_is_the_sample(read(FRAME.assign(kind=y).to_csv(index=False, header=header)), y)
+    y = ["ash, 2", "elm, 1"] * 2
+    assert_is_the_sample(read(FRAME.assign(kind=y).to_csv(index=False, header=header, sep=mark)), y)
+
+
+def repacked(contents, change):
+    """A workbook with `change(name, bytes)` applied to each of its parts."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(contents)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(name, old.read(name)))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        (rb"<sheet .*?/>", b""),
+        (rb't="(inlineStr|s)">.*?</c>', b't="s"><v>99</v></c>'),
+        (rb'sheetId="1"', b'sheetId="one"'),
+        (rb"<row ", b"<row <"),
+        (rb'<row r="5"', b'<row r="2000000000"'),
+    ],
+)
+def test_a_damaged_workbook(read, damage):
+    with pytest.raises(ValueError, match="damaged, or not an Excel workbook"):
+        read(repacked(workbook(a=TABLE), lambda _, part: re.sub(*damage, part)), "a.xlsx")
+
+
+LIMITS = {
+    "40,000,000 columns would need": ("a.libsvm", lambda: "1 1:1 40000000:1\n0 1:2\n"),
+    "rows of 20,000 columns would need": (
+        "a.arff",
+        lambda: (
+            "@relation r\n"
+            + "".join(f"@attribute a{j} real\n" for j in range(20_000))
+            + "@data\n"
+            + "{0 1}\n" * 10**5
+        ),
+    ),
+    "line 1 is over": ("a.csv.gz", lambda: gzip.compress(b"0," * 2**20) * 33),
+    "columns would need": ("a.csv", lambda: "0," * 10**7 + "0\n"),
+    "2,000,000 rows of 10 columns would need": ("a.csv", lambda: "9,2,3,4,5,6,7,8,9,u\n" * (2 * 10**6)),
+}
+
+
+@pytest.mark.parametrize("cause", LIMITS)
+def test_what_cannot_fit_is_refused_before_it_is_read(read, monkeypatch, cause):
+    monkeypatch.setattr(memory, "available", lambda: (4e8, "the cap"))
+    name, contents = LIMITS[cause]
+    with pytest.raises(ValueError, match=cause):
+        read(contents(), name)

@@ -87,8 +87,11 @@ def saved(tmp_path):
         lambda text: re.sub(
             r"(?m)^\w.*", lambda row: row[0].replace(",", ";").replace(".", ",") + ";x", text
         ),
+        lambda text: "sep=;\n" + text.replace(",", ";"),
+        lambda text: "Shifts, by k\n\n" + text.replace("\nk,", "\nMade in May\nk,"),
+        lambda text: re.sub(r"(?m)^(?=.)", ",", text),
     ],
-    ids=["as written", "windows", "padded", "quoted", "semicolons"],
+    ids=["as written", "windows", "padded", "quoted", "semicolons", "sep line", "titles", "empty column"],
 )
 def test_a_saved_table_reads_back_exactly(saved, resave):
     table, path = saved
@@ -107,7 +110,7 @@ def test_a_saved_table_reads_back_exactly(saved, resave):
         (lambda text: text.replace("\n5,-0.", "\n5,-1."), "checksum"),
         (lambda text: text.replace("\n5,", "\n5,x"), "line 15"),
         (lambda text: text.replace("format_version: 1", "format_version: 2"), "upgrade"),
-        (lambda text: text.replace(",", "|"), "should name the columns"),
+        (lambda text: text.replace(",", ":"), "no line of column names"),
         (lambda text: "k,b\n1,2\n", "jaxwgks table"),
     ],
 )

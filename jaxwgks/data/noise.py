@@ -21,7 +21,7 @@ NO_PROBABILITIES = (
 
 
 def checked_noise(label_noise: Any, k: int) -> Any:
-    """A Python float, a read-only matrix, or the function."""
+    """Returns the noise as a Python float, a read-only matrix, or the function itself."""
     if callable(label_noise):
         return label_noise
     values = checks.numbers("label_noise", label_noise)
@@ -37,23 +37,24 @@ def checked_noise(label_noise: Any, k: int) -> Any:
             f"got shape {values.shape}"
         )
     if not (valid := is_distribution(values)).all():
+        hint = ". Its columns do, so pass its transpose" if is_distribution(values.T).all() else ""
         raise ValueError(
             "row c of label_noise holds the chances of each label for a row of class c, so none may be negative "
-            f"and they must sum to 1; row {valid.argmin()} is {values[valid.argmin()].tolist()!r:.60}"
+            f"and they must sum to 1; row {valid.argmin()} is {values[valid.argmin()].tolist()!r:.60}{hint}"
         )
     totals = values.sum(1, keepdims=True)
-    return frozen(values / np.where(np.abs(totals - 1) < 1e-14, 1, totals))  # a second pass changes nothing
+    return frozen(values / np.where(np.abs(totals - 1) < 1e-14, 1, totals))  # A second pass changes nothing.
 
 
 def as_operand(noise: Any) -> Any:
-    """As `dataset.Model` holds it."""
+    """Returns the noise as an argument for compiled code, or None if there is none."""
     if callable(noise):
         return jax.tree_util.Partial(noise)
     return noise if np.any(noise) else None
 
 
 def matrices_at(function: Callable[[Array], Array], x: Floats, k: int) -> Floats:
-    """The function's (n, k, k) matrices, checked."""
+    """Returns the function's (n, k, k) matrices at the rows x, after checking them."""
     wanted = f"label_noise must be a JAX function from rows of shape (n, {x.shape[1]}) to shape (n, {k}, {k})"
     with runtime.pinned():
         try:
@@ -66,12 +67,13 @@ def matrices_at(function: Callable[[Array], Array], x: Floats, k: int) -> Floats
             f"{wanted}; for n = {len(x)} it gave {matrices.shape}. Wrap a function of one row in jax.vmap"
         )
     if not is_distribution(matrices).all():
-        raise ValueError(NO_PROBABILITIES)
+        transposed = is_distribution(matrices.swapaxes(1, 2)).all()
+        raise ValueError(NO_PROBABILITIES + ". Its columns do, so return its transpose" * bool(transposed))
     return matrices
 
 
 def delivered_shares(priors: Floats, noise: Any) -> Floats:
-    """Of the labels after a rate or a matrix."""
+    """Returns the share of each label after noise that is a rate or a matrix."""
     k = len(priors)
     shares = priors @ noise if np.ndim(noise) else priors * (1 - k * noise / (k - 1)) + noise / (k - 1)
     if not shares.all():

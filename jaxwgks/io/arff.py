@@ -1,4 +1,4 @@
-"""ARFF as Weka reads it, and KEEL's dialect.
+"""Reads ARFF as Weka does, and KEEL's dialect of it.
 
 SciPy's reader fails on sparse rows, weights, labels outside ASCII, escapes and string columns.
 """
@@ -22,8 +22,8 @@ _ABSENT = ("?", "<null>", "")  # These are gaps unless they are quoted.
 
 class _Attribute(NamedTuple):
     name: str
-    declared: frozenset[str] | None  # the values of a nominal one
-    omitted: str  # what a sparse row means by leaving it out
+    declared: frozenset[str] | None  # The values of a nominal attribute.
+    omitted: str  # What a sparse row means by leaving the attribute out.
     is_text: bool
 
 
@@ -45,9 +45,17 @@ def read_arff(text: Iterable[str]) -> Cells:
         )
     names, outputs = [attribute.name for attribute in attributes], roles.get("output", [])
     inputs = set(roles.get("input", names)).difference(outputs)
-    if unknown := inputs.union(outputs).difference(names):
-        raise ValueError(f"@inputs or @outputs names {min(unknown)!r}, which is no attribute; correct it")
-    notes: list[str] = []
+    if unknown := set(outputs).difference(names):
+        raise ValueError(f"@outputs names {min(unknown)!r}, which is no attribute; correct it")
+    notes = [
+        f"ignored {name!r} in @inputs, as it is no attribute" for name in sorted(inputs.difference(names))
+    ]
+    if notes and (unnamed := set(names).difference(inputs, outputs or names[-1:])):
+        # The stale name may be a misspelling of this one, which would be left out by mistake.
+        raise ValueError(
+            f"@inputs names {min(inputs.difference(names))!r}, which is no attribute, and omits {min(unnamed)!r}; "
+            "correct it"
+        )
     return Cells(
         names,
         in_blocks(_rows(lines, attributes, notes), len(names)),
@@ -84,7 +92,7 @@ def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute], notes:
             weighted += float(weight[1]) != 1
             line = line[: weight.start()].rstrip().removesuffix(",")
         values = _sparse(number, line, attributes) if line.startswith("{") else _by_commas(line)
-        if len(values) != len(attributes):  # commas come first, as other writers leave spaces unquoted
+        if len(values) != len(attributes):  # Commas come first, as other writers leave spaces unquoted.
             values = _TOKEN.findall(line)
         if len(values) != len(attributes):
             raise ValueError(

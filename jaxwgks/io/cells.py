@@ -44,6 +44,7 @@ class Cells(NamedTuple):
         verbatim: the columns whose text has a type, so that "NA" is no gap and "1" is not "1.0".
         nominal: the columns that the file declares as categories.
         marked: whether a leading apostrophe may mark a cell as text; see `jaxwgks.io.marks`.
+        last_is_label: whether the file shows that its last column holds labels, whatever the others are called.
         expected_rows: about how many rows there are, or 0 if that is unknown.
     """
 
@@ -58,6 +59,7 @@ class Cells(NamedTuple):
     verbatim: Collection[int] = ()
     nominal: Collection[int] = ()
     marked: bool = False
+    last_is_label: bool = False
     expected_rows: int = 0
 
 
@@ -66,7 +68,15 @@ def in_blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
         yield Block([place for place, _ in part], list(zip(*(cells for _, cells in part), strict=True)))
 
 
-def check_size(rows: int, columns: int, more_a_cell: int = 0) -> None:
+def unused_name(name: str, taken: set[str]) -> str:
+    """Returns the name with as many underscores as make it new, and adds it to those `taken`."""
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+def check_size(rows: int, columns: int, *, more_a_cell: int = 0) -> None:
     """Refuses a table that cannot be read into memory, if its format holds `more_a_cell` bytes beside ours."""
     size = rows * (columns * (_BYTES_A_CELL + more_a_cell) + _BYTES_A_ROW) + columns * _BYTES_A_COLUMN
     checks.fits_memory(f"{rows:,} rows of {columns:,} columns", size, "save fewer rows or columns")

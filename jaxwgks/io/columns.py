@@ -3,18 +3,17 @@
 import csv
 import io
 import itertools
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.io.atomic import PathLike, replacing
-from jaxwgks.io.delimited import find_separator
 
-_ROWS_AT_ONCE = 2**15
+_ROWS_AT_ONCE = 2**15  # As Python floats, a few columns of this many take a few megabytes.
+_HEAD_LINES = 200  # Far more than the notes and any titles take.
 
 
 def write_columns(
@@ -34,38 +33,46 @@ def write_columns(
             advance(len(parts[0]))
 
 
-def read_columns(
-    path: PathLike, names: Sequence[str]
-) -> tuple[dict[str, str], dict[str, NDArray[np.float64]]]:
-    """The notes, and those of the named numeric columns that are there, however a spreadsheet has saved them."""
+class NamedColumns(NamedTuple):
+    notes: dict[str, str]
+    columns: dict[str, NDArray[np.float64]]
+
+
+def read_columns(path: PathLike, names: Sequence[str]) -> NamedColumns:
+    """Reads the notes, and those of the named numeric columns that are there, however a spreadsheet saved them."""
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig", newline="") as text:
-            lines = list(itertools.islice((line for line in text if re.match(r'[\s",;]*\w', line)), 2))
-            delimiter = find_separator(lines, among="\t;,") or ","
-            text.seek(0)
-            return _parse(csv.reader(text, delimiter=delimiter), names)
+            head = list(itertools.islice(text, _HEAD_LINES))
+            # The separator is the one that sets the most names free.
+            separator = max(",;\t|", key=lambda mark: _most_names(head, mark, names))
+            return _parse(
+                csv.reader(itertools.chain(head, text), delimiter=separator, skipinitialspace=True), names
+            )
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text") from None
     except csv.Error as error:
         raise ValueError(str(error)) from None
 
 
-def _parse(reader: Any, names: Sequence[str]) -> tuple[dict[str, str], dict[str, NDArray[np.float64]]]:
+def _most_names(lines: list[str], separator: str, names: Sequence[str]) -> int:
+    rows = ({cell.strip('" \r\n').lower() for cell in line.split(separator)} for line in lines)
+    return max((len(cells.intersection(names)) for cells in rows), default=0)
+
+
+def _parse(reader: Any, names: Sequence[str]) -> NamedColumns:
+    """Lines above the column names are notes if they start with #, and otherwise titles."""
     rows = (cells for cells in reader if "".join(cells).strip())
     notes = {}
     for cells in rows:
-        if not cells[0].startswith("#"):
+        header, line = [cell.strip().lower() for cell in cells], ",".join(cells).strip(", ")
+        if line.startswith("#"):
+            name, _, value = line[1:].partition(":")
+            notes[name.strip()] = value.strip(", ")
+        elif len(set(header).intersection(names)) >= 2:
             break
-        name, _, value = ",".join(cells)[1:].partition(":")
-        notes[name.strip()] = value.strip(", ")
     else:
-        raise ValueError("it has no line of column names")
-    header = [cell.strip().lower() for cell in cells]
+        raise ValueError(f"it has no line of column names, such as {', '.join(names[:2])}")
     places = {name: header.index(name) for name in names if name in header}
-    if not places:
-        raise ValueError(
-            f"line {reader.line_num} should name the columns, such as {names[0]}; any line above those starts with #"
-        )
     try:
         values = np.fromiter(
             (float(cells[i].replace(",", ".")) for cells in rows for i in places.values()), float
@@ -73,4 +80,4 @@ def _parse(reader: Any, names: Sequence[str]) -> tuple[dict[str, str], dict[str,
     except (ValueError, IndexError) as error:
         cause = "it has too few values" if isinstance(error, IndexError) else error
         raise ValueError(f"line {reader.line_num}: {cause}") from None
-    return notes, dict(zip(places, values.reshape(-1, len(places)).T.copy(), strict=True))
+    return NamedColumns(notes, dict(zip(places, values.reshape(-1, len(places)).T.copy(), strict=True)))

@@ -8,47 +8,104 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from jaxwgks.io.cells import Cells, Row
+from jaxwgks.io.cells import MISSING, Cells, Row
 from jaxwgks.io.layout import SAMPLE_ROWS, find_table, usual_width
+from jaxwgks.io.marks import unmarked
 from jaxwgks.io.numbers import is_number
 
 # The comma comes late, as it may be a decimal mark among the others, and any of them may have spaces around it.
 _SEPARATORS = "\t;|, "
 _QUOTED = re.compile(r'''(?<![^\s,;|])"([^"]*(?:""[^"]*)*)"''')
 _WITH_COMMA = re.compile(r"[-+]?\d[\d.]*,\d[\d.]*([eE][-+]?\d+)?")
+# What stands in for a quoted cell: for a plain word, other text, a number, and a number with a comma. The last
+# two are numbers themselves, spelled as no program would write them.
+_QUOTED_WORD, _QUOTED_TEXT, _QUOTED_NUMBER, _QUOTED_FOR_COMMA = "<word>", "<text>", "+00e00", "-00e00"
+_STAND_INS = frozenset({_QUOTED_WORD, _QUOTED_TEXT, _QUOTED_NUMBER, _QUOTED_FOR_COMMA})
+_NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
 
 
 def read_delimited(text: Iterator[str], header: bool | None) -> Cells:
     lines = list(itertools.islice(text, SAMPLE_ROWS))
     if not any(map(str.strip, lines)):
         raise ValueError("it is empty; give a file with one row for each example")
-    separator = find_separator(lines)
+    # In these lines each quoted cell is one word, so that they can be split without regard to quotes.
+    bare = [line for line in re.split(r"[\r\n]+", _QUOTED.sub(_stand_in, "".join(lines))) if line.strip()]
+    separator = _find_separator(bare)
     if separator is None:
         raise ValueError("it has one column; separate the features and the label by commas, tabs or spaces")
-    rows = _rows(itertools.chain(lines, text), separator)
+    split = [_split(line, separator) for line in bare]
+    rows = _rows(itertools.chain(lines, text), separator, usual_width(split))
     sample = list(itertools.islice(rows, SAMPLE_ROWS))
-    _uncomment_header(sample, separator)
-    cells = find_table(itertools.chain(sample, rows), header, padded=separator == "\t")
-    return cells._replace(usual_decimal="," if separator == ";" else ".")
+    quoted_header = header is not False and _has_quoted_header(split)
+    if not quoted_header:
+        _uncomment_header(sample, separator)
+    cells = find_table(
+        itertools.chain(sample, rows),
+        quoted_header or header,
+        padded=separator == "\t",
+        titled=not quoted_header,
+    )
+    return cells._replace(
+        names=[name if (plain := unmarked(name)) is None else plain for name in cells.names],
+        usual_decimal="," if separator == ";" else ".",
+        marked=True,
+        last_is_label=_has_quoted_labels(split[1:]),
+    )
 
 
-def find_separator(lines: list[str], among: str = _SEPARATORS) -> str | None:
-    """The first that splits most lines, preferring one that sets numbers free. A space stands for any run."""
-    bare = _QUOTED.sub(lambda match: "0" if is_number(match[1]) else "text", "".join(lines))
-    lines = [line for line in re.split(r"[\r\n]+", bare) if line.strip()]
+def _stand_in(quoted: re.Match[str]) -> str:
+    if not is_number(quoted[1]):
+        return _QUOTED_WORD if quoted[1].isidentifier() else _QUOTED_TEXT
+    return _QUOTED_FOR_COMMA if "," in quoted[1] else _QUOTED_NUMBER
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return line.split(None if separator == " " else separator)
+
+
+def _has_quoted_header(rows: list[list[str]]) -> bool:
+    """Whether the first row is all in quotes that it did not need, above a row that is not."""
+    if len(rows) < 2 or len(rows[0]) != len(rows[1]) or not _STAND_INS.issuperset(rows[0]):
+        return False
+    return any(
+        name in (_QUOTED_WORD, _QUOTED_NUMBER) or (name == _QUOTED_TEXT and is_number(cell))
+        for name, cell in zip(rows[0], rows[1], strict=True)
+        if cell not in _STAND_INS and cell.strip() not in MISSING
+    )
+
+
+def _has_quoted_labels(rows: list[list[str]]) -> bool:
+    """Whether the last column's numbers are quoted and other cells are not, as R and we write classes."""
+    return all(cells[-1] == _QUOTED_NUMBER for cells in rows) and not all(map(_STAND_INS.issuperset, rows))
+
+
+def _find_separator(lines: list[str]) -> str | None:
+    """Returns the first that splits most lines, preferring one that sets numbers free. A space means any run."""
     splitting = []
-    for separator in among:
-        rows = [line.split(None if separator == " " else separator) for line in lines]
-        if usual_width(rows) < 2:
+    for separator in _SEPARATORS:
+        rows = [_split(line, separator) for line in lines]
+        if usual_width(rows) < 2 or (separator in ";|" and _lies_inside_cells(rows, lines)):
             continue
-        if " " in among and (
-            _is_lined_up(rows) if separator == "\t" else separator == "," and _are_decimal_commas(lines)
-        ):
+        if _is_lined_up(rows) if separator == "\t" else separator == "," and _are_decimal_commas(lines):
             return " "
         if 2 * sum(map(_frees_numbers, rows)) >= len(rows):
             return separator
         splitting.append(separator)
     return splitting[0] if splitting else None
+
+
+def _lies_inside_cells(rows: list[list[str]], lines: list[str]) -> bool:
+    """Whether commas, which are no decimal marks, make a better table of the lines than these `rows` do."""
+    listing = sum(any("," in cell and not is_number(cell) for cell in cells) for cells in rows)
+    if 2 * listing <= len(rows):
+        return False
+
+    def merit(table: list[list[str]]) -> tuple[int, int]:
+        width = usual_width(table)
+        fitting = [cells for cells in table if len(cells) == width]
+        return len(fitting), sum(sum(map(is_number, cells)) for cells in fitting)
+
+    return merit([line.split(",") for line in lines]) > merit(rows)
 
 
 def _frees_numbers(cells: list[str]) -> bool:
@@ -83,9 +140,16 @@ def _uncomment_header(sample: list[Row], separator: str) -> None:
         cells[:] = names
 
 
-def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+def _with_plain_spaces(line: str, width: int) -> str:
+    """No-break spaces separate cells only if the line then has as many as the others do."""
+    if not line.isascii() and '"' not in line and len(line.split()) == width:
+        line = _NO_BREAK_SPACES.sub(" ", line)
+    return line.replace("\t", " ").strip() + "\n"
+
+
+def _rows(lines: Iterable[str], separator: str, width: int) -> Iterator[Row]:
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        lines = (_with_plain_spaces(line, width) for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:

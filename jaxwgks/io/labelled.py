@@ -1,6 +1,7 @@
 """Reads a user's file as features and labels, and accounts for every row and column."""
 
 import csv
+import itertools
 import os
 import re
 import unicodedata
@@ -87,7 +88,11 @@ def read_dataset(
             progress_bar(None, "reading", progress, "rows") as bar,
             open_cells(Path(path).expanduser(), header, sheet) as cells,
         ):
-            roles = Roles(cells, label, drop, keep, categorical)
+            blocks = iter(cells.blocks)
+            if (first := next(blocks, None)) is None or not first.places:
+                raise ValueError("it has no rows of data; give a file with one row for each example")
+            cells = cells._replace(blocks=itertools.chain([first], blocks))
+            roles = Roles(cells, first, label, drop, keep, categorical)
             features, labels, places = _read(cells, roles, decimal, bar)
             notes = _leave_out_ids(features, cells, roles)
             rows = gaps.usable_rows(
@@ -124,8 +129,6 @@ def _read(
         bar.update(len(block.places))
         if (count - checked) * len(used) > _CELLS_BETWEEN_CHECKS:  # A pipe does not tell its length.
             check_size(checked := count, len(used))
-    if not count:
-        raise ValueError("it has no rows of data; give a file with one row for each example")
     places, labels = np.concatenate(parts), readers[roles.label].categories()
     if roles.named_label is not None and roles.reconsider(labels, readers[roles.named_label].categories()):
         labels = readers[roles.label].categories()

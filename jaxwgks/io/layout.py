@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from jaxwgks.io.cells import MISSING, Cells, Row, in_blocks
+from jaxwgks.io.marks import unmarked
 from jaxwgks.io.numbers import is_number
 
 HEADER_REMEDY = "pass header=True if it names the columns, or header=False if it is data"
 SAMPLE_ROWS = 200  # The layout is judged from this many rows, which outnumber any title.
 
 
-def find_table(rows: Iterator[Row], header: bool | None, unit: str = "line", padded: bool = False) -> Cells:
-    """`padded` says that separators may be repeated to line the columns up."""
+def find_table(
+    rows: Iterator[Row], header: bool | None, unit: str = "line", padded: bool = False, titled: bool = True
+) -> Cells:
+    """`padded` says that separators may be repeated to line the columns up, and `titled` that titles may come first."""
     sample = list(itertools.islice(rows, SAMPLE_ROWS))
     width = usual_width(cells for _, cells in sample)
-    titles = _count_titles(sample, width, header)
+    titles = _count_titles(sample, width, header) if titled else 0
     notes = [f"skipped {unit} {line} as a title: {cells[0]!r:.60}" for line, cells in sample[:titles]]
     del sample[:titles]
     aside = {}
@@ -28,12 +31,17 @@ def find_table(rows: Iterator[Row], header: bool | None, unit: str = "line", pad
     guessed = header is None
     if guessed:
         header = _is_header(f"{unit} {sample[0][0]}", first, body)
-    names = [(cell.strip() or f"unnamed-{j}") if header else str(j) for j, cell in enumerate(first, start=1)]
+    names = [_name(cell, j) if header else str(j) for j, cell in enumerate(first, start=1)]
     data = (
         row if len(row[1]) == width == len(used) else (row[0], _fitted(row, used, width, unit, padded))
         for row in itertools.chain(sample[1:] if header else sample, rows)
     )
     return Cells(names, in_blocks(data, width), unit, ".", guessed and not header, notes, aside=aside)
+
+
+def _name(cell: str, number: int) -> str:
+    """A name that is marked as text keeps its spaces."""
+    return cell if unmarked(cell) is not None else cell.strip() or f"unnamed-{number}"
 
 
 def usual_width(rows: Iterable[list[str]]) -> int:

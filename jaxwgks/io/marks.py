@@ -8,7 +8,7 @@ import re
 import unicodedata
 
 from jaxwgks.io.cells import MISSING
-from jaxwgks.io.numbers import is_number
+from jaxwgks.io.numbers import is_quantity
 
 # A spreadsheet runs a cell that starts like a formula, quoted or not. Names that already start with
 # apostrophes get one more, which keeps different names different.
@@ -29,7 +29,7 @@ def marked(text: str, even_numbers: bool = False) -> str:
         (_FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text))
         or core in MISSING
         or core != tidied(core)
-        or ((even_numbers or text.startswith("'")) and is_number(text.lstrip("'")))
+        or ((even_numbers or text.startswith("'")) and is_quantity(text.lstrip("'")))
     )
     if not needed:
         return text

@@ -12,7 +12,9 @@ from jaxwgks.io.cells import MISSING
 
 TRUTHS = {"true": 1.0, "false": 0.0}
 DECIMAL_REMEDY = 'name the decimal mark with decimal="." or decimal=","'
+LARGEST_WHOLE = 2**53  # Beyond it a float64 skips whole numbers.
 
+_QUANTITY = re.compile(r"[-+−(]?[$€£¥]?\s*[-+−]?\d[\d\s.,'’]*([eE][-+−]?\d+)?(\s*[%$€£¥)]|\s[a-zµ°]{1,2})?")
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPED = {
     decimal: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{decimal}\d*)?")
@@ -29,6 +31,11 @@ def is_number(cell: str) -> bool:
             pattern.fullmatch(cell.strip()) for pattern in _GROUPED.values()
         )
     return True
+
+
+def is_quantity(cell: str) -> bool:
+    """Whether the cell is a number, or one that we cannot read for its currency, per cent sign, unit or grouping."""
+    return is_number(cell) or bool(_QUANTITY.fullmatch(cell))
 
 
 class NumberReader:

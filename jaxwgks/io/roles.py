@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.io.cells import Cells
+from jaxwgks.io.cells import Block, Cells
+from jaxwgks.io.layout import SAMPLE_ROWS
 from jaxwgks.io.numbers import is_number
 from jaxwgks.io.values import Categories
 
@@ -16,7 +17,7 @@ Column = str | int
 FEW_ROWS = 8  # With fewer rows than this, values that never repeat say nothing about a column.
 
 _SHOWN = 8  # A message lists this many items, and counts the rest.
-_SURE_LABELS = ("target", "class", "label")
+SURE_LABELS = ("target", "class", "label")
 _ANSWER = re.compile(r"posterior_\d+|y_clean|y")
 # Without a break before "id", only the values can tell PLOTID from a word, so it draws a warning and stays.
 _ROW_NUMBER = re.compile(
@@ -66,7 +67,9 @@ class Roles:
         doubt: a warning that another column may be the label, or None.
     """
 
-    def __init__(self, cells: Cells, label: Column | None, drop: Any, keep: Any, categorical: Any) -> None:
+    def __init__(
+        self, cells: Cells, first: Block, label: Column | None, drop: Any, keep: Any, categorical: Any
+    ) -> None:
         self._names = names = cells.names
         dropped, self.kept, self.categorical = (_find_all(names, each) for each in (drop, keep, categorical))
         if both := dropped & self.kept:
@@ -92,7 +95,7 @@ class Roles:
             f"left out column {names[j]!r}, as {cells.aside[j]}; keep= makes it a feature, and label= the label"
             for j in aside
         ]
-        if answers := sorted(_answers(names).intersection(others)):
+        if answers := sorted(_answers(names, first).intersection(others)):
             self.notes.append(
                 f"left out {listed([names[j] for j in answers])}: they tell the class, and are no features"
             )
@@ -100,8 +103,13 @@ class Roles:
         if not self.features:
             raise ValueError("no column is left for the features; keep at least one beside the label")
         self.doubt = self._doubt(others) if self.by_position else None
-        named = [j for j in (*self.features, self.label) if names[j].lower() in _SURE_LABELS]
-        last_is_label = _LABEL.fullmatch(names[self.label]) or self.label in cells.nominal or answers
+        named = [j for j in (*self.features, self.label) if names[j].lower() in SURE_LABELS]
+        last_is_label = (
+            cells.last_is_label
+            or _LABEL.fullmatch(names[self.label])
+            or self.label in cells.nominal
+            or answers
+        )
         undecided = self.by_position and not last_is_label and len(named) == 1 and named[0] in others
         self.named_label = named[0] if undecided else None
 
@@ -139,22 +147,26 @@ class Roles:
         return True
 
 
-def _answers(names: list[str]) -> set[int]:
+def _answers(names: list[str], first: Block) -> set[int]:
     """Returns the columns of a generated file that tell the class: its posteriors and both kinds of label."""
     # They come last, under names that end in underscores where a feature already had the plain one.
     start = last = len(names) - 1
     if last > 1 and re.fullmatch(re.escape(names[last].rstrip("_")) + "_+clean_*", names[last - 1]):
+        clean, noisy = (set(first.columns[j][:SAMPLE_ROWS]) for j in (last - 1, last))
+        if not clean & noisy and len(first.places) >= FEW_ROWS:  # It is a feature that only has the name.
+            return set()
         start -= 1
     if start > 2 and (highest := re.fullmatch(r"posterior_([1-9]\d*)_*", names[start - 1])):
         k = int(highest[1]) + 1
         if k < start and all(names[start - k + c].rstrip("_") == f"posterior_{c}" for c in range(k)):
             start -= k
-    found = set(range(start, last + 1)) if start < last else set()
+    if start < last:
+        return set(range(start, last + 1))
     if "y" in names and any(re.fullmatch(r"x\d+", name) for name in names):
         # Our default names tell them wherever a user has since moved them.
         by_name = {j for j, name in enumerate(names) if _ANSWER.fullmatch(name)}
-        found |= by_name if len(by_name) > 1 else set()
-    return found
+        return by_name if len(by_name) > 1 else set()
+    return set()
 
 
 def is_named_id(name: str) -> bool:

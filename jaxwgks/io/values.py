@@ -11,15 +11,12 @@ from numpy.typing import NDArray
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.io.cells import MISSING, Cells
 from jaxwgks.io.marks import tidied, unmarked
-from jaxwgks.io.numbers import TRUTHS, NumberReader, is_number
+from jaxwgks.io.numbers import LARGEST_WHOLE, TRUTHS, NumberReader, is_number, is_quantity
 
 WHOLE = re.compile(r"[-+]?(0|[1-9]\d*)([.,]00?|\.0+(e\+0+)?)?")
 
 # A column with more distinct numbers than this is a measurement, whatever text lies among them.
 _MOST_CODES = 12
-# A number with a currency, a percentage, a short unit or another way of grouping is a fault, not a category.
-_QUANTITY = re.compile(r"[-+−(]?[$€£¥]?\s*[-+−]?\d[\d\s.,'’]*([eE][-+−]?\d+)?(\s*[%$€£¥)]|\s[a-zµ°]{1,2})?")
-_LARGEST_WHOLE = 2**53  # Beyond it a float64 skips whole numbers.
 
 
 class Categories(NamedTuple):
@@ -119,19 +116,19 @@ class ColumnReader:
         if categorical or self._holds_words(cells):
             return Feature("category", None, self.categories())
         numbers = self._floats()
-        if self._nominal:
-            return Feature("category", None if self._fault else numbers, self.categories())
         if self._fault:
-            return self._fault
+            return Feature("category", None, self.categories()) if self._nominal else self._fault
         filled = [
             str(cell).strip() for cell in cells if cell is not None and str(cell).strip() not in MISSING
         ]
         if self._stored_as == "b" or (filled and all(cell.lower() in TRUTHS for cell in filled)):
             return Feature("boolean", numbers)
+        if self._nominal:
+            return Feature("category", numbers, self.categories())
         if self._stored_as == "f":
             return Feature("number", numbers)
         known = numbers[np.isfinite(numbers)]
-        whole = (known == np.floor(known)).all() and (np.abs(known) <= _LARGEST_WHOLE).all()
+        whole = (known == np.floor(known)).all() and (np.abs(known) <= LARGEST_WHOLE).all()
         return Feature("whole" if whole else "number", numbers)
 
     def _holds_words(self, cells: list[Any]) -> bool:
@@ -144,7 +141,7 @@ class ColumnReader:
         words, numbers = [], []
         for code, cell in enumerate(cells):
             text = "" if cell is None else str(cell).strip()
-            if text.lower() in TRUTHS or (self._is_text(cell) and not _QUANTITY.fullmatch(text)):
+            if text.lower() in TRUTHS or (self._is_text(cell) and not is_quantity(text)):
                 words.append(code)
             elif text not in MISSING:
                 numbers.append(code)

@@ -9,8 +9,8 @@ from jaxwgks.base import checks
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
 
-MOST_ROWS = 5000
-_MOST_IN_LEGEND = 12
+MOST_ROWS = 5000  # More points would only hide each other.
+_MOST_IN_LEGEND = 12  # The colours of more classes cannot be told apart.
 
 
 def plot_data(X: ArrayLike, y: ArrayLike, path: PathLike | None = None) -> Any:
@@ -52,8 +52,10 @@ def plot_data(X: ArrayLike, y: ArrayLike, path: PathLike | None = None) -> Any:
             limit(1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low)
             title = title.removesuffix(", far tails cut") + ", far tails cut"
     if names.size <= _MOST_IN_LEGEND:
-        for name, color in zip(names, palette, strict=True):
-            axes.plot([], [], "o", color=color, label=literal(str(name)))
-        figure.legend(loc="outside right upper", title="class")
+        # Left to find its own entries, a legend would skip the names that start with an underscore.
+        markers = [axes.plot([], [], "o", color=color)[0] for color in palette]
+        figure.legend(
+            markers, [literal(str(name)) for name in names], loc="outside right upper", title="class"
+        )
     axes.set(xlabel=titles[0], ylabel=titles[1], title=title)
     return finish(figure, path)
