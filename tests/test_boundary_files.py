@@ -1,5 +1,8 @@
 """Users' files, and the commands that read and write them."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -171,3 +174,16 @@ def test_the_plot_shows_the_counted_edges(cli):
     data = jw.read_dataset("a.csv")
     figure = jw.plots.plot_tree(data.X, np.array(["$\\a$", "b"])[data.y], "a.svg")
     assert [len(lines.get_segments()) for lines in figure.axes[0].collections[:2]] == [30, 10]
+
+
+def test_a_legend_keeps_a_class_whose_name_starts_with_an_underscore():
+    figure = jw.plots.plot_data(X, ["_other", "elm"] * 2)
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["_other", "elm"]
+
+
+def test_a_report_is_whole_under_an_ascii_locale(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN.replace("u", "chêne"), "utf-8")
+    env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    line = [sys.executable, "-m", "jaxwgks", "boundary", "measure", tmp_path / "a.csv"]
+    out = subprocess.run(line, cwd=Path(__file__).parents[1], env=env, capture_output=True, check=True).stdout
+    assert rb"ch\xeane, v" in out and b"device" in out

@@ -109,7 +109,14 @@ def test_the_command_line_keeps_its_compilations(tmp_path):
     arguments = ["-m", "jaxwgks", *SWEEP.split(), "--quiet"]
     first, second = (finish(start(arguments, XDG_CACHE_HOME=str(tmp_path)))[0] for _ in range(2))
     assert first == second and first[1:] == ("", 0)
-    assert os.listdir(tmp_path / "jaxwgks")
+    entries = list((tmp_path / "jaxwgks").iterdir())
+    assert entries
+    # A write that fails half way leaves such an entry. The next run replaces it, without a word.
+    whole = {entry: entry.stat().st_size for entry in entries}
+    for entry in entries:
+        os.truncate(entry, whole[entry] // 2)
+    assert finish(start(arguments, XDG_CACHE_HOME=str(tmp_path)))[0] == first
+    assert all(entry.stat().st_size > 0.75 * size for entry, size in whole.items())
 
 
 def together(script, devices=(1, 1)):

@@ -101,7 +101,11 @@ def test_noise_that_empties_a_class_warns(tmp_path):
     ("options", "cause"),
     [
         ({"lam": 1, "label_noise": THREE}, r"\(2, 2\) matrix"),
-        ({"lam": 1, "label_noise": TWO.T}, "row 0"),
+        ({"lam": 1, "label_noise": TWO.T}, "row 0.*pass its transpose"),
+        (
+            {"lam": 1, "label_noise": lambda x: jnp.broadcast_to(TWO.T, (len(x), 2, 2))},
+            "return its transpose",
+        ),
         ({"lam": 1, "label_noise": [[1.5, -0.5], [0, 1]]}, "negative"),
         ({"lam": 1, "label_noise": lambda x: TWO}, "jax.vmap"),
         ({"lam": 1, "label_noise": lambda x: np.exp(x)}, "JAX function"),

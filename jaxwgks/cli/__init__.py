@@ -26,6 +26,11 @@ def build_parser() -> Parser:
     return parser
 
 
+def _warn(message: str, own_process: bool) -> None:
+    if not (own_process and startup.forget_damaged_compilation(message)):
+        tell(f"warning: {message}")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command. Its status is 1 for a failed check, 2 for bad input, 130 after Ctrl-C, 143 after SIGTERM."""
     args = build_parser().parse_args(argv)
@@ -39,12 +44,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         plans.forced()
         if own_process:
             startup.end_on_sigterm()
+            startup.print_any_text()
             startup.keep_compilations()
         device = startup.choose_device(args, own_process)
+        if own_process:
+            startup.divide_gpus(args)
         joined = startup.join_hosts(args)
         with warnings.catch_warnings(), device():
             warnings.simplefilter("always", AccuracyWarning)
-            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            warnings.filterwarnings("always", "Error reading persistent compilation cache")
+            warnings.showwarning = lambda message, *_, **__: _warn(str(message), own_process)
             status = args.run(args) or 0
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has seen enough

@@ -1,6 +1,8 @@
 """What a command-line process sets up before JAX starts: its device, cache, signals and other hosts."""
 
+import glob
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -8,8 +10,11 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jaxwgks.cli import failures
+from jaxwgks.cli import failures, slurm
 from jaxwgks.cli.options import Args, Parser, count
+
+_MEMORY_FRACTION = 0.75  # JAX takes this share of a card's memory as it starts.
+_UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '([^'/]+)'")
 
 
 class Terminated(KeyboardInterrupt):
@@ -23,6 +28,12 @@ def end_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, stop)
 
 
+def print_any_text() -> None:
+    """Where the locale cannot encode a user's label, it is printed with escapes rather than ending the report."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def _configure(name: str, value: Any) -> None:
     """Sets an option of JAX without importing it: it reads the variable if it is ever imported."""
     os.environ[name.upper()] = str(value)
@@ -31,10 +42,10 @@ def _configure(name: str, value: Any) -> None:
 
 
 def choose_device(args: Args, own_process: bool) -> Callable[[], AbstractContextManager[Any]]:
-    """What makes the scope to run the command in. That may start JAX, so call it after `join_hosts`."""
+    """Returns a function that makes the command's scope. That may start JAX, so call it after `join_hosts`."""
     kind = "cpu" if args.device == "auto" and getattr(args, "cpu_only", False) else args.device
     if kind == "cpu" and own_process:
-        _configure("jax_platforms", "cpu")  # a GPU back end takes most of the card's memory as it starts
+        _configure("jax_platforms", "cpu")  # A GPU back end takes most of the card's memory as it starts.
         return nullcontext
     if kind == "auto":
         return nullcontext
@@ -59,7 +70,7 @@ def add_hosts(parser: Parser) -> None:
 
 
 def keep_compilations() -> None:
-    """In the user's cache folder, unless JAX's own variable names another or the folder cannot be written."""
+    """Turns on JAX's compilation cache, in the user's cache folder unless JAX's own variable names another."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         usual = {"darwin": "~/Library/Caches", "win32": "~/AppData/Local"}.get(sys.platform, "~/.cache")
         folder = Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "jaxwgks")
@@ -73,20 +84,62 @@ def keep_compilations() -> None:
     _configure("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+def forget_damaged_compilation(warning: str) -> bool:
+    """If JAX warns of a cache entry that it cannot read, removes it. Returns whether the warning is dealt with.
+
+    JAX writes entries in place and never replaces one, so a full disk or a kill would leave it damaged for good.
+    The warning gives only the program's name, so the other entries of that name go too, and are compiled again.
+    """
+    unreadable, folder = _UNREADABLE.match(warning), os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if not (unreadable and folder):
+        return False
+    try:
+        entries = list(Path(folder).glob(f"{glob.escape(unreadable[1])}-*cache"))
+        for entry in entries:
+            entry.unlink(missing_ok=True)
+    except OSError:
+        return False
+    return bool(entries)
+
+
+def _may_use_gpu(args: Args) -> bool:
+    return args.device != "cpu" and os.environ.get("JAX_PLATFORMS") != "cpu"
+
+
+def _runs_apart(args: Args) -> bool:
+    return not hasattr(args, "rank") or (args.processes == 1 and not args.rank)
+
+
+def divide_gpus(args: Args) -> None:
+    """Gives each of a node's Slurm tasks its part of the GPUs, if the tasks do not share one run."""
+    env = os.environ
+    if _runs_apart(args) and _may_use_gpu(args) and slurm.step_tasks(env) > 1:
+        share, names = slurm.gpu_share(env), slurm.visible_gpus(env)
+        if share.own:
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(names[i] for i in share.own)
+        # XLA refuses to start if both spellings of its variable are set.
+        if share.tasks_a_gpu > 1 and "XLA_CLIENT_MEM_FRACTION" not in env:
+            env.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", f"{_MEMORY_FRACTION / share.tasks_a_gpu:.4f}")
+
+
 def join_hosts(args: Args) -> bool:
     """Starts `jax.distributed` if the flags or Slurm ask for it, and says whether it did.
 
     It silences every process but the first.
     """
-    if not hasattr(args, "rank") or (args.processes == 1 and not args.rank):
+    if _runs_apart(args):
         return False
     flags, env = (args.coordinator, args.processes, args.rank), os.environ
-    under_srun = "SLURM_STEP_NODELIST" in env and int(env.get("SLURM_NTASKS", 1)) > 1
-    how: dict[str, Any] = {"cluster_detection_method": "slurm" if under_srun else "deactivate"}
-    if under_srun:
-        # JAX would give each task one GPU. That is wrong for a task alone on its node, or bound to a GPU already.
-        alone = env["SLURM_NTASKS"] == env.get("SLURM_STEP_NUM_NODES")
-        how["local_device_ids"] = [] if alone or "," not in env.get("CUDA_VISIBLE_DEVICES", ",") else None
+    tasks = slurm.step_tasks(env)
+    how: dict[str, Any] = {"cluster_detection_method": "slurm" if tasks > 1 else "deactivate"}
+    if tasks > 1:
+        flags = args.coordinator, args.processes or tasks, args.rank
+        if not _may_use_gpu(args):
+            how["local_device_ids"] = []
+        elif "JAX_LOCAL_DEVICE_IDS" not in env:
+            share = slurm.gpu_share(env)
+            slurm.refuse_shared_cards(share, env)
+            how["local_device_ids"] = share.own
     elif flags == (None, None, None):
         return False
     elif None in flags or args.rank >= args.processes:
@@ -95,7 +148,7 @@ def join_hosts(args: Args) -> bool:
         host, _, port = args.coordinator.rpartition(":")
         if not (host and port.isdecimal()):
             raise ValueError(f"--coordinator takes HOST:PORT; got {args.coordinator}")
-        if host in ("localhost", "127.0.0.1", "[::1]"):  # JAX would listen on every interface
+        if host in ("localhost", "127.0.0.1", "[::1]"):  # JAX would listen on every interface.
             how["coordinator_bind_address"] = args.coordinator
 
     import jax
@@ -105,9 +158,9 @@ def join_hosts(args: Args) -> bool:
     # This service would take over SIGTERM, and only take note of it.
     jax.config.update("jax_enable_preemption_service", False)
     # The collectives' libraries print to standard output, which is for results.
-    results = os.fdopen(os.dup(1), "w")
+    results = os.fdopen(os.dup(1), "w", errors="backslashreplace")
     os.dup2(2, 1)
     jax.distributed.initialize(*flags, **how)
-    sys.stdout = results if jax.process_index() == 0 else open(os.devnull, "w")  # noqa: SIM115
+    sys.stdout = results if jax.process_index() == 0 else open(os.devnull, "w", errors="ignore")  # noqa: SIM115
     args.quiet |= jax.process_index() > 0
     return True
