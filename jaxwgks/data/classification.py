@@ -2,12 +2,12 @@
 
 import functools
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxwgks.base import checks
+from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.random_state import RandomState, from_random_state
@@ -20,6 +20,7 @@ from jaxwgks.random.host_random import HostRandom
 from jaxwgks.transforms.steps import Disguise
 
 _LEAST_WEIGHT = 1e-15  # stands in for 0, which no prior may be
+_BYTES_A_TRANSITION = 32  # checking a noise matrix holds up to four copies of it
 
 
 class _Default(float):
@@ -43,17 +44,32 @@ def _priors(weights: ArrayLike | None, k: int) -> Floats | None:
     return shares / shares.sum()
 
 
-def _classes(
-    k: int, m: int, dim: int, hypercube: bool, priors: tuple[float, ...] | None, flip_y: float
-) -> dict[str, Any]:
-    """Keywords of a `Problem`. A label that is drawn again stays the same one time in k."""
-    noise = flip_y * (k - 1) / k if flip_y < 1 else np.full((k, k), 1 / k)
-    return {"k": k, "centers": cluster_centers(k, m, dim, hypercube), "priors": priors, "label_noise": noise}
+class _Classes(NamedTuple):
+    """All that the difficulty depends on, apart from λ."""
+
+    k: int
+    clusters: int
+    dim: int
+    hypercube: bool
+    geometry_seed: int | None
+    priors: tuple[float, ...] | None
+    flip_y: float
+
+    def keywords(self) -> dict[str, Any]:
+        """These classes as keywords of a `Problem`. A label that is drawn again stays the same one time in k."""
+        k = self.k
+        noise: Any = self.flip_y * (k - 1) / k
+        if self.flip_y == 1:  # this rate leaves nothing of the class, so only a matrix can state it
+            remedy = "use a flip_y just below 1, which needs no matrix"
+            checks.fits_memory(f"flip_y = 1 for {k:,} classes", _BYTES_A_TRANSITION * k * k, remedy)
+            noise = np.broadcast_to(1 / k, (k, k))
+        centers = cluster_centers(k, self.clusters, self.dim, self.hypercube, self.geometry_seed)
+        return {"k": k, "centers": centers, "priors": self.priors, "label_noise": noise}
 
 
 @functools.lru_cache(256)
-def _solved(bayes_error: float, *classes: Any) -> dict[str, Difficulty]:
-    return Problem(**_classes(*classes), bayes_error=bayes_error)._known
+def _solved(bayes_error: float, classes: _Classes) -> dict[str, Difficulty]:
+    return Problem(**classes.keywords(), bayes_error=bayes_error)._known
 
 
 def make_classification(
@@ -76,6 +92,7 @@ def make_classification(
     return_X_y: bool = True,
     bayes_error: float | None = None,
     return_problem: bool = False,
+    geometry_seed: seeds.Seed | None = None,
 ) -> Any:
     """A classification data set from scikit-learn's arguments, whose Bayes error and posteriors are known.
 
@@ -105,6 +122,8 @@ def make_classification(
         bayes_error: the least possible error, with `weights` and `flip_y`, in place of `class_sep`. It is exact
             for two classes of one cluster, and otherwise met to min(1e-3, 5%) by a search that is remembered.
         return_problem: also return the `Problem`, which has the truth and `feature_roles`.
+        geometry_seed: picks the clusters' corners, and so the shape of the boundary and the Bayes error at a given
+            `class_sep`. None gives one fixed choice, which for the default arguments has a linear boundary.
 
     Returns:
         X of shape (n_samples, n_features), its labels y, and on request the problem.
@@ -148,22 +167,23 @@ def make_classification(
     # np.random.seed sets a generator that has no public name, so its bytes are asked of the module.
     seed = int.from_bytes(np.random.bytes(6)) if random_state is None else from_random_state(random_state)
 
-    classes = (
+    classes = _Classes(
         k,
         m,
         dim,
         checks.flag("hypercube", hypercube),
+        None if geometry_seed is None else seeds.as_integer(geometry_seed),
         None if priors is None else tuple(priors),
         flip_y,
     )
-    known = {} if bayes_error is None else _solved(checks.scalar("bayes_error", bayes_error), *classes)
+    known = {} if bayes_error is None else _solved(checks.scalar("bayes_error", bayes_error), classes)
     lam = known[BAYES].lam if known else 2 * checks.positive("class_sep", class_sep)
     if shift is None:
         shift = lam * (HostRandom(seed, "shift").uniform(width) - 0.5)
     if scale is None:
         scale = 1 + 99 * HostRandom(seed, "scale").uniform(width)
     columns = Disguise(width, redundant, repeated, shift, scale, shuffle)
-    problem = Problem(**_classes(*classes), lam=lam, transforms=[columns], seed=seed)
+    problem = Problem(**classes.keywords(), lam=lam, transforms=[columns], seed=seed)
     problem._known = dict(known)
 
     dtype = np.dtype(float)
