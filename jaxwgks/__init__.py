@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jaxwgks.boundary.measure import Boundary as Boundary
     from jaxwgks.boundary.measure import measure_boundary as measure_boundary
     from jaxwgks.data.classification import make_classification as make_classification
+    from jaxwgks.data.fitting.report import FitReport as FitReport
     from jaxwgks.data.make import make_wgks as make_wgks
     from jaxwgks.data.problem import Problem as Problem
     from jaxwgks.densities.density import Density as Density
@@ -57,6 +58,7 @@ _HOMES = {
     "Density": "densities.density",
     "Estimate": "engine.estimate",
     "Evaluation": "evaluation.evaluate",
+    "FitReport": "data.fitting.report",
     "LearningCurve": "studies.learning",
     "Problem": "data.problem",
     "Replay": "recipes.replay",

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
-from truth import assert_rate
+from scipy import sparse, stats
+from truth import assert_agrees, assert_rate
 
 import jaxwgks as jw
 
@@ -23,6 +23,7 @@ def iris():
 @pytest.mark.parametrize(
     "name", ["iris", "wine", "breast_cancer", pytest.param("digits", marks=pytest.mark.slow)]
 )
+@pytest.mark.filterwarnings("ignore:the fit (makes values|has a Bayes error)")
 def test_a_model_trained_on_the_twin_serves_the_real_data(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     problem = jw.Problem.fit(X, y)
@@ -42,6 +43,7 @@ def test_the_fit_finds_a_known_truth():
     assert np.abs(p - odds / (1 + odds)).mean() < 0.005
 
 
+@pytest.mark.filterwarnings("ignore:the fit has a Bayes error")
 def test_a_mixture_finds_clusters():
     X, y = jw.Problem(2, lam=3, centers=[[1, -1, 3], [1j, -1j, 2 + 1j]]).sample(3000)
     losses = [
@@ -132,3 +134,67 @@ def test_bad_commands(cli, line, cause):
 def test_bad_labels(y, cause):
     with pytest.raises(ValueError, match=cause):
         jw.Problem.fit(np.eye(4), y)
+
+
+@pytest.mark.parametrize(("ratio", "unit", "n_components"), [(10, 1, 1), (1000, 1e-9, 1), (10, 1e12, 2)])
+def test_a_difference_in_spread_alone_survives(ratio, unit, n_components):
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    X = unit * (1e4 + rng.normal(size=(2000, 2)) * np.where(y, ratio, 1)[:, None])
+    problem = jw.Problem.fit(X, y, n_components=n_components)
+    made, labels = problem.sample(40_000)
+    for c, spread in enumerate([unit, ratio * unit]):
+        assert_agrees(made[labels == c].std(0), spread / np.sqrt(1900), spread)
+    boundary = 4 * np.log(ratio) / (1 - ratio**-2)  # the squared radius at which the two densities are equal
+    truth = (stats.chi2.sf(boundary, 2) + stats.chi2.cdf(boundary / ratio**2, 2)) / 2
+    report = problem.fit_report
+    assert_agrees(report.held_out_error, report.held_out_error_stderr, truth)
+    assert_agrees(report.fitted_bayes_error, report.held_out_error_stderr, truth)
+    assert_agrees(report.auc, report.auc_stderr, 0.5)
+    assert (report.model, report.copied_share) == ("gaussian", 0)
+
+
+def test_opposite_correlations_survive_and_a_constant_is_noise():
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    a, b = rng.normal(size=(2, 2000))
+    X = np.column_stack([a, 0.8 * (2 * y - 1) * a + 0.6 * b, np.full(2000, 0.1)])
+    problem = jw.Problem.fit(X, y)
+    made, labels = problem.sample(40_000)
+    for c in (0, 1):
+        assert_agrees(np.corrcoef(made[labels == c, :2].T)[0, 1], 0.36 / np.sqrt(950), 1.6 * c - 0.8)
+    assert problem.feature_roles == ["informative", "informative", "noise"]
+    assert jw.Problem.fit(X, y, n_components=2).feature_roles[2] == "noise"
+
+
+def test_a_gaussian_fit_warns_where_it_misleads():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    with pytest.warns(jw.AccuracyWarning) as caught:
+        report = jw.Problem.fit(X, np.random.default_rng(0).permutation(y)).fit_report
+    outside, apart = (str(warning.message) for warning in caught)
+    assert "outside the range" in outside and "held-out" in apart and 'model="trees"' in outside + apart
+    assert report.held_out_error > y.mean() * (1 - y.mean()) and report.auc > 0.8
+
+
+@pytest.mark.parametrize("model", ["gaussian", "trees"])
+def test_leaks_and_ids_draw_warnings(model):
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    X = pandas.DataFrame({"size": rng.normal(size=60), "flag": 1 - y, "patient_id": rng.permutation(60)})
+    with pytest.warns(jw.AccuracyWarning) as caught:
+        jw.Problem.fit(X, y, model=model)
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "'flag' alone gives the label away" in messages and "'patient_id' looks like a row" in messages
+
+
+@pytest.mark.filterwarnings("ignore::jaxwgks.AccuracyWarning")
+def test_sparse_boolean_and_masked_input():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    flags = rng.random((200, 2)) < 0.2 + 0.5 * y[:, None]
+    truth = jw.Problem.fit(flags.astype(float), y).posterior(np.eye(2))
+    for X, model in ((sparse.csr_array(flags.astype(float)), "auto"), (flags, "gaussian")):
+        np.testing.assert_array_equal(jw.Problem.fit(X, y, model=model).posterior(np.eye(2)), truth)
+    assert jw.Problem.fit(sparse.csr_matrix(flags), y).sample(9)[0].dtype == bool
+    with pytest.raises(ValueError, match=r"column 0 has gaps.*trees"):
+        jw.Problem.fit(np.ma.masked_equal(flags.astype(float), 1), y, model="gaussian")
+    with pytest.raises(ValueError, match="missing labels"):
+        jw.Problem.fit(flags, np.ma.masked_equal(np.arange(200) % 3, 2))
+    with pytest.raises(ValueError, match="masked cells"):
+        jw.Problem(2, lam=1).posterior(np.ma.masked_equal([[1.0], [2.0]], 1))

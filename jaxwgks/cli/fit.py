@@ -1,9 +1,12 @@
 """`jaxwgks fit`."""
 
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import jaxwgks as jw
 from jaxwgks.cli import options, reading
+from jaxwgks.cli.generate import add_label_noise, problem_fields
 from jaxwgks.cli.options import Args, count, number
 from jaxwgks.cli.output import report
 
@@ -14,45 +17,67 @@ def register(commands: Any) -> None:
         "fit",
         _fit,
         "fit a problem with a known Bayes error to a data file, for generate --problem",
-        "fit data.csv --out problem.json",
-        "fit data.csv --error 0.1 --components 2 --out problem.json",
+        "fit data.csv --out problem.json --plot fit.png",
+        "fit data.csv --model trees --error 0.1 --out problem.json",
     )
     parser.add_argument("file", help=reading.FILE_HELP)
     parser.add_argument("--out", metavar="FILE", required=True, help="where to write the problem, as JSON")
-    parser.add_argument("--error", type=number, help="move the class means to give this Bayes error")
-    parser.add_argument("--components", type=count, default=1, help="the Gaussians in a class; default: 1")
     parser.add_argument(
-        "--seed", type=count, default=0, help="fixes the start of a mixture's fit; default: 0"
+        "--model",
+        choices=("auto", "gaussian", "trees"),
+        default="auto",
+        help="trees keep each column's type, values and gaps; default: gaussian for numbers without gaps, else trees",
+    )
+    parser.add_argument("--error", type=number, help="make the problem harder or easier, to this Bayes error")
+    parser.add_argument("--components", type=count, default=1, help="the Gaussians in a class; default: 1")
+    add_label_noise(parser)
+    parser.add_argument("--seed", type=count, default=0, help="fixes the random parts of the fit; default: 0")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="real and made columns side by side (.png, .pdf or .svg)"
     )
     reading.add_reading(parser)
 
 
-def _fit(args: Args) -> None:
-    from pathlib import Path
+def _features(data: Any, model: str) -> Any:
+    """The file's features as a typed DataFrame, or as plain numbers, which need no pandas, where those will do."""
+    import numpy as np
 
+    is_plain = set(data.kinds) <= {"number", "whole"} and not np.isnan(data.X).any()
+    return data.X if is_plain and model != "trees" else data.to_frame()
+
+
+def _fit(args: Args) -> None:
+    from jaxwgks.base.extras import import_extra
     from jaxwgks.data.columns import Names
+    from jaxwgks.data.fitting.fit import fit_problem
     from jaxwgks.io.atomic import replacing
 
-    options.check_outputs(args.out, None)
+    options.check_outputs(args.out, args.plot)
+    if args.plot:
+        import_extra("pandas", "data")
     if Path(args.out).expanduser().resolve() == Path(args.file).expanduser().resolve():
         raise ValueError(
             f"--out would replace the data in {args.file}; give another file, such as problem.json"
         )
-    data, taken = reading.read_input(args)
-    problem = jw.Problem.fit(
-        data.X,
-        data.codes,
-        bayes_error=args.error,
-        n_components=args.components,
-        seed=args.seed,
-        progress=not args.quiet,
-    )
-    problem._names = Names(data.feature_names, data.classes, data.label)
+    data, taken = reading.read_input(args, keep_gaps=True)
+    X = _features(data, args.model)
+    with reading.naming_flags():
+        problem = fit_problem(
+            X,
+            data.codes,
+            model=args.model,
+            bayes_error=args.error,
+            n_components=args.components,
+            label_noise=args.label_noise or 0.0,
+            seed=args.seed,
+            progress=not args.quiet,
+            names=Names(data.feature_names, data.classes, data.label),
+        )
     text = problem.to_json()
     with replacing(args.out) as file:
         file.write(text.encode())
-    fields = {
-        name: getattr(problem, name)
-        for name in ("k", "n_features", "lam", "bayes_error", "bayes_error_stderr")
-    }
-    report(args, {}, {"n_samples": len(data.X), **taken, **fields, "out": args.out})
+    if args.plot:
+        jw.plots.plot_fit(problem, X, args.plot)
+    quality = {} if problem.fit_report is None else asdict(problem.fit_report)
+    fields = {"n_samples": len(data.X), **taken, **problem_fields(problem), **quality}
+    report(args, {}, {**fields, "out": args.out, "plot": args.plot})

@@ -42,6 +42,20 @@ def _noise(text: str) -> Any:
     return _literal("the matrix", text) if "[" in text else number(text)
 
 
+def add_label_noise(parser: Any) -> None:
+    parser.add_argument(
+        "--label-noise",
+        type=_noise,
+        help="the chance that a label is replaced, or a matrix: '[[0.9,0.1],[0.3,0.7]]'",
+    )
+
+
+def problem_fields(problem: Any) -> dict[str, Any]:
+    """Returns what a command reports of the problem that it made or used."""
+    shown = ("k", "n_features", "lam", "bayes_error", "bayes_error_stderr")
+    return {name: getattr(problem, name) for name in shown}
+
+
 _TRANSFORMS = {
     "translate": _Flag(
         "Translate",
@@ -126,11 +140,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--samples", type=count, required=True, help="the number of rows")
     parser.add_argument("--out", metavar="FILE", required=True, help=".csv, .npz, .parquet, .arff or .mat")
     density.add_setting(parser)
-    parser.add_argument(
-        "--label-noise",
-        type=_noise,
-        help="the chance that a label is replaced, or a matrix: '[[0.9,0.1],[0.3,0.7]]'",
-    )
+    add_label_noise(parser)
     parser.add_argument(
         "--error-tol", type=number, help="for a density or centres; default: min(1e-3, error / 20)"
     )
@@ -198,6 +208,19 @@ def _new_problem(args: Args) -> Any:
     )
 
 
+def _as_points(X: Any) -> Any:
+    """Returns rows that a scatter plot can show. A table's columns are standardised, with a gap at the mean."""
+    import numpy as np
+
+    from jaxwgks.base.extras import import_extra
+
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not np.isnan(X).any():
+        return X
+    pandas = import_extra("pandas", "data")
+    numbers = pandas.get_dummies(pandas.DataFrame(X).infer_objects()).astype(float)
+    return ((numbers - numbers.mean()) / numbers.std()).fillna(0).to_numpy()
+
+
 def _generate(args: Args) -> None:
     from jaxwgks.recipes.record import check_paths
 
@@ -212,9 +235,8 @@ def _generate(args: Args) -> None:
 
         X, y = next(problem.batches(args.samples, MOST_ROWS, **rows))
         names = problem.class_names
-        jw.plots.plot_data(X, [names[label] for label in y], args.plot)
-    shown = ("k", "n_features", "lam", "bayes_error", "bayes_error_stderr")
-    fields = {"n_samples": args.samples, **{name: getattr(problem, name) for name in shown}}
+        jw.plots.plot_data(_as_points(X), [names[label] for label in y], args.plot)
+    fields = {"n_samples": args.samples, **problem_fields(problem)}
     report(args, {}, {**fields, "out": args.out, "recipe": str(recipe), "plot": args.plot})
 
 

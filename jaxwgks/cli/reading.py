@@ -13,7 +13,7 @@ from jaxwgks.cli.options import Args, Parser
 FILE_HELP = "CSV or other delimited text, ARFF, KEEL, LIBSVM, .xlsx, .parquet, .npz or .mat, gzipped or not"
 
 _SPECIAL = {"header=True": "--header", "header=False": "--no-header", "drop_missing=True": "--drop-missing"}
-_NAMES = "label|drop|keep|categorical|missing|sheet|decimal|scale|ties"
+_NAMES = "label|drop|keep|categorical|missing|sheet|decimal|scale|ties|model"
 _KEYWORD = re.compile(rf"""(?<= )(?:{"|".join(_SPECIAL)}|({_NAMES})=(?:"([\w.,]+)"|(?![^\s,.;])))""")
 
 

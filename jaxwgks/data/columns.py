@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 
@@ -34,15 +36,23 @@ def column_names(X: Any) -> list[Any] | None:
     return given
 
 
-def read_rows(X: Any, names: Sequence[str]) -> tuple[Floats, list[Any] | None]:
-    """The features in the problem's order, and if X is a DataFrame what it calls them."""
-    if (given := column_names(X)) is None:
-        return checks.points("X", X, len(names)), None
+def matching_columns(given: list[Any], names: Sequence[str]) -> list[Any]:
+    """Which of a DataFrame's `given` columns hold the named features: by name, or failing that by position."""
     if not (lacking := missing(names, given)):
-        return checks.points("X", X[list(names)], len(names)), list(names)
+        return list(names)
     if len(given) != len(names) or displaced(given, names):
         raise ValueError(
             f"X has no column {lacking[0]!r}; name its columns as in problem.feature_names, "
             f"{list(names)!r:.80}, or pass an array in that order"
         )
-    return checks.points("X", X, len(names)), given
+    return given
+
+
+def read_rows(X: Any, names: Sequence[str]) -> tuple[Floats, list[Any] | None]:
+    """The features in the problem's order, and if X is a DataFrame what it calls them."""
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked cells, and this problem has no gaps; leave out those rows")
+    if (given := column_names(X)) is None:
+        return checks.points("X", X, len(names)), None
+    columns = matching_columns(given, names)
+    return checks.points("X", X if columns == given else X[columns], len(names)), columns

@@ -217,10 +217,19 @@ class Distribution:
         """
         return self._over_rows(X, 1, partial(np.argmax, axis=1))
 
+    @property
+    def _frame_columns(self) -> list[Any] | None:
+        """The columns of the DataFrames that `sample` gives, or None if it gives arrays."""
+        return None
+
+    def _read_rows(self, X: Any) -> tuple[Any, list[Any] | None]:
+        """A caller's rows with the features in order, and what the caller names those if X is a DataFrame."""
+        return read_rows(X, self.feature_names)
+
     def _over_rows(self, X: ArrayLike, width: int, finish: Callable[[Any], Any]) -> Any:
         if is_traced(_array(X)):
             return finish(traced_log_posterior(self._model, X, self.n_features))
-        named = hasattr(X, "columns")
+        named = hasattr(X, "columns") or np.ma.is_masked(X)
         x = read_rows(X, self.feature_names)[0] if named else checks.points("X", X, self.n_features)
         return over_rows(self._model, x, width, finish)
 

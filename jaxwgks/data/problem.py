@@ -13,11 +13,12 @@ from jaxwgks.base import checks, lazy, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import frozen
-from jaxwgks.data import difficulty, fitting, noise, schema
+from jaxwgks.data import difficulty, noise, schema, selection
 from jaxwgks.data.bending import warn_if_linear
 from jaxwgks.data.dataset import Model
 from jaxwgks.data.difficulty import BALANCED, BAYES, CLEAN, Difficulty, Setting
 from jaxwgks.data.distribution import Distribution
+from jaxwgks.data.fitting.report import FitReport
 from jaxwgks.data.roles import feature_roles
 from jaxwgks.io import documents
 from jaxwgks.models.build import Centers, as_model, with_priors
@@ -62,6 +63,7 @@ class Problem(Distribution):
     """
 
     _known: dict[str, Difficulty]
+    _fit_report: FitReport | None = None
 
     def __init__(
         self,
@@ -144,35 +146,47 @@ class Problem(Distribution):
     @classmethod
     def fit(
         cls,
-        X: ArrayLike,
+        X: Any,
         y: ArrayLike,
         *,
+        model: str = "auto",
         bayes_error: float | None = None,
         n_components: int = 1,
+        label_noise: noise.Noise = 0.0,
         seed: seeds.Seed = 0,
         progress: bool | None = None,
     ) -> "Problem":
-        """A problem that resembles real data: a regularised Gaussian, or a mixture of them, for each class.
+        """A problem that resembles real data. Its `fit_report` says how closely.
 
-        Its Bayes error and posteriors are those of the fitted model, and not of the data. It needs scikit-learn.
+        Its Bayes error and posteriors are those of the fitted model, and not of the data. It needs scikit-learn,
+        and with trees also pandas.
 
         Args:
-            X: (n, d) features. A DataFrame's column names become `feature_names`.
+            X: (n, d) features: a DataFrame, whose column names become `feature_names`, or an array, which may be
+                masked or sparse.
             y: n labels of any kind. The distinct ones become `class_names`, and their shares the priors.
-            bayes_error: moves the class means apart or together to give this error. Without it λ is 1, which
-                is the fit itself.
+            model: "gaussian" fits a regularised Gaussian, or a mixture of them, to each class. "trees" also takes
+                categories, booleans and gaps, and makes rows with X's own columns, dtypes and values. "auto" is
+                "gaussian" for numbers without gaps or for several components, and otherwise "trees".
+            bayes_error: of the labels as delivered. It is met by moving the Gaussians' means apart or together,
+                or by scaling the trees' scores. Without it λ is 1, which is the fit itself.
             n_components: the Gaussians in each class, or fewer in a class with fewer distinct rows.
-            seed: fixes where the fit of a mixture starts.
+            label_noise: as for `Problem`; with trees, a rate or a matrix.
+            seed: fixes the random parts of the fit and of its report.
             progress: whether long work shows a bar; by default only on a terminal.
 
         Returns:
             The problem.
         """
-        keywords, names = fitting.fitted(X, y, n_components, seed, progress)
-        lam = 1.0 if bayes_error is None else None
-        problem = cls(**keywords, bayes_error=bayes_error, lam=lam, progress=progress)
-        problem._names = names
-        return problem
+        from jaxwgks.data.fitting.fit import fit_problem  # which builds on this module
+
+        options: Any = {"bayes_error": bayes_error, "n_components": n_components, "label_noise": label_noise}
+        return fit_problem(X, y, model=model, **options, seed=seed, progress=progress)
+
+    @property
+    def fit_report(self) -> FitReport | None:
+        """How like the real data the fit is, or None if the problem does not come from `fit`."""
+        return self._fit_report
 
     @property
     def lam(self) -> float:
@@ -205,7 +219,10 @@ class Problem(Distribution):
         """For each column: "informative" if the Bayes rule of the clean labels reads it, "redundant" if it only
         depends on such columns, "repeated" if it is a copy of another, and "noise" if it has no part in them.
         """
-        return feature_roles(self._classes, self._placement.maps)
+        untransformed = object.__new__(Problem)
+        untransformed._classes, untransformed._label_noise = with_priors(self._classes, None), 0.0
+        untransformed._placement = place(untransformed._classes, self.lam, (), self._seed)
+        return feature_roles(untransformed, self._placement.maps)
 
     @property
     def bayes_error(self) -> float:
@@ -264,6 +281,29 @@ class Problem(Distribution):
         clean = noise.as_operand(self._label_noise) is None
         other._known = {kind: known for kind, known in self._known.items() if clean or kind == CLEAN}
         other._label_noise = 0.0
+        return other
+
+    def select(self, columns: Any) -> "Problem":
+        """The problem that one has with only these columns: their own posteriors and their own Bayes error.
+
+        It is exact for Gaussians and their mixtures under any transforms but `Warp`, and refuses other problems.
+
+        Args:
+            columns: names from `feature_names`, numbers from 0, or a mask of booleans.
+
+        Returns:
+            A new problem with these columns in this order. Its posteriors apply to those columns of this
+            problem's rows, but its own `sample` gives other rows.
+
+        >>> problem = Problem(2, lam=2, centers=[[0, 0], [1, 1]])
+        >>> round(problem.bayes_error, 4), round(problem.select(["x1"]).bayes_error, 4)
+        (0.0786, 0.1587)
+        """
+        names = self.feature_names
+        chosen = selection.column_numbers(columns, names)
+        keywords = selection.selected(self, chosen)
+        other = Problem(**keywords, error_tol=self._error_tol, progress=self._progress)
+        other._names = self._names._replace(features=[names[j] for j in chosen])
         return other
 
     def to_json(self) -> str:

@@ -1,49 +1,126 @@
-"""What each feature does, traced through the maps."""
+"""What each feature does: first in the classes' own coordinates, and then traced through the maps."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from jaxwgks.models import ClassModel
+from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.densities.families import covariance, mean, runs_in_numpy
 from jaxwgks.transforms.maps import Affine, Map, Select, Waves
 
-_ROUNDING = 1e-10  # what an inverse leaves where it should have a zero
+Flags = NDArray[np.bool_]
+
+_ROUNDING = 1e-10  # what an inverse or a correlation leaves where it should have a zero
+_NO_CHANGE = 1e-8  # of a row's largest log posterior; rounding moves it by less
+_PROBE_VALUES = 2**18  # the rows that are probed hold about this many values
+_LEAST_ROWS, _MOST_ROWS = 256, 2**14  # of those rows; the edges of a box show only in many
+_FEW_ROWS = 16  # these already show most of the coordinates that are read
+_SIGMAS = 5  # a sample correlation within this many standard errors of 0 counts as none
 
 
-def _through_affine(step: Affine, needed: Any, related: Any, repeated: Any) -> tuple[Any, Any, Any]:
-    needed, related, repeated = (np.pad(flags, (0, step.n_noise)) for flags in (needed, related, repeated))
+class _Roles(NamedTuple):
+    read: Flags  # the Bayes rule reads the column
+    related: Flags  # the column depends on the label or on a column that is read
+    repeated: Flags  # the column is a copy of another
+
+
+def _coordinates_read(x: Floats, labels: Integers, log_posterior: Callable[[Floats], Floats]) -> Flags:
+    """Those that change some row's posterior when they are swapped with another row of the same class."""
+    order = np.argsort(labels, kind="stable")
+    partner = np.arange(len(x))
+    for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        partner[rows] = np.roll(rows, 1)
+    before = log_posterior(x)
+    tolerance = _NO_CHANGE * (1 + np.abs(before).max(1, where=np.isfinite(before), initial=0, keepdims=True))
+
+    def matters(coordinates: Any, n: int) -> bool:
+        swapped = x[:n].copy()
+        swapped[:, coordinates] = x[partner[:n]][:, coordinates]
+        with np.errstate(invalid="ignore"):  # where both are -inf, the difference is NaN and counts as none
+            return bool((np.abs(log_posterior(swapped) - before[:n]) > tolerance[:n]).any())
+
+    read = np.array([matters(j, _FEW_ROWS) for j in range(x.shape[1])])
+    if not read.all() and matters(~read, len(x)):
+        read[~read] = [matters(j, len(x)) for j in np.flatnonzero(~read)]
+    return read
+
+
+def _links(problem: Any, x: Floats, labels: Integers) -> tuple[Flags, Flags]:
+    """Which (d, d) pairs of coordinates correlate within a class, and which coordinates have a mean by class.
+
+    Both are exact for Gaussians. For other densities they come from the probe rows.
+    """
+    classes, dim = problem._classes, x.shape[1]
+    if all(map(runs_in_numpy, classes.densities)):
+        covariances = np.array([covariance(density, dim) for density in classes.densities])
+        spreads = np.sqrt(np.einsum("cii->ci", covariances))
+        linked = (np.abs(covariances) > _ROUNDING * spreads[:, :, None] * spreads[:, None]).any(0)
+        means = np.array([mean(density, dim) for density in classes.densities])
+        means = (means - means[0])[:, None] + problem.centers.reshape(classes.k, -1, dim)
+        return linked, np.ptp(means, axis=(0, 1)) > _ROUNDING * spreads.max(0)
+    ranks = x.argsort(0).argsort(0)  # heavy tails have no correlation
+    correlated = np.abs(np.corrcoef(np.column_stack([ranks, labels]).T)) > _SIGMAS / np.sqrt(len(x))
+    return correlated[:-1, :-1], correlated[-1, :-1]
+
+
+def _own_roles(problem: Any) -> tuple[Flags, Flags]:
+    """Which coordinates the Bayes rule reads, and which are related to those, in a problem without maps."""
+    classes = problem._classes
+    if classes.shared and not (problem.lam and classes.centers is not None):
+        read = np.full(
+            classes.dim, problem.lam > 0
+        )  # the simplex uses every coordinate, unless it is a point
+        return read, read.copy()
+    if classes.shared and classes.densities[0].independent:
+        read = np.ptp(classes.centers, axis=(0, 1)) > 0
+        return read, read.copy()
+    n = int(np.clip(_PROBE_VALUES // max(classes.dim, classes.k), _LEAST_ROWS, _MOST_ROWS))
+    x, labels = problem.sample(n, stratify=False)
+    read = _coordinates_read(x, labels, problem.log_posterior)
+    if read.all() or not read.any():
+        return read, read.copy()
+    linked, differs = _links(problem, x, labels)
+    return read, read | differs | linked[read].any(0)
+
+
+def _through_affine(step: Affine, roles: _Roles) -> _Roles:
+    roles = _Roles(*(np.pad(flags, (0, step.n_noise)) for flags in roles))
     if step.matrix is None or step.matrix.ndim == 1:
-        return needed, related, repeated
+        return roles
     size = np.linalg.norm(step.matrix, axis=0)
-    reads = np.abs(step.inverse[:, needed]) * size[:, None]
-    needed = (reads > _ROUNDING * reads.max(0)).any(1)
-    return needed, (np.abs(step.matrix[related]) > _ROUNDING * size).any(0), np.zeros_like(needed)
+    reads = np.abs(step.inverse[:, roles.read]) * size[:, None]
+    read = (reads > _ROUNDING * reads.max(0)).any(1)
+    return _Roles(read, (np.abs(step.matrix[roles.related]) > _ROUNDING * size).any(0), np.zeros_like(read))
 
 
-def _through_waves(step: Waves, needed: Any, related: Any, repeated: Any) -> tuple[Any, Any, Any]:
+def _through_waves(step: Waves, roles: _Roles) -> _Roles:
+    read, related = roles.read.copy(), roles.related.copy()
     for partner, moves in zip(step.partner, step.amplitude != 0, strict=True):
-        needed[partner[needed & moves]] = True  # a move can be undone only with the partner at hand
+        read[partner[read & moves]] = True  # a move can be undone only with the partner at hand
         related |= moves & related[partner]
-    return needed, related, np.zeros_like(repeated)
+    return _Roles(read, related, np.zeros_like(read))
 
 
-def feature_roles(classes: ClassModel, maps: tuple[Map, ...]) -> list[str]:
-    """The Bayes rule reads the informative features. Those that only depend on them are redundant or repeated."""
-    needed = np.ones(classes.dim, bool)
-    if classes.shared and classes.centers is not None and classes.densities[0].independent:
-        needed = np.ptp(classes.centers, axis=(0, 1)) > 0
-    related, repeated = needed.copy(), np.zeros_like(needed)
+def _through_select(step: Select, roles: _Roles) -> _Roles:
+    is_copy = step.origin[step.index] != np.arange(len(step.index))
+    read, related, repeated = (flags[step.index] for flags in roles)
+    return _Roles(read & ~is_copy, related, repeated | is_copy)
+
+
+def feature_roles(untransformed: Any, maps: tuple[Map, ...]) -> list[str]:
+    """The role of each column that the maps make of a problem which has no transforms and no label noise."""
+    read, related = _own_roles(untransformed)
+    roles = _Roles(read, related, np.zeros_like(read))
     for step in maps:
         if isinstance(step, Select):
-            copy = step.origin[step.index] != np.arange(len(step.index))
-            needed, related, repeated = (
-                needed[step.index] & ~copy,
-                related[step.index],
-                repeated[step.index] | copy,
-            )
+            roles = _through_select(step, roles)
         elif isinstance(step, Waves):
-            needed, related, repeated = _through_waves(step, needed, related, repeated)
+            roles = _through_waves(step, roles)
         else:
-            needed, related, repeated = _through_affine(step, needed, related, repeated)
-    roles = np.select([needed, repeated, related], ["informative", "repeated", "redundant"], "noise")
-    return list(roles.tolist())
+            roles = _through_affine(step, roles)
+    names = np.select(
+        [roles.read, roles.repeated, roles.related], ["informative", "repeated", "redundant"], "noise"
+    )
+    return list(names.tolist())

@@ -95,7 +95,7 @@ def _tile(
 row_tile = compiled(2)(_tile)
 
 
-def _checked_counts(priors: Floats, n: int) -> Integers:
+def checked_counts(priors: Floats, n: int) -> Integers:
     counts = class_counts(priors, n)
     if not counts.all():
         raise ValueError(
@@ -136,7 +136,7 @@ class Draw:
         seed, name = seeds.as_integer(seed), f"{purpose} {n_samples or 'endless'}"
         classes, deck = model.classes, None
         if checks.flag("stratify", stratify) and n_samples:
-            counts = (_checked_counts if every_class else class_counts)(classes.class_priors, n_samples)
+            counts = (checked_counts if every_class else class_counts)(classes.class_priors, n_samples)
             deck = new_deck(named_stream(seed, f"{name} shuffle"), counts)
         self.n: Any = share.count(n_samples) if n_samples else math.inf
         self._dtype, self._operands = dtype, (model, deck, named_stream(seed, name), share)

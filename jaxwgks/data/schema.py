@@ -7,35 +7,51 @@ import numpy as np
 
 from jaxwgks.data.columns import Names
 from jaxwgks.data.difficulty import BAYES, Difficulty
+from jaxwgks.data.fitting.report import FitReport
 from jaxwgks.densities.schema import decode_density, is_same_density
 from jaxwgks.models.build import with_priors
 from jaxwgks.transforms.steps import TRANSFORMS
 
-FORMAT, VERSION = "jaxwgks problem", 2
+FORMAT, VERSION = "jaxwgks problem", 3
 
 
-def encode(problem: Any) -> dict[str, Any]:
+def _of_trees(fields: dict[str, Any]) -> bool:
+    return fields.get("model") == "trees"
+
+
+def _encode_classes(problem: Any) -> dict[str, Any]:
     noise = problem.label_noise
-    fields = {
-        "k": problem.k,
-        "lam": problem.lam,
-        "bayes_error": problem.bayes_error,
-        "bayes_error_stderr": problem.bayes_error_stderr,
-        "n_features": problem.n_features,
+    stored_noise = (
+        {"fingerprint": problem._noise_marks().tolist()} if callable(noise) else np.asarray(noise).tolist()
+    )
+    return {
         **problem._classes.describe(),
         "placement_priors": np.asarray(problem._placement.classes.priors).tolist(),
-        "label_noise": {"fingerprint": problem._noise_marks().tolist()}
-        if callable(noise)
-        else np.asarray(noise).tolist(),
+        "label_noise": stored_noise,
         "transforms": [{"type": type(t).__name__, **asdict(t)} for t in problem.transforms],
         "seed": problem._seed,
     }
-    return {**fields, "names": problem._names._asdict()} if any(problem._names) else fields
+
+
+def encode(problem: Any) -> dict[str, Any]:
+    """The problem as plain values, with its solved λ and its Bayes error."""
+    from jaxwgks.data.trees import schema as trees  # which builds on `Problem`
+
+    shown = ("k", "lam", "bayes_error", "bayes_error_stderr", "n_features")
+    fields = {name: getattr(problem, name) for name in shown}
+    fields |= trees.encode(problem) if isinstance(problem, trees.TreeProblem) else _encode_classes(problem)
+    if any(problem._names):
+        fields["names"] = problem._names._asdict()
+    if problem.fit_report is not None:  # an older release skips this key, so it needs no newer version
+        fields["fit_report"] = asdict(problem.fit_report)
+    return fields
 
 
 def version_needed(fields: dict[str, Any]) -> int:
-    """1 if that version can hold these fields, so that every release opens the file."""
-    newer = (
+    """The oldest format version that can hold these fields, so that as many releases as possible open the file."""
+    if _of_trees(fields) or any(t["type"] == "Mix" for t in fields["transforms"]):
+        return 3
+    needs_second = (
         "names" in fields
         or fields["k"] > 10**5
         or isinstance(fields["density"], list)
@@ -43,7 +59,7 @@ def version_needed(fields: dict[str, Any]) -> int:
         or isinstance(fields["label_noise"], list | dict)
         or any(t["type"] == "Disguise" for t in fields["transforms"])
     )
-    return 2 if newer else 1
+    return 2 if needs_second else 1
 
 
 def _is_custom(stored: dict[str, Any]) -> bool:
@@ -58,6 +74,21 @@ def _check_given(argument: str, what: str, given: Any, needed: bool) -> None:
 
 
 def decode(kind: Any, fields: dict[str, Any], density: Any, label_noise: Any = None) -> Any:
+    """The problem that `encode` stored. `kind` is the class `Problem`, and the caller gives what was not stored."""
+    if _of_trees(fields):
+        from jaxwgks.data.trees import schema as trees  # which builds on `Problem`
+
+        _check_given("density", "custom density", density, False)
+        _check_given("label_noise", "noise function", label_noise, False)
+        problem = trees.decode(fields)
+    else:
+        problem = _decode_classes(kind, fields, density, label_noise)
+    if "fit_report" in fields:
+        problem._fit_report = FitReport(**fields["fit_report"])
+    return problem
+
+
+def _decode_classes(kind: Any, fields: dict[str, Any], density: Any, label_noise: Any) -> Any:
     listed, noise = isinstance(fields["density"], list), fields["label_noise"]
     stored = fields["density"] if listed else [fields["density"]]
     _check_given("density", "custom density", density, any(map(_is_custom, stored)))
@@ -117,26 +148,40 @@ def _shapes(density: Any) -> str:
     )
 
 
-def describe(fields: dict[str, Any]) -> str:
-    """Sentences for a paper, from `encode`'s fields."""
-    priors, centers, noise = fields["priors"], fields["centers"], fields["label_noise"]
+def _describe_classes(fields: dict[str, Any]) -> str:
+    centers = fields["centers"]
     where = "the corners of a regular simplex of edge" if centers is None else "given centres scaled by"
     if np.ndim(centers) == 3:
         where = f"{len(centers[0])} given centres a class, scaled by"
-    listed = (
-        ", ".join(f"{p:.4g}" for p in priors) if priors and len(priors) <= 10 else "that the recipe lists"
-    )
     text = (
-        f"The {fields['k']} classes have {'equal priors' if priors is None else f'the priors {listed}'}, and "
-        f"{_shapes(fields['density'])}, placed at {where} λ = {fields['lam']:.8g} (Frasch et al. 2011). "
+        f"and {_shapes(fields['density'])}, placed at {where} λ = {fields['lam']:.8g} (Frasch et al. 2011). "
     )
-    if "names" in fields:
+    if fields.get("names", {}).get("classes"):
         text += "They were fitted to real data, whose own Bayes error is unknown. "
     if fields["transforms"]:
         steps = ", ".join(_call(t["type"], t) for t in fields["transforms"])
         text += (
             f"The features then went through the invertible transforms {steps}, with seed {fields['seed']}. "
         )
+    return text
+
+
+def _describe_trees(fields: dict[str, Any]) -> str:
+    return (
+        "and were fitted to real data, whose own Bayes error is unknown. Each column was drawn from the real values "
+        "in the leaf of a decision tree on the columns before it. Each class was drawn from the softmax of a "
+        f"logistic regression plus boosted trees, scaled by λ = {fields['lam']:.8g}. "
+    )
+
+
+def describe(fields: dict[str, Any]) -> str:
+    """Sentences for a paper, from the fields that `encode` gives."""
+    priors, noise = fields["priors"], fields["label_noise"]
+    listed = (
+        ", ".join(f"{p:.4g}" for p in priors) if priors and len(priors) <= 10 else "that the recipe lists"
+    )
+    text = f"The {fields['k']} classes have {'equal priors' if priors is None else f'the priors {listed}'}, "
+    text += _describe_trees(fields) if _of_trees(fields) else _describe_classes(fields)
     if isinstance(noise, list | dict):
         matrix = "the recipe's transition matrix" if isinstance(noise, list) else "a function of its row"
         text += f"Each label was drawn again, with chances from {matrix}. "

@@ -4,32 +4,40 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jaxwgks.base.checks import Floats
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.data.columns import displaced, missing
 
 
-def as_frame(X: Floats, names: Sequence[Any]) -> Any:
-    return import_extra("pandas", "data").DataFrame(X, columns=list(names), copy=True)
+def as_frame(X: Any, names: Sequence[Any], places: Any = slice(None)) -> Any:
+    """A new DataFrame with these names, from the columns at `places` of an array or a DataFrame."""
+    if hasattr(X, "iloc"):
+        return X.iloc[:, places].set_axis(list(names), axis=1).copy()
+    return import_extra("pandas", "data").DataFrame(X[:, places], columns=list(names), copy=True)
 
 
-def model_input(model: Any, names: Sequence[str], frame: list[Any] | None) -> Callable[[Floats], Any]:
+def _without_names(X: Any) -> Any:
+    """A copy for a model that was fitted on an array, or on a DataFrame whose columns are only numbered."""
+    is_named = hasattr(X, "columns") and any(isinstance(name, str) for name in X.columns)
+    return X.to_numpy(copy=True) if is_named else X.copy()
+
+
+def model_input(model: Any, names: Sequence[str], frame: list[Any] | None) -> Callable[[Any], Any]:
     """A function from rows to a copy of them, which the model may scale in place, in the form that it takes.
 
-    `frame` holds the features' names in the caller's DataFrame, if the rows come from one.
+    `frame` holds the features' names in the DataFrame that the rows come from, if they come from one.
     """
     owner = getattr(model, "__self__", model)
     if (fitted_on := getattr(owner, "feature_names_in_", None)) is None:
         if frame is None or hasattr(owner, "n_features_in_"):
-            return lambda X: X.copy()
+            return _without_names
         return lambda X: as_frame(X, frame)
     wanted = list(fitted_on)
     for known in (frame or names, names):
         if not (lacking := missing(wanted, known)):
             place = {name: i for i, name in enumerate(known)}
             places = [place[name] for name in wanted]
-            return lambda X: as_frame(X[:, places], wanted)
+            return lambda X: as_frame(X, wanted, places)
     if len(wanted) != len(names):
         raise ValueError(
             f"the model was fitted on a column {lacking[0]!r}, which the problem lacks; fit it on columns "

@@ -11,7 +11,6 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.data.columns import read_rows
 from jaxwgks.data.problem import Problem
 from jaxwgks.evaluation import clusters, columns, predictors
 from jaxwgks.evaluation.decisions import checked_cost
@@ -140,7 +139,7 @@ def evaluate(
     clip = None if clip is None else checked_clip(clip, k)
     if X is not None and n_samples is not None:
         raise ValueError("give X or n_samples, not both; every row of X is scored")
-    given, frame = (None, None) if X is None else read_rows(X, problem.feature_names)
+    given, frame = (None, problem._frame_columns) if X is None else problem._read_rows(X)
     if given is None:
         n = checks.count("n_samples", _ROWS if n_samples is None else n_samples, 2)
     else:

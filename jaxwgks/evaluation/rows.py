@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.data.problem import Problem
+from jaxwgks.data.trees.problem import TreeProblem
 from jaxwgks.random.streams import named_stream
 
 _BATCH_VALUES, _LEAST_BATCH = 2**20, 16
@@ -68,9 +69,9 @@ class Rows(ABC):
 
 
 class GivenRows(Rows):
-    def __init__(self, problem: Problem, X: Floats) -> None:
+    def __init__(self, problem: Problem, X: Any) -> None:
         super().__init__(problem, len(X))
-        self._X = X
+        self._X = X.reset_index(drop=True) if hasattr(X, "iloc") else X  # so that a slice counts rows
 
     def whole(self) -> Floats:
         return self._X
@@ -88,6 +89,8 @@ class DrawnRows(Rows):
         self._seed = seed_for(seed, "evaluate")
         k, priors, noise = problem.k, problem.priors, problem.label_noise
         self._source = self._clean = problem.without_noise()
+        if isinstance(problem, TreeProblem):  # its priors are estimates, and its rare classes costly to draw
+            return
         if favor_rare and priors.min() < 0.5 / k:
             often = np.maximum(priors, 1 / k)
             self._source = self._clean.with_priors(often / often.sum())

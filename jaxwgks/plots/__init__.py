@@ -1,6 +1,7 @@
 """Figures. Each function returns a Matplotlib figure, and saves it when given a path."""
 
 from jaxwgks.plots.curves import plot_sweep, plot_table
+from jaxwgks.plots.fit import plot_fit
 from jaxwgks.plots.learning import plot_learning_curve
 from jaxwgks.plots.lookup import plot_curves
 from jaxwgks.plots.reliability import plot_reliability
@@ -13,6 +14,7 @@ __all__ = [
     "plot_boundary_study",
     "plot_curves",
     "plot_data",
+    "plot_fit",
     "plot_learning_curve",
     "plot_nn_study",
     "plot_reliability",

@@ -18,7 +18,7 @@ from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike, check_writable, replacing
 from jaxwgks.io.datasets import Batch, ClassNames, check_dataset_path, write_dataset
 
-FORMAT, VERSION = "jaxwgks recipe", 2
+FORMAT, VERSION = "jaxwgks recipe", 3
 _PROBE_ROWS, _PROBE_COLUMNS = 5, 32
 
 
@@ -36,6 +36,7 @@ class Source:
     feature_names: list[str] | None = None
     label_name: str | None = None
     version: int = 1  # the oldest format that holds the parameters
+    for_file: Callable[[Batch], Batch] = dict  # turns a batch whose X is floats into what the file shows
 
 
 def _spaced(size: int, most: int) -> list[int]:
@@ -56,9 +57,8 @@ class Witness:
         self._features.update(np.ascontiguousarray(x, x.dtype.newbyteorder("<")).data)
         self._labels.update(np.ascontiguousarray(batch["y"], "<i8").data)
         self._columns = _spaced(x.shape[1], _PROBE_COLUMNS)
-        self._values += [
-            x[i - self._seen, self._columns].tolist() for i in self._rows if 0 <= i - self._seen < len(x)
-        ]
+        probes = x[[i - self._seen for i in self._rows if 0 <= i - self._seen < len(x)]][:, self._columns]
+        self._values += np.ma.masked_invalid(probes).tolist()  # a gap becomes None, since JSON has no NaN
         self._seen += len(x)
 
     def evidence(self) -> dict[str, Any]:
@@ -119,7 +119,7 @@ def record(
 
         write_dataset(
             path,
-            witnessed(source, finish, progress),
+            map(source.for_file, witnessed(source, finish, progress)),
             class_names=source.class_names,
             feature_names=source.feature_names,
             label_name=source.label_name,

@@ -39,6 +39,13 @@ class _NotReproduced(Exception):
     """Abandons the files being written."""
 
 
+def _deviation(stored: list[Any], made: list[Any]) -> float:
+    """The largest difference between probe values, relative to max(1, |x|). A gap against a value counts as 1."""
+    expected, found = np.array(stored, float), np.array(made, float)
+    differences = np.abs(found - expected) / np.maximum(1, np.abs(expected))
+    return float(np.where(np.isnan(differences), np.isnan(found) != np.isnan(expected), differences).max())
+
+
 def replay(
     recipe: PathLike,
     out: PathLike | None = None,
@@ -72,8 +79,7 @@ def replay(
     stored, outcomes = fields["data"], []
 
     def compare(evidence: dict[str, Any]) -> None:
-        expected, found = np.array(stored["probe_values"]), np.array(evidence["probe_values"])
-        deviation = float((np.abs(found - expected) / np.maximum(1, np.abs(expected))).max())
+        deviation = _deviation(stored["probe_values"], evidence["probe_values"])
         same_labels, same_bits = (
             evidence[key] == stored[key] for key in ("labels_sha256", "features_sha256")
         )

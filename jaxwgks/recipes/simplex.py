@@ -1,5 +1,6 @@
 """Data files from a `Problem`."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,13 @@ from jaxwgks.data import schema
 from jaxwgks.data.noise import warn_of_empty_class
 from jaxwgks.data.problem import Problem
 from jaxwgks.data.rows import MAX_ROWS, rebatched
+from jaxwgks.data.trees.problem import TreeProblem
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.io.datasets import Batch
 from jaxwgks.recipes.record import Source, check_paths, record
 
 KIND = "wgks"
-_BATCH_BYTES = 2**24
+_BATCH_BYTES = 2**24  # large enough for a Parquet row group, and small beside any machine's memory
 
 
 def generate(
@@ -64,25 +66,79 @@ def from_parameters(parameters: dict[str, Any], density: Any, label_noise: Any =
     return _source(schema.decode(Problem, parameters["problem"], density, label_noise), parameters)
 
 
+def _class_batches(problem: Problem, parameters: dict[str, Any], size: int) -> Iterator[Batch]:
+    """The batches of a problem of densities. This and `_tree_batches` check the request before they return."""
+    n, dtype = parameters["n_samples"], np.dtype(parameters["dtype"])
+    tiles = problem._draw(n, parameters["seed"], parameters["stratify"], dtype).tiles()
+
+    def batch(X: Any, y: Any, clean: Any) -> Batch:
+        truth = {"posterior": problem.posterior(X).astype(dtype)} if parameters["posteriors"] else {}
+        return {"X": X, "y": y, "y_clean": clean, **truth}
+
+    return itertools.starmap(batch, rebatched(tiles, size, n))
+
+
+def _tree_batches(problem: TreeProblem, parameters: dict[str, Any], size: int) -> Iterator[Batch]:
+    """The batches of a twin. X holds its cells as floats for the recipe, and `levels` holds them for the file."""
+    n, dtype = parameters["n_samples"], np.dtype(parameters["dtype"])
+    draw = problem._draw_table(n, parameters["seed"], parameters["stratify"], dtype)
+
+    def batch(first: int) -> Batch:
+        rows = draw.rows(first, first + size)
+        cells: dict[str, Any] = {"X": problem._table.numbers_at(rows.levels), "levels": rows.levels}
+        if parameters["posteriors"]:
+            cells["posterior"] = np.exp(problem._log_posterior_of(rows.scores)).astype(dtype)
+        return {**cells, "y": rows.labels, "y_clean": rows.clean_labels}
+
+    return map(batch, range(0, n, size))
+
+
 def _source(problem: Problem, parameters: dict[str, Any]) -> Source:
-    n, seed, stratify, dtype = (parameters[name] for name in ("n_samples", "seed", "stratify", "dtype"))
-    draw = problem._draw(n, seed, stratify, np.dtype(dtype))
-    row_bytes = np.dtype(dtype).itemsize * (problem.n_features + problem.k * parameters["posteriors"]) + 16
+    n, dtype, of_trees = (
+        parameters["n_samples"],
+        np.dtype(parameters["dtype"]),
+        isinstance(problem, TreeProblem),
+    )
+    row_bytes = dtype.itemsize * (problem.n_features + problem.k * parameters["posteriors"]) + 16
+    if isinstance(problem, TreeProblem):  # which holds the scores of every class, posteriors or not
+        drawn = _tree_batches(problem, parameters, max(1, _BATCH_BYTES // (row_bytes + 8 * problem.k)))
+    else:
+        drawn = _class_batches(problem, parameters, max(1, _BATCH_BYTES // row_bytes))
 
     def batches() -> Iterator[Batch]:
         seen, seen_clean = np.zeros((2, problem.k), bool)
-        for X, y, clean in rebatched(draw.tiles(), max(1, _BATCH_BYTES // row_bytes), n):
-            batch, seen[y], seen_clean[clean] = {"X": X, "y": y}, True, True
-            if parameters["posteriors"]:
-                batch["posterior"] = problem.posterior(X).astype(dtype)
-            yield {**batch, "y_clean": clean} if parameters["clean_labels"] else batch
+        for batch in drawn:
+            seen[batch["y"]] = seen_clean[batch["y_clean"]] = True
+            yield batch
         warn_of_empty_class(np.flatnonzero(seen_clean), np.flatnonzero(seen), problem.k)
 
+    def for_file(batch: Batch) -> Batch:
+        shown = {key: batch[key] for key in ("X", "y", "posterior", "y_clean") if key in batch}
+        if not parameters["clean_labels"]:
+            del shown["y_clean"]
+        if isinstance(problem, TreeProblem):
+            shown["X"] = problem._table.frame_at(batch["levels"], dtype).set_axis(
+                problem.feature_names, axis=1
+            )
+        return shown
+
     description = (
-        f"The data set has {n:,} rows of {problem.n_features:,} {dtype} features, drawn with seed {seed} and "
-        f"{'exact class counts' if stratify else 'independent labels'}. {schema.describe(parameters['problem'])}"
+        f"The data set has {n:,} rows of {problem.n_features:,} {'' if of_trees else f'{dtype} '}features, drawn "
+        f"with seed {parameters['seed']} and {'exact class counts' if parameters['stratify'] else 'independent labels'}"
+        f". {schema.describe(parameters['problem'])}"
     )
-    features, classes, label = problem._names
-    names = problem.k if classes in (None, list(range(problem.k))) else [*map(str, problem.class_names)]
-    version = schema.version_needed(parameters["problem"])
-    return Source(KIND, parameters, description, n, row_bytes, names, batches(), features, label, version)
+    names = problem._names
+    is_numbered = names.classes in (None, list(range(problem.k)))
+    return Source(
+        KIND,
+        parameters,
+        description,
+        n,
+        row_bytes,
+        problem.k if is_numbered else [*map(str, problem.class_names)],
+        batches(),
+        names.features,
+        names.label,
+        schema.version_needed(parameters["problem"]),
+        for_file,
+    )

@@ -67,8 +67,8 @@ def over_repeats(values: Floats, stderrs: Floats) -> Metric:
     return metric(mean, stderr, mean * np.exp(-reach), np.minimum(mean + scale * np.expm1(reach), 1))
 
 
-def _excess_error(model: Any, rows: DrawnRows, names: list[str], as_frame: bool) -> Metric:
-    errors, prepare = Errors(rows), columns.model_input(model, names, names if as_frame else None)
+def _excess_error(model: Any, rows: DrawnRows, names: list[str], frame: list[Any] | None) -> Metric:
+    errors, prepare = Errors(rows), columns.model_input(model, names, frame)
     for X in rows.batches():
         labels = predictors.ask(model.predict, prepare, X).labels
         errors.add(rows.truth(X), predictors.as_classes(labels, rows.problem.k))
@@ -95,7 +95,8 @@ def learning_curve(
         repeats: the independent training sets of each size, at least 2.
         seed: fixes the rows, and every `random_state` in a model that is None.
         n_test: the test rows of each repeat.
-        as_frame: the models get DataFrames with the columns `problem.feature_names`, and not arrays.
+        as_frame: the models get DataFrames with the columns `problem.feature_names`, and not arrays. A problem
+            whose `sample` gives DataFrames always passes those on.
         progress: whether a long run shows a bar; by default only on a terminal.
 
     Returns:
@@ -111,7 +112,7 @@ def learning_curve(
     models, seed, names = _checked_models(models), seeds.as_integer(seed), problem.feature_names
     counts = [checks.count("sizes", size, problem.k) for size in checks.distinct("sizes", sizes)]
     repeats, n_test = checks.count("repeats", repeats, 2, _MAX_REPEATS), checks.count("n_test", n_test, 2)
-    as_frame = checks.flag("as_frame", as_frame)
+    frame = names if checks.flag("as_frame", as_frame) else problem._frame_columns
     checks.fits_memory(f"training on {counts[-1]:,} rows", 16 * counts[-1] * (len(names) + 1), "lower sizes")
 
     found = {name: np.empty((2, repeats, len(counts))) for name in models}
@@ -125,10 +126,10 @@ def learning_curve(
                 for name, model in models.items():
                     fitted = estimators.seeded_copy(model, own, f"fit {size}")
                     try:
-                        fitted.fit(columns.as_frame(X, names) if as_frame else X.copy(), y.copy())
-                        excess = _excess_error(fitted, rows, names, as_frame)
+                        fitted.fit(X.copy() if frame is None else columns.as_frame(X, frame), y.copy())
+                        excess = _excess_error(fitted, rows, names, frame)
                     except Exception as error:
-                        given = "" if as_frame else ", as an array (see as_frame)"
+                        given = "" if frame else ", as an array (see as_frame)"
                         error.add_note(f"from the model {name!r} on {size:,} training rows{given}")
                         raise
                     found[name][:, repeat, i] = excess.value, excess.stderr

@@ -260,4 +260,31 @@ class Disguise(Transform):
             stack.then(Select(order, np.argsort(order)))
 
 
+@dataclass(frozen=True)
+class Mix(Transform):
+    """The columns of `Problem.select`, as a problem's only transform: x → (x·matrix)·scale + shift.
+
+    The columns in `pivots` determine all the others, and the posteriors read only those.
+    """
+
+    matrix: Any
+    pivots: Any
+    scale: Any
+    shift: Any
+
+    def __post_init__(self) -> None:
+        lists = {
+            name: tuple(np.asarray(getattr(self, name)).tolist()) for name in ("pivots", "scale", "shift")
+        }
+        self._keep(**lists, matrix=tuple(map(tuple, np.asarray(self.matrix).tolist())))
+
+    def act(self, stack: Stack, random: HostRandom) -> None:
+        matrix, pivots = np.array(self.matrix), list(self.pivots)
+        inverse = np.zeros(matrix.shape[::-1])
+        inverse[pivots] = np.linalg.inv(matrix[:, pivots])
+        stack.then(Affine(matrix, inverse, None, 0))
+        stack.multiply(np.array(self.scale))
+        stack.shift(np.array(self.shift))
+
+
 TRANSFORMS = {kind.__name__: kind for kind in Transform.__subclasses__()}

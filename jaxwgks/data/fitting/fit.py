@@ -1,0 +1,216 @@
+"""Fits either model to real data, measures the fit on held-out rows, and warns where it misleads."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxwgks.base import checks, seeds
+from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.extras import import_extra
+from jaxwgks.base.progress import progress_bar
+from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.boundary.inputs import Features
+from jaxwgks.data.columns import Names
+from jaxwgks.data.fitting import inputs
+from jaxwgks.data.fitting.gaussians import fit_gaussians
+from jaxwgks.data.fitting.report import Estimate, FitReport, real_or_made_auc, share_of
+from jaxwgks.data.noise import checked_noise
+from jaxwgks.data.problem import Problem
+from jaxwgks.data.trees import training
+from jaxwgks.data.trees.calibration import Labelling, Reference, calibrate, calibrate_to, estimated
+from jaxwgks.data.trees.features import draw_levels
+from jaxwgks.data.trees.problem import TreeProblem, transition_matrix
+from jaxwgks.data.trees.table import Table, as_data_frame
+from jaxwgks.random.host_random import HostRandom
+
+_MADE_ROWS = 4096  # behind the report's figures of made rows; a share is then known to 0.008 or better
+_ENOUGH_HELD_OUT = 2000  # real rows; an error or an AUC is then known to about 0.01
+_FAR_APART, _SIGMAS = 0.03, 3  # two errors draw a warning if they differ by more than both of these
+_OUTSIDE_SHARE = 0.05  # of a column's made values, beyond its real range, that draws a warning
+_BY_CHANCE = 1e-3  # how often truly Gaussian data may draw that warning
+_SHOWN = 3  # columns in one warning
+
+
+class Request(NamedTuple):
+    """The checked options of `Problem.fit`."""
+
+    bayes_error: float | None
+    n_components: int
+    label_noise: Any
+    seed: int
+    progress: bool | None
+
+    @property
+    def random_state(self) -> int:
+        """The seed as scikit-learn takes it."""
+        return HostRandom(self.seed, "fit").one_below(2**32)
+
+    def shuffled(self, n: int) -> Integers:
+        return HostRandom(self.seed, "fit order").permutation(n)
+
+
+def _held_out_for_auc(n: int) -> int:
+    """How many of the last rows the AUC's own fit leaves out."""
+    return min(n // 3, _ENOUGH_HELD_OUT)
+
+
+def _warn(messages: Iterator[str]) -> None:
+    for message in messages:
+        warnings.warn(message, AccuracyWarning, stacklevel=4)
+
+
+def _fit_trees(table: Table, levels: Any, labels: Integers, names: Names, request: Request) -> Problem:
+    (d, n), k, state = levels.shape, len(names.classes or ()), request.random_state
+    transitions, priors = transition_matrix(request.label_noise, k), np.bincount(labels) / n
+    checks.fits_memory(f"a fit of {n:,} rows in {k:,} classes", 64 * n * (d + 2 * k), "pass fewer rows")
+    order, kept = request.shuffled(n), n - _held_out_for_auc(n)
+    levels, labels = levels[:, order], labels[order]
+    with progress_bar(2 * d + training.FOLDS + 1, "fitting", request.progress, "models") as bar:
+        trees = training.grow_trees(table, levels, state, bar.update)
+        fitted = training.fit_scores(table, levels, labels, state, bar.update)
+        saw_held_out = kept < training.MOST_TREE_ROWS
+        trees_for_auc = (
+            training.grow_trees(table, levels[:, :kept], state, bar.update) if saw_held_out else trees
+        )
+    features = training.feature_model(trees, levels)
+    reference = Reference(features, fitted.scores, request.progress)
+    clean = Labelling(calibrate(reference, 1.0, priors), priors, np.eye(k))
+    fitted_error = estimated(reference, clean.error)
+
+    uniforms = HostRandom(request.seed, "fit report").uniform((d, _MADE_ROWS))
+    rivals = draw_levels(training.feature_model(trees_for_auc, levels[:, :kept]), uniforms[:, : n - kept])
+    is_category = np.array([not column.is_number for column in table.columns])
+    auc = real_or_made_auc(levels[:, kept:].T, rivals.T, is_category, state)
+    copied = np.isin(inputs.row_keys(draw_levels(features, uniforms).T), inputs.row_keys(levels.T))
+
+    labelling = clean._replace(transitions=transitions)
+    error = None if np.any(request.label_noise) else fitted_error
+    if request.bayes_error is not None:
+        labelling, error = calibrate_to(reference, request.bayes_error, labelling)
+    problem = TreeProblem(
+        table, features, fitted.scores, labelling, request.label_noise, names, reference, error
+    )
+    problem._fit_report = FitReport(
+        "trees", *share_of(fitted.mistakes), *fitted_error, *auc, *share_of(copied)
+    )
+    return problem
+
+
+def _gaussian_mistakes(x: Floats, labels: Integers, fitted: Callable[[Any], Problem]) -> Any:
+    """For each held-out row, whether the rule that was fitted without its fold gets it wrong."""
+    folds, mistakes = training.folds_of(labels), []
+    for fold in np.unique(folds)[::-1]:  # fold 0 takes the only row of a class, so it comes last
+        held_out = folds == fold
+        classes = np.unique(labels[~held_out])
+        predicted = classes[fitted(~held_out).predict(x[held_out])] if len(classes) > 1 else classes
+        mistakes.append(predicted != labels[held_out])
+        if sum(map(len, mistakes)) >= _ENOUGH_HELD_OUT:
+            break
+    return np.concatenate(mistakes)
+
+
+def _fit_gaussians(x: Floats, labels: Integers, names: Names, request: Request) -> tuple[Problem, Floats]:
+    """The problem, and rows of the fit itself."""
+    n, state = len(x), request.random_state
+    order, kept = request.shuffled(n), n - _held_out_for_auc(n)
+    x, labels = x[order], labels[order]
+    with progress_bar(None, "fitting", request.progress, "classes") as bar:
+
+        def keywords_for(rows: Any) -> dict[str, Any]:
+            own = np.unique(labels[rows], return_inverse=True)[1]
+            return fit_gaussians(x[rows], own, request.n_components, state, bar.update)
+
+        def fitted(rows: Any) -> Problem:
+            return Problem(**keywords_for(rows), lam=1.0)
+
+        keywords = keywords_for(slice(None))
+        held_out_error, auc = share_of(_gaussian_mistakes(x, labels, fitted)), Estimate(0.5, 0.5)
+        if len(np.unique(labels[:kept])) > 1:
+            rivals = fitted(slice(kept)).sample(n - kept, seed=request.seed, stratify=False)[0]
+            auc = real_or_made_auc(x[kept:], rivals, np.zeros(x.shape[1], bool), state)
+    clean = Problem(**keywords, lam=1.0)
+    made = clean.sample(_MADE_ROWS, seed=request.seed, stratify=False)[0]
+    missed = 1 - clean.posterior(made).max(1)
+    fitted_error = Estimate(
+        float(missed.mean()), max(float(missed.std()) / math.sqrt(len(made)), 0.5 / len(made))
+    )
+    copied = share_of(np.isin(inputs.row_keys(made), inputs.row_keys(x)))
+
+    target: Any = {"lam": 1.0} if request.bayes_error is None else {"bayes_error": request.bayes_error}
+    problem = Problem(**keywords, **target, label_noise=request.label_noise, progress=request.progress)
+    problem._names = names
+    problem._fit_report = FitReport("gaussian", *held_out_error, *fitted_error, *auc, *copied)
+    return problem, made
+
+
+def _error_warnings(report: Any) -> Iterator[str]:
+    distance = abs(report.held_out_error - report.fitted_bayes_error)
+    noise = math.hypot(report.held_out_error_stderr, report.fitted_bayes_error_stderr)
+    if distance > max(_FAR_APART, _SIGMAS * noise):
+        remedy = '; try model="trees"' if report.model == "gaussian" else ""
+        yield (
+            f"the fit has a Bayes error of {report.fitted_bayes_error:.3f}, but its rule errs on "
+            f"{report.held_out_error:.3f} of held-out real rows, so its difficulty is not the real data's{remedy}"
+        )
+
+
+def _range_warnings(x: Floats, made: Floats, names: list[str]) -> Iterator[str]:
+    """Even a perfect fit leaves the range of n rows, with a chance that has the distribution Beta(2, n - 1)."""
+    from scipy.special import betainccinv
+
+    outside = ((made < x.min(0)) | (made > x.max(0))).mean(0) * (np.ptp(x, axis=0) > 0)
+    allowed = max(_OUTSIDE_SHARE, betainccinv(2, len(x) - 1, _BY_CHANCE / x.shape[1]))
+    if columns := [j for j in np.argsort(-outside, kind="stable").tolist() if outside[j] > allowed]:
+        shown = ", ".join(f"{outside[j]:.0%} of {names[j]!r}" for j in columns[:_SHOWN])
+        more = f", and {len(columns) - _SHOWN} more columns" if len(columns) > _SHOWN else ""
+        yield (
+            f"the fit makes values outside the range of the real ones: {shown}{more}; use "
+            'model="trees" to stay inside it'
+        )
+
+
+def fit_problem(
+    X: Any,
+    y: Any,
+    *,
+    model: Any,
+    bayes_error: Any,
+    n_components: Any,
+    label_noise: Any,
+    seed: seeds.Seed,
+    progress: bool | None,
+    names: Names | None = None,
+) -> Problem:
+    """`Problem.fit`. The `names` are those of a file, whose reader has already looked for IDs."""
+    import_extra("sklearn", "study")
+    target = None if bayes_error is None else checks.scalar("bayes_error", bayes_error)
+    count, X = checks.count("n_components", n_components), inputs.dense(X)
+    if inputs.chosen_model(X, model, count) == "trees":
+        table = Table.of(X)
+        levels = table.levels_of(as_data_frame(X))
+        is_category = np.array([not column.is_number for column in table.columns])
+        features = Features((levels.T - levels.min(1)).astype(float), is_category)
+        pairs = enumerate(zip(table.columns, levels, strict=True))
+        numbers = {j: c.numbers_at(own[own > 0]) for j, (c, own) in pairs if c.is_number and own.any()}
+    else:
+        table, x = None, inputs.gaussian_rows(X)
+        features, numbers = Features(x, np.zeros(x.shape[1], bool)), dict(enumerate(x.T))
+    n, d = features.values.shape
+    classes, labels = inputs.read_labels(y, n)
+    noise = checked_noise(label_noise, len(classes))
+    request = Request(target, count, noise, seeds.as_integer(seed), progress)
+    if names is None:
+        names = inputs.names_of(X, y, classes)
+        _warn(inputs.id_warnings(numbers, names.features, d))
+    _warn(inputs.leak_warnings(features, labels, names.features))
+
+    if table is None:
+        problem, made = _fit_gaussians(x, labels, names, request)
+        _warn(_range_warnings(x, made, problem.feature_names))
+    else:
+        problem = _fit_trees(table, levels, labels, names, request)
+    _warn(_error_warnings(problem.fit_report))
+    return problem

@@ -1,0 +1,151 @@
+"""A twin as plain values that JSON keeps, and in words."""
+
+import base64
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxwgks.base import checks
+from jaxwgks.data.columns import Names
+from jaxwgks.data.fitting.report import Estimate
+from jaxwgks.data.noise import checked_noise
+from jaxwgks.data.trees.calibration import Calibration, Labelling, Reference
+from jaxwgks.data.trees.features import ColumnModel, Ranks, Tree
+from jaxwgks.data.trees.problem import TreeProblem, transition_matrix
+from jaxwgks.data.trees.scores import Booster, Design, Scores
+from jaxwgks.data.trees.table import Column, Table
+
+_NUMBER_TYPES = ("<i4", "<i8", "<f8")
+
+
+def _packed(array: NDArray[Any]) -> str:
+    """The array as one line, "type shape data". As a JSON list it would take a line for each value."""
+    kept = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    data = base64.b64encode(zlib.compress(kept.tobytes())).decode()
+    return f"{kept.dtype.str} {'x'.join(map(str, kept.shape))} {data}"
+
+
+def _unpacked(text: str) -> NDArray[Any]:
+    name, sides, data = text.split()
+    dtype = np.dtype(checks.choice("a stored array's type", name, _NUMBER_TYPES))
+    shape = tuple(map(int, sides.split("x")))
+    checks.fits_memory("a stored array", 2 * (size := math.prod(shape) * dtype.itemsize))
+    raw = zlib.decompressobj().decompress(base64.b64decode(data), size + 1)
+    return np.frombuffer(raw, dtype).reshape(shape).astype(dtype.newbyteorder("="))
+
+
+def _plain(value: Any) -> Any:
+    """A category or a column's name as JSON can hold it. Anything else, such as an interval, becomes text."""
+    value = value.item() if isinstance(value, np.generic) else value
+    is_kept = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_kept else str(value)
+
+
+def _encode_dtype(dtype: Any) -> Any:
+    if isinstance(dtype, dict):
+        return dtype
+    if str(dtype) != "category":
+        return str(dtype)
+    given = dtype.categories.tolist()
+    categories = [*map(_plain, given)]
+    of_categories = str(dtype.categories.dtype) if categories == given else None
+    return {"categories": categories, "dtype": of_categories, "ordered": bool(dtype.ordered)}
+
+
+def _encode_column(column: Column) -> dict[str, Any]:
+    return {
+        "name": _plain(column.name),
+        "dtype": _encode_dtype(column.dtype),
+        "values": _packed(column.values) if column.is_number else [*map(_plain, column.values)],
+        "has_gaps": column.has_gaps,
+    }
+
+
+def _decode_column(fields: dict[str, Any]) -> Column:
+    stored = fields["values"]
+    values = _unpacked(stored) if isinstance(stored, str) else np.fromiter(stored, object, len(stored))
+    return Column(fields["name"], fields["dtype"], values, fields["has_gaps"])
+
+
+def _encode_ranks(ranks: Ranks) -> dict[str, str]:
+    return {str(column): _packed(own) for column, own in ranks.items()}
+
+
+def _decode_ranks(fields: dict[str, str]) -> Ranks:
+    return {int(column): _unpacked(own) for column, own in fields.items()}
+
+
+def _encode_model(model: ColumnModel) -> dict[str, Any]:
+    arrays = {**model.tree._asdict(), "pool": model.pool, "starts": model.starts}
+    return {
+        name: _encode_ranks(value) if name == "ranks" else _packed(value) for name, value in arrays.items()
+    }
+
+
+def _decode_model(fields: dict[str, Any]) -> ColumnModel:
+    arrays: dict[str, Any] = {name: _unpacked(value) for name, value in fields.items() if name != "ranks"}
+    pool, starts = arrays.pop("pool"), arrays.pop("starts")
+    return ColumnModel(Tree(**arrays, ranks=_decode_ranks(fields["ranks"])), pool, starts)
+
+
+def _encode_scores(scores: Scores) -> dict[str, Any]:
+    return {
+        "standardised": [None if own is None else _packed(own) for own in scores.design.standardised],
+        "widths": _packed(scores.design.widths),
+        "coefficients": _packed(scores.coefficients),
+        "ranks": _encode_ranks(scores.ranks),
+        "boosters": [
+            {"splits": _packed(booster.splits), "leaf_values": _packed(booster.leaf_values)}
+            for booster in scores.boosters
+        ],
+    }
+
+
+def _decode_scores(fields: dict[str, Any]) -> Scores:
+    standardised = tuple(None if own is None else _unpacked(own) for own in fields["standardised"])
+    return Scores(
+        Design(standardised, _unpacked(fields["widths"])),
+        _unpacked(fields["coefficients"]),
+        _decode_ranks(fields["ranks"]),
+        tuple(Booster(_unpacked(own["splits"]), _unpacked(own["leaf_values"])) for own in fields["boosters"]),
+    )
+
+
+def encode(problem: TreeProblem) -> dict[str, Any]:
+    """The fields that only a twin has; `data.schema` adds those of every problem."""
+    calibration = problem._labelling.calibration
+    return {
+        "model": "trees",
+        "priors": problem.priors.tolist(),
+        "label_noise": np.asarray(problem.label_noise).tolist(),
+        "intercepts": calibration.intercepts.tolist(),
+        "fitted_priors": calibration.priors.tolist(),
+        "fitted_priors_stderr": calibration.priors_stderr.tolist(),
+        "array_dtype": problem._table.array_dtype,
+        "columns": [*map(_encode_column, problem._table.columns)],
+        "column_models": [*map(_encode_model, problem._features)],
+        "scores": _encode_scores(problem._scores),
+    }
+
+
+def decode(fields: dict[str, Any]) -> TreeProblem:
+    table = Table(tuple(map(_decode_column, fields["columns"])), fields["array_dtype"])
+    features, scores = tuple(map(_decode_model, fields["column_models"])), _decode_scores(fields["scores"])
+    noise = checked_noise(fields["label_noise"], scores.k)
+    arrays = (
+        np.array(fields[name], float) for name in ("intercepts", "fitted_priors", "fitted_priors_stderr")
+    )
+    calibration = Calibration(float(fields["lam"]), *arrays)
+    return TreeProblem(
+        table,
+        features,
+        scores,
+        Labelling(calibration, np.array(fields["priors"]), transition_matrix(noise, scores.k)),
+        noise,
+        Names(**fields["names"]),
+        Reference(features, scores, None),
+        Estimate(fields["bayes_error"], fields["bayes_error_stderr"]),
+    )
