@@ -87,7 +87,7 @@ def test_a_recipe_may_be_reformatted(recipe):
         (lambda text: text[:300], "not valid JSON"),
         (lambda text: "[]", "not a jaxwgks recipe"),
         (lambda text: text.replace('"lam": 1.0', '"lam": 2.0'), "checksum"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "upgrade"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 4'), "upgrade"),
     ],
 )
 def test_a_damaged_or_newer_recipe_is_refused(cli, recipe, damage, cause):

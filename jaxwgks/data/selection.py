@@ -23,7 +23,7 @@ _DEPENDENT = (
 
 def column_numbers(columns: Any, names: list[str]) -> Integers:
     """The place of each column that is given by name, by number from 0, or by a mask of booleans."""
-    given = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
+    given: Any = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
     if given and all(isinstance(column, bool | np.bool_) for column in given):
         if len(given) != len(names):
             raise ValueError(f"a mask of columns must have {len(names)} values; got {len(given)}")
@@ -78,7 +78,8 @@ def _image(maps: tuple[Map, ...], n_features: int, chosen: Integers) -> _Image:
 
 def _orthonormal(vectors: Floats, order: Integers) -> tuple[Floats, list[int]]:
     """A basis for the unit columns by Gram-Schmidt in the given order, and the columns that each added to it."""
-    basis, pivots = np.empty((len(vectors), min(vectors.shape)), order="F"), []
+    basis: Floats = np.empty((len(vectors), min(vectors.shape)), order="F")
+    pivots: list[int] = []
     for j in order.tolist():
         known, rest = basis[:, : len(pivots)], vectors[:, j]
         for _ in range(2):  # a second pass removes the rounding of the first

@@ -117,8 +117,10 @@ def _source(problem: Problem, parameters: dict[str, Any]) -> Source:
         if not parameters["clean_labels"]:
             del shown["y_clean"]
         if isinstance(problem, TreeProblem):
-            shown["X"] = problem._table.frame_at(batch["levels"], dtype).set_axis(
-                problem.feature_names, axis=1
+            shown["X"] = (
+                problem._table.for_file()
+                .frame_at(batch["levels"], dtype)
+                .set_axis(problem.feature_names, axis=1)
             )
         return shown
 

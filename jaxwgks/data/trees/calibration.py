@@ -104,7 +104,7 @@ def _calibrated(scores: Floats, lam: float, priors: Floats, near: Calibration | 
     def objective(intercepts: Floats) -> tuple[float, Floats]:
         normaliser, p = posteriors(intercepts)
         drift = intercepts.sum()
-        return normaliser - priors @ intercepts + drift**2 / 2, p.mean(1) - priors + drift
+        return float(normaliser - priors @ intercepts + drift**2 / 2), p.mean(1) - priors + drift
 
     def hessian(intercepts: Floats) -> Floats:
         p = posteriors_at(intercepts)

@@ -4,7 +4,7 @@ A cell's *level* is 0 for a gap, and otherwise the place of its value among the 
 from 1. The models see only levels, in arrays of shape (columns, rows), so no unit or origin can affect them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,17 @@ class Column:
             )
         values = pandas.Series(self.values, dtype=float_type if str(dtype) == "float64" else dtype)
         return pandas.Series(values.array.take(levels - 1, allow_fill=self.has_gaps), dtype=values.dtype)
+
+    def for_file(self) -> "Column":
+        """Returns the column with a dtype that says what it holds, since a file declares that before any row."""
+        if self.is_number:
+            dtype = "Int64" if self.values.dtype.kind == "i" else "float64"
+            return replace(self, dtype=dtype) if str(self.dtype) == "object" else self
+        if isinstance(self.dtype, dict) or str(self.dtype) == "category":
+            return self
+        if all(isinstance(value, bool) for value in self.values):
+            return replace(self, dtype="boolean" if self.has_gaps else "bool")
+        return replace(self, dtype="category", values=self.values.astype(str).astype(object))
 
 
 def _finite_numbers(cells: Any, name: Any) -> Floats:
@@ -215,6 +226,9 @@ class Table:
     def frame_at(self, levels: Levels, float_type: np.dtype[Any]) -> Any:
         pairs = zip(self.columns, levels, strict=True)
         return _pandas().DataFrame({column.name: column.series_at(own, float_type) for column, own in pairs})
+
+    def for_file(self) -> "Table":
+        return Table(tuple(column.for_file() for column in self.columns), None)
 
     def rows_at(self, levels: Levels, float_type: np.dtype[Any]) -> Any:
         """The rows in the form that the real ones had: a DataFrame or an array."""
