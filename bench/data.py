@@ -1,6 +1,7 @@
 """Data sets against scikit-learn's generators, small calls, streaming, and many classes."""
 
 import importlib
+import itertools
 import subprocess
 import sys
 
@@ -75,6 +76,20 @@ def streaming(n):
     return lambda: sum(len(y) for _, y in Problem(CLASSES, bayes_error=0.1).batches(n, 10**5))
 
 
+def warped_batches(n, count):
+    """With an `n` of None the stream is endless and runs in JAX; 128,000 rows are few enough for NumPy."""
+    from jaxwgks import Problem, transforms
+
+    problem = Problem(17, lam=3, transforms=[transforms.Warp()])
+    return lambda: sum(1 for _ in itertools.islice(problem.batches(n, 256), count))
+
+
+def loader():
+    for label, n, count in (("an endless stream", None, 4000), ("128,000 rows, in NumPy", 128_000, 500)):
+        timing = measure(f"warped batches of {label}", warped_batches, n, count, repeats=3)
+        target("ms for a warped batch of 256 × 16", 1e3 * timing.warm / count, at_most=0.5)
+
+
 def many_classes(k):
     from jaxwgks import Problem
 
@@ -84,6 +99,7 @@ def many_classes(k):
 
 def main():
     small_calls()
+    loader()
     peers = [
         measure(f"1e6 × 50, make_{case.__name__}", case, 10**6, repeats=2) for case in (classification, blobs)
     ]

@@ -6,6 +6,8 @@ Names load on first use, so importing the package does not import JAX.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jaxwgks.base import forks as _forks  # noqa: F401  (It must be watching before the first fork.)
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:

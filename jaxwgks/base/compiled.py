@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base import memory, plans
+from jaxwgks.base import forks, memory, plans
 from jaxwgks.base.lazy import is_traced, jax, lax
 
 KEPT = 24  # programs; a search with its checks uses about ten
@@ -39,6 +39,7 @@ def compiled(n_static: int = 0) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         @wraps(function)
         def call(*arguments: Any) -> Any:
+            forks.require_jax()
             static, operands = arguments[:n_static], arguments[n_static:]
 
             def under(plan: plans.Plan, *operands: Any) -> Any:

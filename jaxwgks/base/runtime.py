@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxwgks.base import plans
+from jaxwgks.base import forks, plans
 from jaxwgks.base.lazy import is_loaded, jax
 from jaxwgks.base.plans import device as device
 
@@ -22,6 +22,7 @@ _MAX_THREADS = 16  # more would only wait for Python's global lock
 @contextmanager
 def pinned() -> Iterator[None]:
     """Float64, fixed generator settings and no mesh of the caller's, for this thread and this block only."""
+    forks.require_jax()
     with (
         jax.core.eval_context(),  # leaves a caller's 32-bit trace, inside which x64 breaks
         jax.set_mesh(None),
@@ -85,6 +86,7 @@ def pipeline(work: Callable[[T], R], items: Iterable[T], *, serial: bool = False
     XLA runs loops and scatters on one CPU core, so threads are what fills the others. On an accelerator
     the second thread hides the transfers. Work that spans devices must be `serial`, to start in one order on all.
     """
+    forks.require_jax()
     chosen, plan = device(), plans.current()
     threads = min(cores(), _MAX_THREADS) if on_cpu() else 2
 

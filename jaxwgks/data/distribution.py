@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from jaxwgks.base import checks, memory, runtime, seeds
+from jaxwgks.base import checks, forks, memory, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.lazy import Array, is_traced, jax, jnp
 from jaxwgks.base.results import AccuracyWarning
@@ -113,6 +113,7 @@ class Distribution:
         Returns:
             X and y, as JAX arrays.
         """
+        forks.require_jax()
         native, integer = (jax.dtypes.canonicalize_dtype(kind) for kind in (float, int))
         dtype = checks.float_dtype(native if dtype is None else dtype)
         if dtype.itemsize > native.itemsize:

@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.base import checks, plans, runtime, seeds
+from jaxwgks.base import checks, forks, plans, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import is_traced, jax, namespace
@@ -18,13 +19,14 @@ from jaxwgks.densities.families import runs_in_numpy
 from jaxwgks.densities.noise import stacked
 from jaxwgks.random.shuffle import Deck, class_counts, new_deck
 from jaxwgks.random.streams import named_stream
+from jaxwgks.transforms.maps import Waves
 
 Columns = tuple[Any, ...]
 
 MAX_ROWS = 2**48
 
-_MOST_IN_NUMPY = 2**21  # values, which take NumPy less time than JAX takes to start
-_NUMPY_TILE = 2**15
+_MOST_IN_NUMPY = 2**21  # NumPy draws this many values in less time than JAX takes to start.
+_NUMPY_TILE = 2**15  # A few arrays of this many values fit in a core's cache.
 _SMALLEST_TILE = 256  # rows; smaller requests share one program, at no cost in time
 _LEAST_LANDINGS = 2**16  # with this padding, all data sets of up to 2**32 rows share one program
 
@@ -57,7 +59,7 @@ def checked_share(size: int, start: Any, shard: Any) -> Share:
 
 def prefers_numpy() -> bool:
     """Whether small work may stay in NumPy, as it does unless the caller named a device or a plan."""
-    return not (runtime.accelerator_chosen() or plans.forced())
+    return forks.jax_is_unusable() or not (runtime.accelerator_chosen() or plans.forced())
 
 
 def on_device(tree: Any) -> Any:
@@ -126,12 +128,16 @@ class Draw:
         share: Share = Share(),  # noqa: B008
         *,
         every_class: bool = True,
+        fused_warps: bool = False,
     ) -> None:
         if is_traced(seed):
             raise ValueError(
                 "seed is traced, and rows cannot be drawn inside jit or vmap; call sample_jax or batches outside, "
                 "and pass the arrays in. posterior, log_posterior and predict do work inside"
             )
+        if fused_warps:
+            maps = (replace(step, fused=True) if isinstance(step, Waves) else step for step in model.maps)
+            model = model._replace(maps=tuple(maps))
         # With n in its name, a stream gives a training set and a test set of another size no common rows.
         seed, name = seeds.as_integer(seed), f"{purpose} {n_samples or 'endless'}"
         classes, deck = model.classes, None
@@ -143,13 +149,17 @@ class Draw:
 
         noise, total = model.label_noise, n_samples or math.inf
         width = max(width, classes.k**2 if callable(noise) else classes.k if np.ndim(noise) else 1)
-        able = dtype is None or (all(map(runs_in_numpy, classes.densities)) and not callable(noise))
-        self.in_numpy = able and total * width <= _MOST_IN_NUMPY and prefers_numpy()
-        self.size = (
-            max(1, _NUMPY_TILE // width) * len(classes.densities)
-            if self.in_numpy
-            else tile_rows(self.n, max(width, classes.values_drawn if dtype else 1))
+        self._numpy_can = dtype is None or (
+            all(map(runs_in_numpy, classes.densities)) and not callable(noise)
         )
+        self._numpy_size = max(1, _NUMPY_TILE // width) * len(classes.densities)
+        small = total * width <= _MOST_IN_NUMPY and prefers_numpy()
+        self.in_numpy = self._numpy_can and (small or forks.jax_is_unusable())
+        if self.in_numpy:
+            self.size = self._numpy_size
+        else:
+            forks.require_jax()
+            self.size = tile_rows(self.n, max(width, classes.values_drawn if dtype else 1))
 
     def operands(self) -> tuple[Any, ...]:
         """The arguments of `row_tile` between `dtype` and `start`."""
@@ -163,11 +173,8 @@ class Draw:
 
     def each_tile(self, use: Callable[[int, Columns], Any]) -> Iterator[Any]:
         """`use(first row, tile)` for each tile, in order. The last one may run past the end of the data."""
-        starts = itertools.takewhile(lambda start: start < self.n, itertools.count(0, self.size))
         if self.in_numpy:
-            return (
-                use(i, _tile(min(self.size, self.n - i), self._dtype, *self._operands, i)) for i in starts
-            )
+            return self._numpy_tiles(use, 0)
         operands = on_device(self.operands())
 
         def work(start: int) -> Any:
@@ -176,7 +183,28 @@ class Draw:
                 raise ValueError(NO_PROBABILITIES)
             return use(start, tile)
 
-        return runtime.pipeline(work, starts)
+        def results() -> Iterator[Any]:
+            done = 0
+            if not forks.jax_is_unusable():
+                for result in runtime.pipeline(work, self._starts(0)):
+                    done += self.size
+                    yield result
+                    if forks.jax_is_unusable():
+                        break
+            if done < self.n:  # A worker has inherited this stream, without the threads that fed it.
+                if not self._numpy_can:
+                    forks.require_jax()
+                self.size = self._numpy_size
+                yield from self._numpy_tiles(use, done)
+
+        return results()
+
+    def _starts(self, first: int) -> Iterator[int]:
+        return itertools.takewhile(lambda start: start < self.n, itertools.count(first, self.size))
+
+    def _numpy_tiles(self, use: Callable[[int, Columns], Any], first: int) -> Iterator[Any]:
+        for start in self._starts(first):
+            yield use(start, _tile(min(self.size, self.n - start), self._dtype, *self._operands, start))
 
     def _trimmed(self, start: int, tile: Columns) -> Columns:
         return tuple(np.asarray(part)[: min(self.size, self.n - start)] for part in tile)

@@ -4,7 +4,7 @@ Every sampler spends much of its time here. Choosing the coefficients first, and
 function, takes one logarithm and one division where JAX's `ndtri` evaluates all of its branches.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,26 +39,38 @@ _DENOMINATOR = (
 def tail_quantile(tail: Array) -> Array:
     """The z ≥ 0 that a normal value exceeds with probability `tail`, in (0, 1/2]."""
     xp = namespace(tail)
-    gap, depth = 0.5 - tail, xp.sqrt(-log_of_draw(tail))
+    gap = 0.5 - tail
+    if xp is np and np.ndim(
+        tail
+    ):  # NumPy is faster with the centre's formula everywhere, and the tails set right.
+        z, outer = _ratio(0.180625 - gap * gap, gap, lambda row: row[0]), np.nonzero(~(gap <= 0.425))
+        depth = np.sqrt(-log_of_draw(tail[outer]))
+        far = depth > 5
+        t = np.where(far, depth - 5, depth - 1.6)
+        z[outer] = _ratio(t, 1, lambda row: np.where(far, t.dtype.type(row[2]), t.dtype.type(row[1])))
+        return z
+    depth = xp.sqrt(-log_of_draw(tail))
     central, far = gap <= 0.425, depth > 5
     t = xp.where(central, 0.180625 - gap * gap, xp.where(far, depth - 5, depth - 1.6))
 
-    def chosen(coefficients: tuple[tuple[float, float, float], ...]) -> Iterator[Any]:
-        if xp is np:  # which looks up faster than it selects
-            column = np.where(central, 0, 1 + far)
-            yield from (row[column] for row in np.array(coefficients, t.dtype))
-            return
-        for row in coefficients:
-            middle, near, beyond = (xp.full_like(t, c) for c in row)
-            yield xp.where(central, middle, xp.where(far, beyond, near))
+    def chosen(row: tuple[float, float, float]) -> Array:
+        middle, near, beyond = (xp.full_like(t, c) for c in row)
+        return xp.where(central, middle, xp.where(far, beyond, near))
 
-    def polynomial(coefficients: tuple[tuple[float, float, float], ...]) -> Array:
-        total = xp.zeros_like(t)
-        for coefficient in chosen(coefficients):
-            total = total * t + coefficient
+    return _ratio(t, xp.where(central, gap, 1), chosen)
+
+
+def _ratio(t: Any, factor: Any, chosen: Callable[[tuple[float, float, float]], Any]) -> Any:
+    """Returns `factor` times the rational function of t, with the coefficients `chosen` from each row."""
+
+    def polynomial(coefficients: tuple[tuple[float, float, float], ...]) -> Any:
+        total = namespace(t).zeros_like(t)
+        for row in coefficients:
+            total *= t
+            total += chosen(row)
         return total
 
-    return polynomial(_NUMERATOR) * xp.where(central, gap, 1) / polynomial(_DENOMINATOR)
+    return polynomial(_NUMERATOR) * factor / polynomial(_DENOMINATOR)
 
 
 def upper_quantile(p: Array) -> Array:

@@ -57,6 +57,7 @@ def generate(
         "dtype": checks.float_dtype(dtype).name,
         "posteriors": checks.flag("posteriors", posteriors),
         "clean_labels": checks.flag("clean_labels", clean_labels),
+        "fused_warps": False,
     }
     check_paths(path, 0, 0)  # the problem may still have its error to estimate
     return record(_source(problem, {"problem": schema.encode(problem), **options}), path, progress)
@@ -69,7 +70,8 @@ def from_parameters(parameters: dict[str, Any], density: Any, label_noise: Any =
 def _class_batches(problem: Problem, parameters: dict[str, Any], size: int) -> Iterator[Batch]:
     """The batches of a problem of densities. This and `_tree_batches` check the request before they return."""
     n, dtype = parameters["n_samples"], np.dtype(parameters["dtype"])
-    tiles = problem._draw(n, parameters["seed"], parameters["stratify"], dtype).tiles()
+    fused = parameters.get("fused_warps", True)  # Recipes without the key were made that way.
+    tiles = problem._draw(n, parameters["seed"], parameters["stratify"], dtype, fused_warps=fused).tiles()
 
     def batch(X: Any, y: Any, clean: Any) -> Batch:
         truth = {"posterior": problem.posterior(X).astype(dtype)} if parameters["posteriors"] else {}

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from jaxwgks.base.lazy import pytree
+import numpy as np
+
+from jaxwgks.base.fusion import unfused
+from jaxwgks.base.lazy import namespace, pytree
 
 _WAVE_REACH = 3.0  # past this many spreads the waves flatten, or heavy tails would amplify rounding
 
@@ -42,7 +45,9 @@ def times(x: Any, matrix: Any) -> Any:
 class Waves:
     """Skews each standardised feature and then, layer by layer, moves some by a sine of others that stay put.
 
-    The last four arrays have shape (layers, features). An amplitude is 0 for a feature that stays put.
+    The last four arrays have shape (layers, features). An amplitude is 0 for a feature that stays put, and
+    at most half of the features, rounded up, move in a layer. With `fused`, XLA gets all the layers as one loop.
+    That is several times slower and rounds the last bit differently, so it serves only to replay older recipes.
     """
 
     middle: Any
@@ -53,11 +58,30 @@ class Waves:
     frequency: Any
     phase: Any
     n_noise: int = field(default=0, metadata={"static": True})
+    fused: bool = field(default=False, metadata={"static": True})
 
-    def _wave(self, z: Any, layer: int) -> Any:
+    def _sine(self, z: Any, layer: int, features: Any) -> Any:
         xp = z.__array_namespace__()
-        source = _WAVE_REACH * xp.tanh(z[:, self.partner[layer]] / _WAVE_REACH)
-        return self.amplitude[layer] * xp.sin(self.frequency[layer] * source + self.phase[layer])
+        partner, frequency, phase = (
+            xp.asarray(each[layer])[features] for each in (self.partner, self.frequency, self.phase)
+        )
+        return xp.sin(frequency * (_WAVE_REACH * xp.tanh(z[:, partner] / _WAVE_REACH)) + phase)
+
+    def _waved(self, z: Any, layer: int, sign: int) -> Any:
+        """Returns z with one layer's waves added, or with a sign of -1 taken away."""
+        xp = namespace(z)
+        amplitude = xp.asarray(self.amplitude[layer] if sign > 0 else -self.amplitude[layer])
+        if self.fused:
+            return z + amplitude * self._sine(z, layer, slice(None))
+        # Only the moving features need a sine. Any of those will do for the others, as their amplitude is 0.
+        moving = xp.argsort(amplitude == 0, stable=True)[: (z.shape[1] + 1) // 2]
+        place = xp.maximum(xp.cumsum(amplitude != 0) - 1, 0)
+        if xp is np:
+            return z + amplitude * self._sine(z, layer, moving)[:, place]
+        # Left to itself, XLA computes all the earlier layers again for each partner.
+        witness = place[0].astype(np.int32)
+        sines = unfused(lambda z: self._sine(z, layer, moving), witness, z)
+        return unfused(lambda z, sines: z + amplitude * sines[:, place], witness, z, sines)
 
     def _skewed(self, z: Any, sign: int) -> Any:
         xp = z.__array_namespace__()
@@ -66,13 +90,13 @@ class Waves:
     def apply(self, x: Any, noise: Any) -> Any:
         z = self._skewed((x - self.middle) / self.spread, 1)
         for layer in range(len(self.partner)):
-            z = z + self._wave(z, layer)
+            z = self._waved(z, layer, 1)
         return self.middle + self.spread * z
 
     def undo(self, x: Any) -> Any:
         z = (x - self.middle) / self.spread
         for layer in reversed(range(len(self.partner))):
-            z = z - self._wave(z, layer)
+            z = self._waved(z, layer, -1)
         return self.middle + self.spread * self._skewed(z, -1)
 
 
