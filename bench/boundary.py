@@ -1,5 +1,7 @@
 """Boundary length beside problexity, SciPy's dense tree and quitefastmst. The peers are the `bench` group."""
 
+import warnings
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -84,6 +86,23 @@ def print_bounds():
         print(f"  {n:<16,}" + "".join(cells), flush=True)
 
 
+def print_stretch():
+    """The lower figure for the same classes, when every noise feature is wider than the informative one."""
+    from jaxwgks import measure_boundary
+
+    ratios = (1, 2, 3, 5, 10, 30)
+    print("\n  the low figure with noise features this many times as wide; * carries a caveat")
+    print(f"  {'rows × features':<16}" + "".join(f"{ratio:<8}" for ratio in ratios))
+    for n, d in ((3000, 3), (8000, 6)):
+        rng = np.random.default_rng([n, d])
+        X, y = rng.standard_normal((n, d)), rng.integers(2, size=n)
+        X[:, 0] -= 2 * ndtri(0.1) * y
+        with warnings.catch_warnings(action="ignore"):
+            found = [measure_boundary(X * [1, *[ratio] * (d - 1)], y, progress=False) for ratio in ratios]
+        cells = (f"{one.bayes_error_low:.3f}{'*' if one.bounds_caveat else ' '}  " for one in found)
+        print(f"  {f'{n:,} × {d}':<16}" + "".join(cells), flush=True)
+
+
 def main():
     shape = (5000, 10, 0)
     mine = measure("measure_boundary, 5,000 × 10", ours, *shape)
@@ -116,3 +135,4 @@ def main():
     measure("make_boundary, 1,000,000 × 3", generate, 10**6, 3, None, repeats=0)
     measure("the same with weights 0.2, 0.8", generate, 10**6, 3, [0.2, 0.8], repeats=0)
     print_bounds()
+    print_stretch()

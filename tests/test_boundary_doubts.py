@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtri
+from scipy.stats import binom
 from sklearn import datasets
 
 import jaxwgks as jw
@@ -78,6 +79,13 @@ def test_the_column_named_target_goes_before_a_last_one_of_measurements(tmp_path
         assert jw.read_dataset(path).label == "survived"
 
 
+def test_a_lone_first_column_of_text_may_be_the_label(save):
+    with pytest.warns(
+        jw.AccuracyWarning, match="'kind', was taken for the label, although the first, 'letter'"
+    ):
+        assert jw.read_dataset(save(letter=np.array(list("ABC"))[Y])).label == "kind"
+
+
 def test_a_column_that_decides_the_distances():
     with pytest.warns(jw.AccuracyWarning, match=r'column 13 .* decides the distances.*scale="minmax"'):
         jw.measure_boundary(np.column_stack([X, IDS]), Y)
@@ -132,3 +140,36 @@ def test_figures_that_are_no_bounds_say_so():
     narrow = gaussians(10_000, 3, 0.1)
     assert narrow.bayes_error_low < 0.1 < narrow.bayes_error_high and narrow.bounds_caveat is None
     assert "cross edges are too few" in gaussians(4000, 3, 0.005).bounds_caveat
+
+
+def test_wide_noise_columns_draw_a_caveat_that_scaling_lifts():
+    rng = np.random.default_rng(0)
+    y, points = rng.integers(2, size=10_000), rng.standard_normal((10_000, 6)) * [1, 30, 30, 30, 30, 30]
+    points[:, 0] -= 2 * ndtri(0.1) * y
+    found = jw.measure_boundary(points, y)
+    assert found.bayes_error_low > 0.3 and "times as widely as column 0" in found.bounds_caveat
+    found = jw.measure_boundary(points, y, scale="standard")
+    assert found.bayes_error_low < 0.1 < found.bayes_error_high and found.bounds_caveat is None
+    # A reflection spreads the narrow direction evenly over the columns, where no scaling reaches it.
+    normal = np.eye(6)[0] - 6**-0.5
+    found = jw.measure_boundary(points - 2 * np.outer(points @ normal, normal) / (normal @ normal), y)
+    assert found.bayes_error_low > 0.3 and "correlated features" in found.bounds_caveat
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("error", "k", "d"), [(0.02, 2, 2), (0.2, 2, 5), (0.3, 4, 2)])
+def test_the_bounds_cover_where_the_lower_one_is_attained(error, k, d):
+    """Far classes with labels flipped at one rate have that Bayes error, and it is the lower bound's limit."""
+    n, runs, found = 600, 300, []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        clean = rng.integers(k, size=n)
+        y = np.where(rng.random(n) < error, (clean + rng.integers(1, k, n)) % k, clean)
+        found.append(jw.measure_boundary(rng.random((n, d)) + 2 * clean[:, None], y))
+    misses = sum(not one.bayes_error_low <= error <= one.bayes_error_high for one in found)
+    assert misses <= binom.ppf(0.9999, runs, 0.025)
+    stated, seen = (
+        np.mean([one.length_stderr for one in found]),
+        np.std([one.boundary_length for one in found]),
+    )
+    assert stated == pytest.approx(seen, rel=4 / np.sqrt(2 * runs) + 0.05)

@@ -8,7 +8,7 @@ import pytest
 
 import jaxwgks as jw
 from jaxwgks.base import progress
-from jaxwgks.boundary import forest, measure, neighbors, tree
+from jaxwgks.boundary import forest, neighbors, scaling, tree
 
 
 def peak_of(call):
@@ -55,7 +55,7 @@ def test_the_bar_shows_in_a_log_before_the_slow_work(options, shown, monkeypatch
         before.append(capsys.readouterr().err)
         return X
 
-    monkeypatch.setattr(measure, "scaled", scaled)
+    monkeypatch.setattr(scaling, "scaled", scaled)
     jw.measure_boundary([[0, 1], [1, 3], [3, 2]], [0, 0, 1], **options)
     assert ("spanning tree" in before[0]) == shown
 

@@ -117,8 +117,12 @@ def test_measures_follow_their_definitions(k):
         assert found.cross_edges == found.max_cross_edges == len(cross)
         assert (found.boundary_length, found.n1) == (len(cross) / 199, len(np.unique(cross)) / 200)
         c = (k - 1) / k
-        assert found.bayes_error_high == min(len(cross) / 200, c)
-        assert found.bayes_error_low == pytest.approx(c * (1 - math.sqrt(1 - found.bayes_error_high / c)))
+        # Wilson's interval for the share r of cross edges, with as many rows as its standard error implies.
+        r, z = len(cross) / 200, 1.959963984540054
+        weight = z**2 * (found.length_stderr * 199 / 200) ** 2 / (r * (1 - r))
+        lower, upper = np.minimum(sorted(np.roots([1 + weight, -2 * r - weight, r * r])), c)
+        assert found.bayes_error_high == pytest.approx(upper)
+        assert found.bayes_error_low == pytest.approx(c * (1 - math.sqrt(1 - lower / c)))
 
 
 def test_the_bounds_hold_a_known_bayes_error():

@@ -1,6 +1,5 @@
 """The boundary length of labelled data."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any
 
 from jaxwgks.base import checks, seeds
 from jaxwgks.base.results import AccuracyWarning, brief
+from jaxwgks.boundary import bounds
 from jaxwgks.boundary.doubts import described, dominance, doubts, feature_spreads
 from jaxwgks.boundary.inputs import as_classes, as_features
 from jaxwgks.boundary.labelled_tree import LabelledTree
@@ -17,9 +17,7 @@ from jaxwgks.boundary.tree import tree_bar
 TIES = ("fewest", "random")
 MISSING = ("error", "mean")
 
-_TIES_WORTH_A_WARNING = 0.01
-# From Gaussian classes of known error; `python -m bench boundary` prints the table.
-_ROWS_A_CLASS, _FEATURES_A_DOUBLING, _CROSS_EDGES = 500, 2, 100
+_TIES_WORTH_A_WARNING = 0.01  # Ties that could move the boundary length by less are within its usual noise.
 
 
 @dataclass(frozen=True)
@@ -31,10 +29,11 @@ class Boundary:
         cross_edges: the edges that join different classes, in the tree that `ties` chose.
         max_cross_edges: the most of any minimum spanning tree.
         n1: the share of rows on a cross edge.
-        bayes_error_low, bayes_error_high: the Henze-Penrose figures, which bound the Bayes error only in the
-            limit of many rows.
+        bayes_error_low, bayes_error_high: the Henze-Penrose bounds, widened by their sampling error to a
+            confidence of 95%. They bound the Bayes error only if the rows are enough for the features.
         n_samples, n_features, n_classes, scale, ties: what was measured, and how.
         bounds_caveat: why the two figures are not bounds for these data, or None if no reason is known.
+        length_stderr: how much the boundary length would vary between samples of as many independent rows.
     """
 
     boundary_length: float
@@ -49,6 +48,7 @@ class Boundary:
     scale: str | None
     ties: str = "fewest"
     bounds_caveat: str | None = None
+    length_stderr: float = 0.0
 
     def __repr__(self) -> str:
         return (
@@ -120,22 +120,16 @@ def measure_boundary(
             )
     for note in notes:
         warnings.warn(note, AccuracyWarning, stacklevel=2)
-    chance = (k - 1) / k
-    high = min(cross / n, chance)
-    # c·(1 - √(1 - r/c)), without cancellation.
-    low = high / (1 + math.sqrt(1 - high / chance)) if high else 0.0
-    varying = int((features.values.min(axis=0) < features.values.max(axis=0)).sum())
-    caveat = _caveat(n / k, varying, cross, bool(notes) or ties_matter)
-    return Boundary(cross / (n - 1), cross, most, touched / n, low, high, n, d, k, scale, ties, caveat)
-
-
-def _caveat(rows_a_class: float, d: int, cross: int, doubted: bool) -> str | None:
-    if math.log2(rows_a_class / _ROWS_A_CLASS) < d / _FEATURES_A_DOUBLING:
-        reason = f"{rows_a_class:,.0f} rows a class are too few for {d:,} features, so both may be too high"
-    elif doubted:
-        reason = "ties, repeated rows or one column distort the tree"
-    elif cross < _CROSS_EDGES:
-        reason = f"{cross} cross edges are too few to rule out chance"
-    else:
-        return None
-    return f"do not take the two Bayes errors for bounds: {reason}"
+    low, high, stderr = bounds.henze_penrose(tree, cross, n, k)
+    numeric = ~features.categorical
+    caveat = bounds.caveat(
+        points.coordinates[:, numeric[points.feature]],
+        [name for name, is_numeric in zip(names, numeric, strict=True) if is_numeric],
+        codes,
+        int((features.values.min(axis=0) < features.values.max(axis=0)).sum()),
+        cross,
+        scaled=scale is not None,
+        distorted=bool(notes) or ties_matter,
+    )
+    length, stderr = cross / (n - 1), stderr * n / (n - 1)
+    return Boundary(length, cross, most, touched / n, low, high, n, d, k, scale, ties, caveat, stderr)

@@ -8,7 +8,7 @@ import jaxwgks as jw
 from jaxwgks.cli import options
 from jaxwgks.cli.options import Args, Parser, count, number, numbers
 from jaxwgks.cli.output import report
-from jaxwgks.cli.reading import FILE_HELP, add_reading, naming_flags, read_input
+from jaxwgks.cli.reading import FILE_HELP, add_reading, naming_flags, read_input, with_flags
 
 _FORMATS = ".csv, .npz, .parquet, .arff or .mat"
 _MAX_TWINS = 10**5
@@ -189,7 +189,12 @@ def _measure(args: Args) -> None:
     if args.plot:
         labels = [data.classes[code] for code in data.codes]
         jw.plots.plot_tree(data.X, labels, args.plot, scale=_scale(args), feature_names=data.feature_names)
-    _report(args, {**dataclasses.asdict(result), **used})
+    fields = dataclasses.asdict(result)
+    # The standard error is shown beside the length, under a name that leaves the exact length all its digits.
+    fields = {name: fields[name] for name in ("boundary_length", "length_stderr", *fields)}
+    _report(
+        args, {**fields, "bounds_caveat": result.bounds_caveat and with_flags(result.bounds_caveat), **used}
+    )
 
 
 def _twin(args: Args) -> None:

@@ -81,12 +81,12 @@ def naming_flags() -> Iterator[None]:
     """Errors and warnings from within name the flags where they would name keywords."""
     with warnings.catch_warnings():
         show = warnings.showwarning
-        warnings.showwarning = lambda message, *rest, **more: show(_with_flags(message), *rest, **more)
+        warnings.showwarning = lambda message, *rest, **more: show(with_flags(message), *rest, **more)
         try:
             yield
         except ValueError as error:
-            raise ValueError(_with_flags(error)) from None
+            raise ValueError(with_flags(error)) from None
 
 
-def _with_flags(message: object) -> str:
+def with_flags(message: object) -> str:
     return _KEYWORD.sub(lambda m: _SPECIAL.get(m[0]) or f"--{m[1]} {m[2] or ''}".rstrip(), str(message))

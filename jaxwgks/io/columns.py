@@ -64,7 +64,7 @@ def _parse(reader: Any, names: Sequence[str]) -> NamedColumns:
     rows = (cells for cells in reader if "".join(cells).strip())
     notes = {}
     for cells in rows:
-        header, line = [cell.strip().lower() for cell in cells], ",".join(cells).strip(", ")
+        header, line = [cell.strip().lower().replace(" ", "_") for cell in cells], ",".join(cells).strip(", ")
         if line.startswith("#"):
             name, _, value = line[1:].partition(":")
             notes[name.strip()] = value.strip(", ")

@@ -84,8 +84,8 @@ def usable_rows(
             "" if bad.all() else ", or the rows with drop_missing=True"
         )
         if first[1] == label:
-            remedy = (
-                "name the label with label=" if bad.all() else "leave the rows out with drop_missing=True"
+            remedy = "name the label with label=" + (
+                "" if bad.all() else ", or leave the rows out with drop_missing=True"
             )
         raise ValueError(
             f"{cells.unit} {places[first[0]]}, column {cells.names[first[1]]!r} is missing or infinite, and "

@@ -95,6 +95,7 @@ def read_dataset(
             roles = Roles(cells, first, label, drop, keep, categorical)
             features, labels, places = _read(cells, roles, decimal, bar)
             notes = _leave_out_ids(features, cells, roles)
+            roles.doubt_numbers(labels, features)
             rows = gaps.usable_rows(
                 features, labels, cells, roles.label, places, missing, drop_missing, notes
             )

@@ -10,7 +10,7 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.io.cells import Block, Cells
 from jaxwgks.io.layout import SAMPLE_ROWS
 from jaxwgks.io.numbers import is_number
-from jaxwgks.io.values import Categories
+from jaxwgks.io.values import Categories, Feature
 
 Column = str | int
 
@@ -110,8 +110,8 @@ class Roles:
             or self.label in cells.nominal
             or answers
         )
-        undecided = self.by_position and not last_is_label and len(named) == 1 and named[0] in others
-        self.named_label = named[0] if undecided else None
+        self._guessed = self.by_position and not last_is_label
+        self.named_label = named[0] if self._guessed and len(named) == 1 and named[0] in others else None
 
     def _doubt(self, others: list[int]) -> str | None:
         names = self._names
@@ -129,6 +129,18 @@ class Roles:
             "taken for it; name the label with label="
         )
 
+    def doubt_numbers(self, labels: Categories, features: dict[int, Feature]) -> None:
+        """Sets `doubt` if the label is numbers taken by their position, and only the first column holds words."""
+        words = [
+            j for j, feature in features.items() if feature.numbers is None and j not in self.categorical
+        ]
+        lone = words == [0] and len(features) > 1 and 0 not in self.kept
+        if self._guessed and lone and not self.doubt and all(map(is_number, labels.names)):
+            self.doubt = (
+                f"the last column, {self._names[self.label]!r}, was taken for the label, although the first, "
+                f"{self._names[0]!r}, is the only one of text; name the label with label="
+            )
+
     def reconsider(self, last: Categories, named: Categories) -> bool:
         """Makes `named_label` the label, unless the last column's values look more like classes than its own."""
         assert self.named_label is not None
@@ -143,7 +155,7 @@ class Roles:
                 f"last column, {self._names[self.label]!r}; name the label with label="
             )
         self.features = sorted({*self.features, self.label} - {self.named_label})
-        self.label, self.by_position = self.named_label, False
+        self.label, self.by_position, self._guessed = self.named_label, False, False
         return True
 
 

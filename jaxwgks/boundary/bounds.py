@@ -1,0 +1,128 @@
+"""The Henze-Penrose bounds on the Bayes error, with their sampling error, and the reasons not to trust them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.boundary.labelled_tree import LabelledTree
+
+_Z = float(ndtri(0.975))  # Each bound holds with a confidence of 97.5%, and so the pair with 95%.
+_FEW_EDGES = 20  # With fewer cross edges, their clustering cannot be estimated.
+_STRAY_DEGREE = 2.5  # A stray row makes a cluster of all its edges, of which it has about this many.
+# The next three come from Gaussian classes of known error; `python -m bench boundary` prints the tables.
+_ROWS_A_CLASS, _FEATURES_A_DOUBLING = 500, 2  # d features need 500·2^(d/2) rows a class.
+_FREE_STRETCH = 16  # The rule above has this much to spare for features of unequal spread.
+_CROSS_EDGES = 100  # With fewer, the count is uncertain by more than a quarter.
+_NULL_VARIANCE = 1e-12  # Below this share of the largest variance, a direction holds only rounding.
+
+
+class Bounds(NamedTuple):
+    """The bounds on the Bayes error, and the standard error of the share of cross edges."""
+
+    low: float
+    high: float
+    stderr: float
+
+
+def _design_effect(tree: LabelledTree) -> float:
+    """Returns how many times the count varies more than that of independent edges would.
+
+    Edges that share a row cross together, so their covariances are added to the variances.
+    """
+    if min(tree.crosses.sum(), (~tree.crosses).sum()) < _FEW_EDGES:
+        return _STRAY_DEGREE
+    share, degrees = float(tree.crosses.mean()), np.bincount(tree.edges.ravel())
+    crossing = np.bincount(tree.edges[tree.crosses].ravel(), minlength=len(degrees))
+    # This is the sum of (crossing - share·degrees)² over the rows, in whole numbers so that their order is no matter.
+    at_rows = (
+        int(crossing @ crossing) - 2 * share * int(crossing @ degrees) + share**2 * int(degrees @ degrees)
+    )
+    return max(1.0, at_rows / (len(tree.edges) * share * (1 - share)) - 1)
+
+
+def henze_penrose(tree: LabelledTree, cross: int, n: int, k: int) -> Bounds:
+    """Returns c·(1 - √(1 - r/c)) and r at the two ends of Wilson's interval for r = cross/n, where c = (k - 1)/k."""
+    chance, share, effective = (k - 1) / k, cross / n, n / _design_effect(tree)
+    stderr, weight = math.sqrt(share * (1 - share) / effective), _Z**2 / effective
+    upper = (share + weight / 2 + math.hypot(_Z * stderr, weight / 2)) / (1 + weight)
+    lower = min(share**2 / (1 + weight) / upper, chance)  # The product of the two ends is known.
+    # This is c·(1 - √(1 - r/c)) without its cancellation.
+    low = lower / (1 + math.sqrt(1 - lower / chance)) if lower else 0.0
+    return Bounds(low, min(upper, chance), stderr)
+
+
+def _log_stretch(variances: Floats) -> float:
+    """Returns log₂ of how many times as many rows resolve the narrowest spread as would if all were equal."""
+    return float(np.log2(variances / variances.min()).sum() / 2)
+
+
+def _unequal_spreads(
+    X: Floats, codes: Integers, names: Sequence[str], spare: float, deep: bool
+) -> str | None:
+    """Says which spreads within the classes differ by more than `spare` doublings of the rows make up for.
+
+    The narrowest feature may be the one that tells the classes apart, and the tree sees it last. With `deep`
+    the same is asked of every direction, for features that are correlated.
+    """
+    X = np.ldexp(X, -np.frexp(np.abs(X).max())[1])
+    first = np.unique(codes, return_index=True)[1]
+    X -= X[first][codes]  # A constant then leaves no rounding.
+    for column in X.T:
+        column -= (np.bincount(codes, column) / np.bincount(codes))[codes]
+    variances = np.einsum("ij,ij->j", X, X)
+    if len(varying := np.flatnonzero(variances > 0)) < 2:
+        return None
+    if _log_stretch(variances[varying]) > spare:
+        narrow, wide = varying[variances[varying].argmin()], variances.argmax()
+        ratio = math.sqrt(variances[wide]) / math.sqrt(variances[narrow])
+        return f"{names[wide]} spreads {ratio:,.3g} times as widely as {names[narrow]}, which the tree barely sees"
+    if deep:
+        along = np.linalg.eigvalsh(X.T @ X)
+        along = along[along > _NULL_VARIANCE * along.max()]
+        if _log_stretch(along) > spare:
+            ratio = math.sqrt(along.max() / along.min())
+            return f"correlated features spread {ratio:,.3g} times as widely in one direction as in another"
+    return None
+
+
+def caveat(
+    numbers: Floats,
+    names: Sequence[str],
+    codes: Integers,
+    d: int,
+    cross: int,
+    *,
+    scaled: bool,
+    distorted: bool,
+) -> str | None:
+    """Returns why the figures may be no bounds, or None if no reason is known.
+
+    Args:
+        numbers, names: the numeric features as the tree saw them, and what to call each.
+        codes: the class of each row.
+        d: the number of features that vary, categories included.
+        cross: the number of cross edges.
+        scaled: whether the features were scaled.
+        distorted: whether ties or a warning about the data apply.
+    """
+    rows_a_class = len(codes) / (codes.max() + 1)
+    spare = math.log2(rows_a_class / _ROWS_A_CLASS) - d / _FEATURES_A_DOUBLING
+    reasons = []
+    if spare < 0:
+        reasons.append(
+            f"{rows_a_class:,.0f} rows a class are too few for {d:,} features, so both may be too high"
+        )
+    if numbers.shape[1] > 1 and (spare >= 0 or not scaled):
+        allowed = max(spare, 0) + math.log2(_FREE_STRETCH)
+        if unequal := _unequal_spreads(numbers, codes, names, allowed, spare >= 0):
+            remedy = "" if scaled else '; try scale="standard"'
+            reasons.append(unequal + ", so both may be too high" * (not reasons) + remedy)
+    if not reasons and distorted:
+        reasons.append("ties, repeated rows or one column distort the tree")
+    if not reasons and cross < _CROSS_EDGES:
+        reasons.append(f"{cross} cross edges are too few to rule out chance")
+    return f"do not take the two Bayes errors for bounds: {'; and '.join(reasons)}" if reasons else None
