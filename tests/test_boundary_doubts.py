@@ -86,6 +86,12 @@ def test_a_lone_first_column_of_text_may_be_the_label(save):
         assert jw.read_dataset(save(letter=np.array(list("ABC"))[Y])).label == "kind"
 
 
+def test_a_last_column_of_measurements_beside_text_is_doubted(tmp_path):
+    FRAME.assign(kind=np.array(list("ABC"))[Y])[["a", "kind", "b"]].to_csv(tmp_path / "a.csv", index=False)
+    with pytest.warns(jw.AccuracyWarning, match="'b', was taken for the label.*'kind' holds text"):
+        jw.read_dataset(tmp_path / "a.csv")
+
+
 def test_a_column_that_decides_the_distances():
     with pytest.warns(jw.AccuracyWarning, match=r'column 13 .* decides the distances.*scale="minmax"'):
         jw.measure_boundary(np.column_stack([X, IDS]), Y)

@@ -51,19 +51,19 @@ def read_parquet(file: BinaryIO) -> Cells:
         # Parquet itself keeps only categories of text, and pandas notes the others.
         categorical = {column["name"] for column in stored if column["pandas_type"] == "categorical"}
         last_is_label = LAST_IS_LABEL in (table.schema.metadata or {})
-    del table
-    index = frame.index
-    plain = isinstance(index, pandas.RangeIndex) and index.name is None
-    levels = [] if plain else [index.get_level_values(i) for i in range(index.nlevels)]
-    # The index comes last, so that the other columns have the numbers that pandas shows.
-    series = [column for _, column in frame.items()] + levels
-    names = ["index" if column.name is None else str(column.name) for column in series]
-    columns = [
-        column.to_numpy()
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-        else _column(np.where(column.isna(), None, column.astype(object)))
-        for column in series
-    ]
+        del table
+        index = frame.index
+        plain = isinstance(index, pandas.RangeIndex) and index.name is None
+        levels = [] if plain else [index.get_level_values(i) for i in range(index.nlevels)]
+        # The index comes last, so that the other columns have the numbers that pandas shows.
+        series = [column for _, column in frame.items()] + levels
+        names = ["index" if column.name is None else str(column.name) for column in series]
+        columns = [
+            column.to_numpy()
+            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+            else _column(np.where(column.isna(), None, column.astype(object)))
+            for column in series
+        ]
     return Cells(
         names,
         [Block(range(1, len(frame) + 1), columns)],

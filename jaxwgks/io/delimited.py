@@ -68,7 +68,7 @@ def _has_quoted_header(rows: list[list[str]]) -> bool:
     if len(rows) < 2 or len(rows[0]) != len(rows[1]) or not _STAND_INS.issuperset(rows[0]):
         return False
     return any(
-        name in (_QUOTED_WORD, _QUOTED_NUMBER) or (name == _QUOTED_TEXT and is_number(cell))
+        name in (_QUOTED_WORD, _QUOTED_NUMBER) or (is_number(cell) and (name == _QUOTED_TEXT or "." in cell))
         for name, cell in zip(rows[0], rows[1], strict=True)
         if cell not in _STAND_INS and cell.strip() not in MISSING
     )

@@ -80,13 +80,9 @@ def usable_rows(
     if not bad.any():
         return slice(None)
     if not drop_missing or bad.all():
-        remedy = "leave the column out with drop=" + (
-            "" if bad.all() else ", or the rows with drop_missing=True"
-        )
-        if first[1] == label:
-            remedy = "name the label with label=" + (
-                "" if bad.all() else ", or leave the rows out with drop_missing=True"
-            )
+        remedy = "name the label with label=" if first[1] == label else "leave the column out with drop="
+        if not bad.all():
+            remedy += f", or {'leave out ' * (first[1] == label)}the rows with drop_missing=True"
         raise ValueError(
             f"{cells.unit} {places[first[0]]}, column {cells.names[first[1]]!r} is missing or infinite, and "
             f"{bad.sum():,} of {bad.size:,} rows have such a value; {remedy}"

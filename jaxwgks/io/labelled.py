@@ -117,7 +117,7 @@ def _read(
 ) -> tuple[dict[int, Feature], Categories, Integers]:
     """Returns the features by their index in the file, the labels, and each row's line or row number."""
     used = [*roles.features, roles.label]
-    check_size(cells.expected_rows, len(used))
+    check_size(cells.expected_rows, len(used), about=True)
     numbers = NumberReader(cells.unit, cells.usual_decimal, decimal)
     as_cells = {roles.label, roles.named_label, *roles.categorical}
     readers = {j: ColumnReader(cells, j, numbers, j in as_cells) for j in used}

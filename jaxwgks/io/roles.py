@@ -130,16 +130,21 @@ class Roles:
         )
 
     def doubt_numbers(self, labels: Categories, features: dict[int, Feature]) -> None:
-        """Sets `doubt` if the label is numbers taken by their position, and only the first column holds words."""
-        words = [
-            j for j, feature in features.items() if feature.numbers is None and j not in self.categorical
-        ]
-        lone = words == [0] and len(features) > 1 and 0 not in self.kept
-        if self._guessed and lone and not self.doubt and all(map(is_number, labels.names)):
-            self.doubt = (
-                f"the last column, {self._names[self.label]!r}, was taken for the label, although the first, "
-                f"{self._names[0]!r}, is the only one of text; name the label with label="
-            )
+        """Sets `doubt` if the label is numbers that were taken by their position, and a column of text is likelier."""
+        if self.doubt or not self._guessed or not all(map(is_number, labels.names)):
+            return
+        words = [j for j, feature in features.items() if feature.numbers is None]
+        words = [j for j in words if j not in self.categorical and j not in self.kept]
+        if words == [0] and len(features) > 1:
+            cause = f"the first, {self._names[0]!r}, is the only one of text"
+        elif words and len(labels.names) ** 2 > len(labels.codes):
+            cause = f"it holds {len(labels.names):,} different numbers, and {self._names[words[0]]!r} holds text"
+        else:
+            return
+        self.doubt = (
+            f"the last column, {self._names[self.label]!r}, was taken for the label, although {cause}; name the "
+            "label with label="
+        )
 
     def reconsider(self, last: Categories, named: Categories) -> bool:
         """Makes `named_label` the label, unless the last column's values look more like classes than its own."""
@@ -161,12 +166,16 @@ class Roles:
 
 def _answers(names: list[str], first: Block) -> set[int]:
     """Returns the columns of a generated file that tell the class: its posteriors and both kinds of label."""
+
+    def share_labels(*columns: int) -> bool:
+        """A feature that only has the name of the clean labels has none of their values."""
+        clean, noisy = (set(map(str, first.columns[j][:SAMPLE_ROWS])) for j in columns)
+        return bool(clean & noisy) or len(first.places) < FEW_ROWS
+
     # They come last, under names that end in underscores where a feature already had the plain one.
     start = last = len(names) - 1
-    if last > 1 and re.fullmatch(re.escape(names[last].rstrip("_")) + "_+clean_*", names[last - 1]):
-        clean, noisy = (set(first.columns[j][:SAMPLE_ROWS]) for j in (last - 1, last))
-        if not clean & noisy and len(first.places) >= FEW_ROWS:  # It is a feature that only has the name.
-            return set()
+    named_clean = last > 1 and re.fullmatch(re.escape(names[last].rstrip("_")) + "_+clean_*", names[last - 1])
+    if named_clean and share_labels(last - 1, last):
         start -= 1
     if start > 2 and (highest := re.fullmatch(r"posterior_([1-9]\d*)_*", names[start - 1])):
         k = int(highest[1]) + 1
@@ -177,6 +186,7 @@ def _answers(names: list[str], first: Block) -> set[int]:
     if "y" in names and any(re.fullmatch(r"x\d+", name) for name in names):
         # Our default names tell them wherever a user has since moved them.
         by_name = {j for j, name in enumerate(names) if _ANSWER.fullmatch(name)}
+        by_name -= {j for j in by_name if names[j] == "y_clean" and not share_labels(j, names.index("y"))}
         return by_name if len(by_name) > 1 else set()
     return set()
 
