@@ -32,7 +32,7 @@ def _largest(mesh: Any, rows: Array) -> Array:
 
 
 def largest(values: Any) -> Any:
-    """Entry by entry, over the processes. JAX's own helpers need every host to have as many devices."""
+    """Returns the maximum of each entry over the processes. JAX's own helpers need equally many devices on each."""
     values, mesh = np.asarray(values), jax.sharding.Mesh(np.array(jax.devices()), ("all",))
     with runtime.pinned():
         sharding = jax.NamedSharding(mesh, jax.P("all"))
@@ -57,11 +57,11 @@ def on_leader(work: Callable[[], bytes | None]) -> bytes:
     return message[1:]
 
 
-def _marks(value: Any) -> Iterator[bytes]:
-    """Whatever in the value must match. A function goes by its name, since its address differs.
+def _fingerprint(value: Any) -> Iterator[bytes]:
+    """Yields the bytes of the value that must match on every host.
 
-    Names do not tell one user's function from another. So a class model goes by its description, which holds
-    values of its densities' functions.
+    A function goes by its name, since its address differs. Names do not tell one user's function from another,
+    so a class model goes by its description, which holds values of its densities' functions.
     """
     if isinstance(value, dict):
         value = sorted(value.items())
@@ -73,10 +73,10 @@ def _marks(value: Any) -> Iterator[bytes]:
         value = type(value), vars(value)
     if isinstance(value, list | tuple):
         for part in value:
-            yield from _marks(part)
+            yield from _fingerprint(part)
     elif isinstance(value, np.ndarray | np.generic | float | jax.Array):
         array = np.asarray(value)
-        with np.errstate(over="ignore"):  # hosts may round the last bits of a float differently
+        with np.errstate(over="ignore"):  # Hosts may round the last bits of a float differently.
             yield (
                 str(array.shape).encode()
                 + (array.astype("f") if array.dtype.kind == "f" else array).tobytes()
@@ -85,14 +85,14 @@ def _marks(value: Any) -> Iterator[bytes]:
         yield repr(value).encode()
     else:
         yield getattr(value, "__qualname__", type(value).__qualname__).encode()
-        yield from _marks([leaf for leaf in jax.tree.leaves(value) if leaf is not value])
+        yield from _fingerprint([leaf for leaf in jax.tree.leaves(value) if leaf is not value])
 
 
 def require_same(*parts: Any) -> None:
-    """Processes that add up different work would give wrong numbers without a sign."""
+    """Raises unless all processes pass the same parts. Adding up different work would be silently wrong."""
     if _alone():
         return
-    digest = np.frombuffer(hashlib.sha256(b"/".join(_marks(parts))).digest(), np.uint32)
+    digest = np.frombuffer(hashlib.sha256(b"/".join(_fingerprint(parts))).digest(), np.uint32)
     most, least = largest([digest, ~digest])
     if (most != ~least).any():
         raise ValueError(
@@ -103,20 +103,22 @@ def require_same(*parts: Any) -> None:
 
 @contextmanager
 def voting(shared: bool) -> Iterator[Callable[[int], int]]:
-    """Gives a function that turns each process's wish into the least of them, if the work is `shared`.
+    """Gives a function, the vote, that returns the least of the numbers that the processes pass it.
+
+    Unless the work is `shared`, each gets its own number back.
 
     Under `jax.distributed`, which would swallow SIGTERM, that signal and Ctrl-C wait for the next vote. There
     they end every process at the same point, so that none is left waiting for another.
     """
     if not jax.distributed.is_initialized():
-        yield lambda wish: wish
+        yield lambda proposal: proposal
         return
     caught, before = [0], {}
     if threading.current_thread() is threading.main_thread():
         before = {each: signal.signal(each, lambda number, _: caught.append(number)) for each in _ENDINGS}
 
-    def vote(wish: int) -> int:
-        votes = np.array([-wish, max(caught)], np.int64)
+    def vote(proposal: int) -> int:
+        votes = np.array([-proposal, max(caught)], np.int64)
         least, number = (largest(votes) if shared and not _alone() else votes).tolist()
         if number:
             caught[:] = [0]

@@ -18,7 +18,7 @@ _lock = threading.RLock()
 
 
 def load() -> Any:
-    """The `jax` module, which now knows our pytrees."""
+    """Imports and returns the `jax` module, and registers our pytrees with it."""
     module = importlib.import_module("jax")
     with _lock:
         while _waiting:
@@ -59,7 +59,7 @@ else:
 
 
 def namespace(*values: Any) -> Any:
-    """`jax.numpy` if any of the values is a JAX array, and else NumPy. A formula written on it serves both."""
+    """Returns `jax.numpy` if any of the values is a JAX array, and else NumPy, so that one formula serves both."""
     return jnp if is_loaded() and any(isinstance(value, jax.Array) for value in values) else np
 
 

@@ -19,7 +19,7 @@ _ROWS_A_VALUE = 4  # With fewer rows for each value, a column fixes the label as
 _BY_CHANCE = 1e-4  # The chance that random labels draw a warning of a leak.
 _SCREENED_ROWS = 1000  # Sorting this many rules out nearly every column, at a small cost.
 _CELLS_AT_ONCE = 2**22  # A block of 32 MB.
-_SHOWN = 3
+_SHOWN = 3  # A warning names this many columns at most.
 
 
 def described(names: Any, d: int) -> list[str]:

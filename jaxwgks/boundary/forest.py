@@ -1,8 +1,8 @@
 """The state of Borůvka's algorithm on points: components, and the known edges between them.
 
-Only a few edges a point are ever listed. What makes the tree exact is each point's `floor`: every edge from
-it to another component that is shorter than the floor is in the list. A component's shortest listed edge is
-therefore its shortest edge once it lies below the floors of all the component's points.
+Only a few edges of each point are ever listed. What makes the tree exact is each point's `floor`, a lower bound
+on the squared length of any unlisted edge from it to another component. A component is settled once its
+shortest listed edge lies below the floors of all its points, for that edge is then its shortest of all.
 """
 
 from collections.abc import Callable
@@ -15,16 +15,17 @@ from jaxwgks.boundary.clusters import Clusters
 from jaxwgks.boundary.labeling.labelings import Flags, roots
 from jaxwgks.boundary.neighbors import Index, rounded, squared_lengths
 
-# Given the two ends of some edges, in either order, a flag or number for each. The higher loses a tie.
+# A function from the two ends of some edges, in either order, to a flag or number for each. The higher loses a tie.
 Avoid = Callable[[Integers, Integers], Any]
 
-_NEIGHBORS = 8
-_WIDER = 4
-_PAIRS_AT_ONCE = 2**17
-_SCOUT_EVERY = 64
-_MAX_CLUSTERS = 2048
-_SMALL_COMPONENT = 512
-_RANK_BITS = 31
+# These six affect only the time and the memory, never the tree.
+_NEIGHBORS = 8  # The first search lists this many for each point, which hold most of the tree's edges.
+_WIDER = 4  # Each further search asks for this many times as many neighbours.
+_PAIRS_AT_ONCE = 2**17  # The arrays for this many candidate edges take a few megabytes.
+_SCOUT_EVERY = 64  # One row in this many searches first, to find short edges that let the others stop early.
+_MAX_CLUSTERS = 2048  # The bounds between clusters take memory in the square of their number.
+_SMALL_COMPONENT = 512  # Up to this size, asking for more neighbours than a component has points is cheap.
+_RANK_BITS = 31  # The ranks of an edge's two ends fit in one int64.
 
 
 class Forest:
@@ -42,11 +43,11 @@ class Forest:
         self.index = Index(points)
         self.component, self.count = np.arange(n, dtype=np.int32), n
         self.floor = np.empty(n)
-        self.shortest = np.full(n, np.inf)  # listed, for each component
+        self.shortest = np.full(n, np.inf)  # Each component's shortest listed edge.
         self.tied = False
         self.edges: list[tuple[Any, Any, Floats]] = []
         self._list_neighbors()
-        # About how far a wider search of all the points sees.
+        # A wider search of all the points would reach about this far.
         self.horizon = self.floor * 1.5 * _WIDER ** (2 / d)
 
     def _list_neighbors(self) -> None:
@@ -73,26 +74,26 @@ class Forest:
     def settle(self) -> Flags:
         """Searches until a good share of the components know their shortest edge, and says which do."""
         largest = np.bincount(self.component).argmax()
-        doubtful = np.flatnonzero(self.floor <= self._bound(slice(None)))
+        unsettled = np.flatnonzero(self.floor <= self._bound(slice(None)))
         settled = np.ones(self.count, bool)
-        # The largest would be the dearest to settle, and need not be: the others come to it.
-        in_largest = self.component[doubtful] == largest
+        # The largest component would cost the most to settle, and need not be, as the others will join it.
+        in_largest = self.component[unsettled] == largest
         settled[largest] = not in_largest.any()
-        doubtful = doubtful[~in_largest]
+        unsettled = unsettled[~in_largest]
 
-        near = doubtful[self._bound(doubtful) < self.horizon[doubtful]]
+        near = unsettled[self._bound(unsettled) < self.horizon[unsettled]]
         wider = self._search(self.index, None, near, _WIDER * _NEIGHBORS)
         self.floor[near] = np.maximum(self.floor[near], wider)
-        doubtful = doubtful[self.floor[doubtful] <= self._bound(doubtful)]
-        waiting = np.unique(self.component[doubtful])
+        unsettled = unsettled[self.floor[unsettled] <= self._bound(unsettled)]
+        waiting = np.unique(self.component[unsettled])
         if 4 * (settled.sum() - len(waiting)) >= self.count:
             settled[waiting] = False
-        elif len(rest := self._search_past_own(self._search_clusters(doubtful))):
+        elif len(rest := self._search_past_own(self._search_clusters(unsettled))):
             self._search_others(rest)
         return settled
 
     def _search_clusters(self, rows: Integers) -> Integers:
-        """Settles the components that hold many of the doubtful `rows`, and returns the other rows."""
+        """Settles the components that hold many of the unsettled `rows`, and returns the other rows."""
         owner = self.component[rows]
         large = np.bincount(owner) >= max(_NEIGHBORS, len(self.points) // _MAX_CLUSTERS)
         if self.count > _MAX_CLUSTERS or not large.any():
@@ -125,12 +126,12 @@ class Forest:
             self.floor[near] = np.minimum(beyond, self._search_among(targets[inward <= reach], near))
 
     def _reach(self, rows: Integers) -> tuple[float, float]:
-        """A squared length and a distance beyond the shortest edge of the rows' component, even once rounded."""
+        """Returns a squared length and a distance beyond the component's shortest edge, even once rounded."""
         beyond = rounded(self._bound(rows[:1]) * (1 + 1e-6) + np.finfo(float).tiny)[0]
         return beyond, np.sqrt(beyond) * (1 + 1e-6)
 
     def _search_past_own(self, rows: Integers) -> Integers:
-        """Asks for more neighbours than a small component has points, and returns the rows still in doubt."""
+        """Asks for more neighbours than a small component has points, and returns the rows still unsettled."""
         sizes = np.bincount(self.component)[self.component[rows]]
         wanted = (sizes // _NEIGHBORS + 2) * _NEIGHBORS
         for k in np.unique(wanted[sizes <= _SMALL_COMPONENT]).tolist():
@@ -139,13 +140,13 @@ class Forest:
         return rows[self.floor[rows] <= self._bound(rows)]
 
     def _search_others(self, rows: Integers) -> None:
-        """Settles the components whose doubtful points are `rows`, however many and isolated they are."""
+        """Settles the components whose unsettled points are `rows`, however many and isolated they are."""
         waiting = np.unique(self.component[rows])
         number = np.full(self.count, -1)
         number[waiting] = np.arange(len(waiting))
         number = number[self.component]
         floor = self._search_among(np.flatnonzero(number < 0), rows)
-        # Two components' numbers differ in some bit, so splitting by each bit sets every pair face to face.
+        # Two components' numbers differ in some bit, so splitting by each bit puts every pair on opposite sides once.
         for bit in range((len(waiting) - 1).bit_length()):
             side = np.where(number < 0, -1, number >> bit & 1)
             for own in (0, 1):
@@ -155,7 +156,7 @@ class Forest:
         self.floor[rows] = floor
 
     def _search_among(self, targets: Integers, rows: Integers) -> Floats:
-        """The floors of `rows` towards `targets`, raised above their components' shortest edges."""
+        """Returns the floors of `rows` towards `targets`, raised above their components' shortest edges."""
         index = Index(self.points[targets])
         # A few scouts shorten the bounds, which lets most of the other searches stop at once.
         self._search(index, targets, rows[::_SCOUT_EVERY], 2)

@@ -18,8 +18,8 @@ from jaxwgks.boundary.measure import measure_boundary
 from jaxwgks.boundary.scaling import check_scale, scaled
 from jaxwgks.boundary.tree import check_memory, spanning_tree
 
-MAX_ROWS = 2**31 - 1
-_WEIGHT_TOLERANCE = 0.01
+MAX_ROWS = 2**31 - 1  # The tree holds its row numbers as int32.
+_WEIGHT_TOLERANCE = 0.01  # Class proportions are seldom stated more finely than in whole per cent.
 _CLASSES_SHOWN = 10
 _FEWER = "ask for fewer, as boundary-length data cannot stream"
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.boundary.labeling.classes import ordered_classes
 from jaxwgks.boundary.tree import check_memory
 from jaxwgks.io.cells import MISSING
 from jaxwgks.io.dataset import Category
@@ -201,3 +200,13 @@ def as_classes(y: Any, n: int) -> tuple[NDArray[Any], Integers]:
     if missing.any():
         raise ValueError(f"y has no label at row {missing.argmax()} (counting from 0); drop that row")
     return ordered_classes(labels)
+
+
+def ordered_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """Returns the distinct labels, and each row's index among them. A seeded twin's labels rest on this order."""
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    # Labels of different types have no order of their own.
+    classes = sorted(dict.fromkeys(labels), key=str)
+    place = {label: i for i, label in enumerate(classes)}
+    return np.fromiter(classes, object), np.fromiter(map(place.get, labels), np.int64)

@@ -47,24 +47,24 @@ class LabelledTree:
         return int(self._may_cross(*edges.T).sum() + copies[self.class_counts > 1].sum())
 
     def boundary_rows(self) -> int:
-        """Of the copies of a row in one class, one carries all their edges to other rows."""
+        """Counts the rows on a cross edge. Of the copies of a row in one class, one carries all their outer edges."""
         touched = self.class_counts > 1
         touched[self.edges[self.crosses]] = True
         return int(self.class_counts[touched].sum())
 
     def at_random(self, seed: int) -> tuple[int, int]:
-        """The cross edges, and the rows on them, when equally long edges between rows come in a random order."""
+        """Counts the cross edges, and the rows on them, when equally long edges come in a random order."""
         random, copies = HostRandom(seed, "boundary ties"), np.bincount(self.sites.of_row)
         edges, keys = self.edges, random.keys(len(copies)).view(np.uint64)
 
         def place(first: Integers, second: Integers) -> Integers:
             # Two sites are joined by an edge for each pair of their rows, and the earliest of those counts.
             wait = -np.log(_uniform(keys[first] + keys[second])) / (copies[first] * copies[second])
-            return wait.view(np.int64)  # in the same order, as it is positive
+            return wait.view(np.int64)  # The bits of positive floats are in the same order.
 
         if self.tied:
             edges = site_tree(self.sites, self._bar, place).edges
-        # The rows by site, and within a site in a random order that ignores the order given.
+        # Sort the rows by site, and within a site in a random order that ignores the order given.
         rows = np.lexsort((self._codes, self.sites.of_row))
         site = self.sites.of_row[rows]
         rows, start = rows[np.lexsort((random.keys(len(rows)), site))], np.cumsum(copies) - copies
@@ -72,7 +72,7 @@ class LabelledTree:
         def any_copy(sites: Integers) -> Integers:
             return start[sites] + random.keys(sites.shape) % copies[sites]
 
-        # Aldous's construction of a uniformly random tree on the copies of each row.
+        # Aldous's construction gives a uniformly random tree on the copies of each row.
         later = np.flatnonzero(np.arange(len(rows)) > start[site])
         among = np.column_stack([later, np.minimum(any_copy(site[later]), later - 1)])
         ends = rows[np.concatenate([any_copy(edges), among])]
@@ -81,7 +81,7 @@ class LabelledTree:
 
 
 def _uniform(words: NDArray[np.uint64]) -> Floats:
-    """A hash of each word to (0, 1), by SplitMix64's finaliser. The edges are too many to draw a value each."""
+    """Hashes each word to (0, 1), by SplitMix64's finaliser. The edges are too many to draw a value each."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words = (words ^ words >> np.uint64(shift)) * np.uint64(factor)
     return ((words >> np.uint64(12)) + 0.5) * 2.0**-52

@@ -10,22 +10,22 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.runtime import cores
 
 _EPS = float(np.finfo(float).eps)
-_TIE_BITS = 16  # of the 52 in a squared length, which leaves 11 digits
-_CELLS_AT_ONCE = 2**21
-_THREADED_FROM = 256
-TREE_FEATURES = 12
-_GROUP = 16
-_PRODUCTS_A_BATCH = 2**32
+_TIE_BITS = 16  # Dropping this many of a squared length's 52 bits leaves 11 digits.
+_CELLS_AT_ONCE = 2**21  # A block of 16 MB of distances.
+_THREADED_FROM = 256  # Fewer queries take less time than starting the threads.
+TREE_FEATURES = 12  # With more features a k-d tree visits most points, and matrix products are faster.
+_GROUP = 16  # Distances are screened by the minimum of each group of this many.
+_PRODUCTS_A_BATCH = 2**32  # These multiplications, or the queries below, take a fraction of a second.
 _TREE_BATCH = 2**15
 
 
 def rounded(squares: Floats) -> Floats:
-    """Squared lengths to 11 digits, so that 0.3 - 0.2 ties with 0.2 - 0.1 as it would in other units."""
+    """Returns squared lengths to 11 digits, so that 0.3 - 0.2 ties with 0.2 - 0.1 as it would in other units."""
     return ((squares.view(np.int64) + (1 << _TIE_BITS - 1)) & -(1 << _TIE_BITS)).view(float)
 
 
 def squared_lengths(columns: Floats, first: Any, second: Any) -> Floats:
-    """The one definition of an edge's length. Its fixed order of operations gives the same bits anywhere."""
+    """Returns the edges' squared lengths. The fixed order of operations gives the same bits anywhere."""
     total = np.zeros(np.broadcast_shapes(first.shape, second.shape))
     for column in columns:
         gap = column.take(first) - column.take(second)
@@ -44,13 +44,13 @@ class Index:
     def __init__(self, points: Floats) -> None:
         self.points = points
         n, d = points.shape
-        # As many queries as take a fraction of a second, so that progress shows between them.
+        # A batch of queries takes a fraction of a second, so that progress shows between batches.
         self.batch = (
             _TREE_BATCH >> d // 3 if d <= TREE_FEATURES else max(32, _PRODUCTS_A_BATCH // (1 + n * (d + 64)))
         )
 
     def nearest(self, queries: Floats, k: int, within: float = np.inf) -> tuple[Integers, Floats]:
-        """Up to k points for each query, padded with -1, and a floor under the squared length to any other.
+        """Returns up to k points for each query, padded with -1, and a lower bound on the squared length to any other.
 
         The search may leave out points whose squared length is above `within`.
         """
@@ -76,7 +76,7 @@ class Index:
 
     @cached_property
     def _lifted(self) -> tuple[Floats, Floats]:
-        """A centre, and columns p whose product with (q, 1, |q|²) is the squared distance from q."""
+        """Returns a centre, and columns p whose product with (q, 1, |q|²) is the squared distance from q."""
         n, d = self.points.shape
         center = np.median(self.points[:: 1 + n // 256], axis=0)
         lifted = np.zeros((d + 2, -(-n // _GROUP) * _GROUP))
@@ -105,7 +105,7 @@ class Index:
 
 
 def _smallest(values: Floats, k: int) -> tuple[Integers, Floats]:
-    """The places of each row's k smallest values, and the largest of those."""
+    """Returns the indices of each row's k smallest values, and the largest of those."""
     rows, groups = len(values), values.shape[1] // _GROUP
     places = np.broadcast_to(np.arange(values.shape[1]), values.shape)
     if groups > 2 * k:

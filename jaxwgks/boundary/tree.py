@@ -12,23 +12,31 @@ from jaxwgks.boundary.neighbors import TREE_FEATURES, kd_tree
 
 # Coordinates are brought to this power of two, where squares neither overflow nor soon underflow.
 _EXPONENT = 400
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**18  # A block of 2 MB.
 # A cell is held as given, scaled, sorted, in the forest and in its index, with room for one more copy.
 _BYTES_A_ROW, _BYTES_A_CELL = 400, 48
-_MAX_SCRATCH = 2**26  # bytes, for the blocks of a search
+_MAX_SCRATCH = 2**26  # The blocks of a search take no more bytes than this.
 
 
 class Sites(NamedTuple):
-    """The distinct rows in lexicographic order, which does not depend on the order of the rows."""
+    """The m distinct rows, called sites, in lexicographic order, which does not depend on the order of the rows.
 
-    X: Floats  # all the rows (n, d)
-    first_row: Integers  # (m,)
-    of_row: Integers  # (n,)
+    Attributes:
+        X: all the rows (n, d).
+        first_row: for each site, the first row that has its values (m,).
+        of_row: the site of each row (n,).
+    """
+
+    X: Floats
+    first_row: Integers
+    of_row: Integers
 
 
 class Tree(NamedTuple):
-    edges: Integers  # (n - 1, 2)
-    tied: bool  # if not, no other tree is as short
+    """The edges (m - 1, 2) between m sites, and whether a tie was broken. If none was, no other tree is as short."""
+
+    edges: Integers
+    tied: bool
 
 
 def check_memory(n: int, d: int, remedy: str) -> None:
@@ -38,7 +46,7 @@ def check_memory(n: int, d: int, remedy: str) -> None:
 
 
 def tree_bar(progress: bool | None) -> Any:
-    """One bar for all the trees of a call, each of which adds to its total. It shows in a log too."""
+    """Returns one bar for all the trees of a call, each of which adds to its total. It shows in a log too."""
     return progress_bar(0, "spanning tree", progress is None or progress, "rows")
 
 
@@ -60,13 +68,13 @@ def find_sites(X: Floats) -> Sites:
 
 
 def site_tree(sites: Sites, bar: Any, avoid: Avoid | None = None) -> Tree:
-    """The tree on the sites. Among equal edges it takes those not to `avoid`, then those of lower sites."""
+    """Returns the tree on the sites. Among equal edges it takes those not to `avoid`, then those of lower sites."""
     X, n = sites.X, len(sites.first_row)
     low, high = X.min(axis=0), X.max(axis=0)
     varying = np.flatnonzero(low < high)
     if len(varying) <= 1:
         return Tree(np.column_stack([np.arange(n - 1), np.arange(1, n)]), False)
-    # Stored by columns, which the forest then need not copy.
+    # The points are stored by columns, which the forest then need not copy.
     points = np.empty((n, len(varying)), order="F")
     step = max(1, _CELLS_AT_ONCE // X.shape[1])
     for start in range(0, n, step):
@@ -85,7 +93,7 @@ def site_tree(sites: Sites, bar: Any, avoid: Avoid | None = None) -> Tree:
 
 
 def spanning_tree(X: Floats, progress: bool | None = False) -> tuple[Integers, bool]:
-    """The tree's edges (n - 1, 2) as row numbers, and whether it is the only minimum spanning tree."""
+    """Returns the tree's edges (n - 1, 2) as row numbers, and whether it is the only minimum spanning tree."""
     with tree_bar(progress) as bar:
         sites = find_sites(X)
         edges, tied = site_tree(sites, bar)

@@ -11,15 +11,15 @@ from jaxwgks.cli.output import report
 from jaxwgks.cli.reading import FILE_HELP, add_reading, naming_flags, read_input, with_flags
 
 _FORMATS = ".csv, .npz, .parquet, .arff or .mat"
-_MAX_TWINS = 10**5
-_NAMES_SHOWN = 12
+_MAX_TWINS = 10**5  # More files than this in one folder are a slip of the keyboard.
+_NAMES_SHOWN = 12  # A longer list would not fit on a line of the report.
 
 
 def register(commands: Any) -> None:
     summary = "data with a chosen class-boundary length, and the boundary length of your files"
     epilog = "example:\n  jaxwgks boundary measure data.csv"
     group = commands.add_parser("boundary", help=summary, description=summary, epilog=epilog)
-    group.set_defaults(cpu_only=True)  # NumPy and SciPy do the work
+    group.set_defaults(cpu_only=True)  # NumPy and SciPy do the work.
     actions = group.add_subparsers(required=True, metavar="action")
 
     parser = options.command(

@@ -9,12 +9,12 @@ _LESS = "ask for fewer rows, features, classes or cells at a time"
 
 
 def missing_device(kind: str | None) -> str | None:
-    """Why JAX cannot start this kind of device, or with None its default one."""
+    """Returns why JAX cannot start this kind of device, or None if it can. A `kind` of None means the default."""
     import jax
 
     try:
         jax.local_devices(backend=kind)
-    except (RuntimeError, AssertionError) as error:  # the second if JAX_PLATFORMS leaves it no back end
+    except (RuntimeError, AssertionError) as error:  # JAX asserts if JAX_PLATFORMS leaves it no back end.
         platforms = os.environ.get("JAX_PLATFORMS")
         cause = "; ".join(filter(None, [platforms and f"JAX_PLATFORMS is {platforms}", str(error)]))
         return (
@@ -25,6 +25,7 @@ def missing_device(kind: str | None) -> str | None:
 
 
 def explain(error: Exception) -> str | None:
+    """Returns the line to show for an error that the user can mend, and None for any other."""
     text = str(error)
     detail = f" ({text.splitlines()[0]:.150})" if text else ""
     if isinstance(error, MemoryError) or "std::bad_alloc" in text:

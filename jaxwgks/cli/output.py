@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxwgks.cli.options import Args
 
-_AT_ONCE = 2**14  # values of a column that are turned into text together
+_AT_ONCE = 2**14  # This many values of a column are turned into text together, in a few megabytes.
 _SPREADS = {"error": "stderr", "low": "stderr", "high": "stderr", "class_error": "class_stderr"}
 
 
@@ -21,7 +21,7 @@ def _json(value: Any) -> str:
 
 
 def _json_pieces(value: Any, advance: Callable[[int], Any]) -> Iterator[str]:
-    """The text of `_json`, without ever holding all of a large array's."""
+    """Yields the text of `_json` in pieces, without ever holding all of a large array's."""
     if getattr(value, "size", 0) <= _AT_ONCE:
         yield _json(value)
         advance(getattr(value, "size", 0))
@@ -54,7 +54,7 @@ def _text(name: str, value: Any) -> str:
 
 
 def _texts(name: str, fields: Mapping[str, Any], part: Any = ...) -> Any:
-    """An estimate shows only the digits that its standard error supports, or else its upper bound."""
+    """Returns a field's values. An estimate gets only the digits that its standard error supports, or its bound."""
     import numpy as np
 
     from jaxwgks.base.results import measured
@@ -71,14 +71,14 @@ def _texts(name: str, fields: Mapping[str, Any], part: Any = ...) -> Any:
 
 
 def columns(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields broadcast against each other, with one row for each cell."""
+    """Returns the fields broadcast against each other, with one row for each cell."""
     import numpy as np
 
     return dict(zip(fields, (a.reshape(-1) for a in np.broadcast_arrays(*fields.values())), strict=True))
 
 
 def _print_rows(table: Mapping[str, Any], advance: Callable[[int], Any]) -> None:
-    """A part at a time, so a column may widen on the way down a long table."""
+    """Prints the table a part at a time, so a column may widen on the way down a long table."""
     widths = [0] * len(table)
     for first in range(0, len(next(iter(table.values()))), _AT_ONCE):
         texts = [
@@ -96,11 +96,11 @@ def _print_rows(table: Mapping[str, Any], advance: Callable[[int], Any]) -> None
 
 @contextmanager
 def _printing(args: Args, arrays: Mapping[str, Any]) -> Iterator[Callable[[int], Any]]:
-    """On a terminal the text is its own progress, and a bar would cut into it."""
+    """Gives the function that advances a bar. A terminal gets none, as the text shows the progress there."""
     from jaxwgks.base.progress import progress_bar
 
     total = sum(array.size for array in arrays.values())
-    if total <= _AT_ONCE:  # importing the bar would be much of a small command's time
+    if total <= _AT_ONCE:  # Importing the bar would be much of a small command's time.
         yield lambda values: None
         return
     with progress_bar(total, "printing", not (args.quiet or sys.stdout.isatty()), "values") as bar:
@@ -132,6 +132,6 @@ def report(args: Args, cells: Mapping[str, Any], run: Mapping[str, Any], *, rows
 
 
 def estimate_fields(estimate: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """An `Estimate` as the two arguments of `report`."""
+    """Returns an `Estimate` as the two arguments of `report`."""
     cells = {name: getattr(estimate, name) for name in ("error", "stderr", "low", "high", "converged")}
     return cells, {"n_samples": estimate.n_samples, "method": estimate.method, "device": estimate.device}

@@ -23,12 +23,12 @@ from jaxwgks.transforms.maps import Waves
 
 Columns = tuple[Any, ...]
 
-MAX_ROWS = 2**48
+MAX_ROWS = 2**48  # Row numbers times a shard's stride must stay far inside int64.
 
 _MOST_IN_NUMPY = 2**21  # NumPy draws this many values in less time than JAX takes to start.
 _NUMPY_TILE = 2**15  # A few arrays of this many values fit in a core's cache.
-_SMALLEST_TILE = 256  # rows; smaller requests share one program, at no cost in time
-_LEAST_LANDINGS = 2**16  # with this padding, all data sets of up to 2**32 rows share one program
+_SMALLEST_TILE = 256  # Requests for fewer rows share one program, at no cost in time.
+_LEAST_LANDINGS = 2**16  # With this padding, all data sets of up to 2**32 rows share one program.
 
 
 class Share(NamedTuple):
@@ -39,13 +39,13 @@ class Share(NamedTuple):
     stride: Any = 1
 
     def count(self, n: int) -> int:
-        """How many of them lie below n."""
+        """Returns how many of these rows lie below row n."""
         runs, rest = divmod(max(0, n - self.first), self.stride)
         return int(runs * self.length + min(rest, self.length))
 
 
 def checked_share(size: int, start: Any, shard: Any) -> Share:
-    """Of one worker among several, for batches of `size` rows."""
+    """Returns the rows of one worker among several, for batches of `size` rows."""
     if np.shape(shard) != (2,):
         raise ValueError(
             f"shard must be a pair: this worker's number, and the number of workers; got {shard!r:.60}"
@@ -84,7 +84,7 @@ def tile_rows(n: float, width: int) -> int:
 def _tile(
     size: int, dtype: Any, model: Model, deck: Deck | None, stream: Any, share: Share, start: Any
 ) -> Columns:
-    """(X, y, clean labels) for `size` of the share's rows from its `start`th on; with no dtype, the last alone."""
+    """Returns X, y and the clean labels of `size` of the share's rows from `start` on. With no dtype, only the last."""
     place = start + namespace(stream).arange(size, dtype=np.int64)
     index = share.first + place // share.length * (share.stride - share.length) + place
     rows, clean = dataset.clean_labels(model, deck, stream, index)
@@ -162,7 +162,7 @@ class Draw:
             self.size = tile_rows(self.n, max(width, classes.values_drawn if dtype else 1))
 
     def operands(self) -> tuple[Any, ...]:
-        """The arguments of `row_tile` between `dtype` and `start`."""
+        """Returns the arguments of `row_tile` between `dtype` and `start`."""
         model, deck, *rest = self._operands
         if not model.classes.shared:
             model = model._replace(stacks=stacked(model.classes.densities))
@@ -172,7 +172,7 @@ class Draw:
         return model, deck, *rest
 
     def each_tile(self, use: Callable[[int, Columns], Any]) -> Iterator[Any]:
-        """`use(first row, tile)` for each tile, in order. The last one may run past the end of the data."""
+        """Yields `use(first row, tile)` for each tile, in order. The last one may run past the end of the data."""
         if self.in_numpy:
             return self._numpy_tiles(use, 0)
         operands = on_device(self.operands())
@@ -213,7 +213,7 @@ class Draw:
         return self.each_tile(self._trimmed)
 
     def fill(self, *arrays: Any) -> None:
-        """Each thread copies its own tile, so that the first touch of the memory is parallel too."""
+        """Fills the arrays with the rows. Each thread copies its own tile, so touching new memory is parallel too."""
 
         def copy(start: int, tile: Columns) -> None:
             for array, part in zip(arrays, self._trimmed(start, tile[: len(arrays)]), strict=True):
@@ -224,7 +224,7 @@ class Draw:
 
 
 def rebatched(tiles: Iterable[Columns], size: int, n: Any) -> Iterator[Columns]:
-    """The tiles' n rows in new arrays of `size` rows."""
+    """Yields the tiles' n rows in new arrays of `size` rows."""
     batch: Columns = ()
     filled = 0
     for tile in tiles:

@@ -1,1 +1,1 @@
-"""Files, in terms of arrays and dicts. The objects that they hold own their schemas."""
+"""Reads and writes files as arrays and dicts. What the fields of a file mean is up to the object that it holds."""

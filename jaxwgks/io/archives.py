@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,11 @@ from jaxwgks.io.atomic import PathLike, replacing
 Arrays = dict[str, NDArray[Any]]
 
 
+class Archive(NamedTuple):
+    fields: dict[str, Any]
+    arrays: Arrays
+
+
 def write_archive(path: PathLike, kind: str, version: int, fields: dict[str, Any], arrays: Arrays) -> None:
     document = documents.dumps(kind, version, {**fields, "arrays": sorted(arrays)})
     contents: dict[str, Any] = {"document": np.frombuffer(document.encode(), np.uint8), **arrays}
@@ -20,16 +25,16 @@ def write_archive(path: PathLike, kind: str, version: int, fields: dict[str, Any
         np.savez(file, **contents)
 
 
-def read_archive(content: bytes, kind: str, version: int) -> tuple[dict[str, Any], Arrays]:
-    """The zip format's own checksums guard the arrays."""
+def read_archive(content: bytes, kind: str, version: int) -> Archive:
+    """Reads what `write_archive` wrote. The zip format's own checksums guard the arrays."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             names = archive.namelist()
             arrays = {name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name))) for name in names}
         document = arrays.pop("document").tobytes()
-    except Exception as error:  # zipfile and NumPy report damage in a dozen types
+    except Exception as error:  # zipfile and NumPy report damage in a dozen types of error.
         raise ValueError(f"it is damaged, or not a {kind} ({error})") from None
     fields = documents.loads(document, kind, version)
     if fields["arrays"] != sorted(arrays):
         raise ValueError("it is damaged, and lacks some of its arrays")
-    return fields, arrays
+    return Archive(fields, arrays)

@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 
 def checked_path(name: str, value: Any) -> Path:
-    """The argument called `name` as a path, with ~ expanded."""
+    """Returns the argument called `name` as a path, with ~ expanded."""
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or "\0" in text:
         raise ValueError(f"{name} must be a path, as text or a pathlib.Path; got {value!r:.60}")
@@ -25,7 +25,7 @@ def checked_path(name: str, value: Any) -> Path:
 
 @contextmanager
 def _naming(path: PathLike) -> Iterator[None]:
-    """The system's errors name no file, or only the draft."""
+    """Puts the path into the system's errors, which name no file or only the draft."""
     try:
         yield
     except OSError as error:
@@ -33,7 +33,7 @@ def _naming(path: PathLike) -> Iterator[None]:
 
 
 class _NamedFile(io.FileIO):
-    """Names its own failures, and not those of whatever else runs while it is open."""
+    """A file whose failed writes name its path. Errors from other code that runs meanwhile are left alone."""
 
     path: PathLike
 
@@ -47,7 +47,7 @@ class _NamedFile(io.FileIO):
 
 
 def _reserve(path: PathLike) -> tuple[Path, Path, int]:
-    """The real target, behind any link, and a new empty draft beside it with its descriptor."""
+    """Returns the real target, behind any link, and a new empty draft beside it with its descriptor."""
     target = checked_path("path", path).resolve()
     if not target.parent.is_dir():
         raise ValueError(f"cannot write {path}: the folder {target.parent} does not exist; create it first")
@@ -75,7 +75,7 @@ def _copy_permissions(target: Path, draft: Path) -> None:
     if old.st_gid != draft.stat().st_gid:
         try:
             os.chown(draft, -1, old.st_gid)
-        except OSError:  # the group's rights must not pass to another group, which keeps those of anyone
+        except OSError:  # The draft has another group, which gets only the rights that everyone has.
             mode &= ~0o070 | (mode & 0o007) << 3
     draft.chmod(mode)
 
@@ -95,12 +95,12 @@ def _sync(folder: Path) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` if the block ends without an error."""
+    """Gives a file that takes the place of `path` if the block ends without an error."""
     target, draft, descriptor = _reserve(path)
     try:
         with ExitStack() as lock:
             lock.callback(os.close, descriptor)
-            raw = _NamedFile(os.dup(descriptor), "wb")  # some writers close the file that they are given
+            raw = _NamedFile(os.dup(descriptor), "wb")  # Some writers close the file that they are given.
             raw.path = path
             with io.BufferedWriter(raw) as file:
                 yield file
@@ -108,7 +108,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
                 os.fsync(descriptor)
                 if target.exists():
                     _copy_permissions(target, draft)
-                if sys.platform == "win32":  # which cannot rename an open file
+                if sys.platform == "win32":  # Windows cannot rename an open file.
                     lock.close()
                 draft.replace(target)
                 _sync(target.parent)

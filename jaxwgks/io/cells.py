@@ -79,4 +79,6 @@ def unused_name(name: str, taken: set[str]) -> str:
 def check_size(rows: int, columns: int, *, more_a_cell: int = 0, about: bool = False) -> None:
     """Refuses a table that cannot be read into memory, if its format holds `more_a_cell` bytes beside ours."""
     size = rows * (columns * (_BYTES_A_CELL + more_a_cell) + _BYTES_A_ROW) + columns * _BYTES_A_COLUMN
-    checks.fits_memory(f"{'about ' * about}{rows:,} rows of {columns:,} columns", size, "save fewer rows or columns")
+    checks.fits_memory(
+        f"{'about ' * about}{rows:,} rows of {columns:,} columns", size, "save fewer rows or columns"
+    )

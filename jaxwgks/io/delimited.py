@@ -130,7 +130,7 @@ def _are_decimal_commas(lines: list[str]) -> bool:
 
 
 def _uncomment_header(sample: list[Row], separator: str) -> None:
-    """`numpy.savetxt` writes the header as the last line of a comment."""
+    """Removes the # from a header that is the last line of a comment, as `numpy.savetxt` writes it."""
     comments = list(itertools.takewhile(lambda row: row[1][0].split()[:1] == ["#"], sample))
     if not 0 < len(comments) < len(sample):
         return

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def _checksum(fields: dict[str, Any]) -> str:
-    """Of the values, so that spacing, key order and 1 against 1.0 do not matter."""
+    """Hashes the values rather than the text, so that spacing, key order and 1 against 1.0 do not matter."""
     values = json.loads(
         json.dumps(fields), parse_float=lambda text: int(x) if (x := float(text)) % 1 == 0 else x
     )
@@ -22,7 +22,7 @@ def dumps(kind: str, version: int, fields: dict[str, Any]) -> str:
 
 
 def loads(text: str | bytes, kind: str, version: int) -> dict[str, Any]:
-    """The fields of a document of this kind, in format `version` or an earlier one."""
+    """Returns the fields of a document of this kind, in format `version` or an earlier one."""
     try:
         fields = json.loads(text)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""The hidden files that writes go to. A live run holds a lock on its own, which tells it from a killed run's."""
+"""Drafts are the hidden files that writes go to. A live run locks its draft, which tells it from a killed run's."""
 
 import hashlib
 import os
@@ -12,20 +12,20 @@ from pathlib import Path
 
 _HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
 _DRAFT = re.compile(r"\.(.*)\.(?:([0-9a-f]{8})-)?[0-9a-f]{8}\.part", re.DOTALL)
-_CROWDED = 1000  # files; listing such a folder for each write would take quadratic time
+_CROWDED = 1000  # A folder with more files is listed only once, or many writes would take quadratic time.
 
 _crowded: dict[Path, list[str]] = {}
 
 
 def _stem(target: Path) -> str:
-    """Short enough for any file system, whatever the alphabet."""
+    """Returns the start of the name, short enough for any file system whatever the alphabet."""
     return os.fsencode(target.name)[:100].decode(errors="ignore")
 
 
 def _is_held(descriptor: int) -> bool | None:
-    """Whether another holds the lock, which is otherwise taken. None where the file system has no locks."""
+    """Tries to take the lock. Returns whether another process holds it, or None if the file system has no locks."""
     if sys.platform == "win32":
-        return False  # there, an open file cannot be removed
+        return False  # Windows needs no lock, as it cannot remove an open file.
     import fcntl
 
     try:
@@ -36,14 +36,14 @@ def _is_held(descriptor: int) -> bool | None:
 
 
 def create(target: Path) -> tuple[Path, int]:
-    """A new draft beside the target, and the descriptor that holds its lock."""
-    mode = 0o600 if target.exists() else 0o666  # the target may be private
+    """Returns a new draft beside the target, and the descriptor that holds its lock."""
+    mode = 0o600 if target.exists() else 0o666  # The target may be private.
     while True:
         draft = target.with_name(f".{_stem(target)}.{_HOST}-{secrets.token_hex(4)}.part")
         descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), mode)
         if not _is_held(descriptor) and draft.exists():
             return draft, descriptor
-        os.close(descriptor)  # another run took it for stale in the instant before the lock
+        os.close(descriptor)  # Another run took it for stale in the instant before the lock.
 
 
 def _drafts_in(folder: Path) -> list[str]:
@@ -62,9 +62,9 @@ def clear_stale(target: Path) -> None:
         match, draft = _DRAFT.fullmatch(name), target.with_name(name)
         if not match or match[1] != _stem(target) or draft.is_symlink() or not draft.is_file():
             continue
-        with suppress(OSError), draft.open("rb+") as file:  # it has just been finished, or is another user's
+        with suppress(OSError), draft.open("rb+") as file:  # It may be gone, or another user's.
             held = _is_held(file.fileno())
-            if held is False and match[2] == _HOST:  # a cluster's locks may not reach from host to host
+            if held is False and match[2] == _HOST:  # A cluster's locks may not reach other hosts.
                 if sys.platform == "win32":
                     file.close()
                 draft.unlink()

@@ -19,7 +19,7 @@ from jaxwgks.io.workbooks import read_sheet, sheet_cells
 
 _BINARY = {".parquet": binary.read_parquet, ".npz": binary.read_npz, ".mat": binary.read_mat}
 _WORKBOOKS = (".xlsx", ".xlsm")
-# These two go by their contents, as KEEL's files end in .dat and LIBSVM's in anything.
+# These two formats are known by their contents, as KEEL's files end in .dat and LIBSVM's in anything.
 _ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%.*\n)*+@relation\s", re.IGNORECASE)
 _LIBSVM = re.compile(
     rb"(\s|#.*\n|[-+\d.]+[ \t\r]*\n)*+[-+\d.,e]+[ \t]+(qid|\d+):[-+\d.e]+(\s+\d+:|[ \t\r]*[\n#])", re.I

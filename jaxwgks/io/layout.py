@@ -15,7 +15,10 @@ SAMPLE_ROWS = 200  # The layout is judged from this many rows, which outnumber a
 def find_table(
     rows: Iterator[Row], header: bool | None, unit: str = "line", padded: bool = False, titled: bool = True
 ) -> Cells:
-    """`padded` says that separators may be repeated to line the columns up, and `titled` that titles may come first."""
+    """Returns the table.
+
+    `padded` says that separators may be repeated to line the columns up, and `titled` that titles may come first.
+    """
     sample = list(itertools.islice(rows, SAMPLE_ROWS))
     width = usual_width(cells for _, cells in sample)
     titles = _count_titles(sample, width, header) if titled else 0
@@ -54,7 +57,7 @@ def _is_text(cell: str) -> bool:
 
 
 def _has_row_names(sample: list[Row], width: int) -> bool:
-    """R's layout: a header one name short, over a first column of distinct words or whole numbers."""
+    """Whether the header is one name short, as R writes it, over a first column of distinct words or whole numbers."""
     (_, names), *body = sample
     if not (body and len(names) == width - 1 > 1 and all(map(_is_text, names))):
         return False
@@ -66,7 +69,7 @@ def _has_row_names(sample: list[Row], width: int) -> bool:
 
 
 def _count_titles(sample: list[Row], width: int, header: bool | None) -> int:
-    """Leading rows that start with text and fill too little of the table to belong to it."""
+    """Counts the leading rows that start with text and fill too little of the table to belong to it."""
     has_numbers = any(map(is_number, sample[-1][1])) if sample else False
     for count, ((_, cells), (_, following)) in enumerate(itertools.pairwise(sample)):
         filled = [cell for cell in cells if cell.strip()]
@@ -90,7 +93,7 @@ def _is_new(cells: list[str], rows: list[Row]) -> bool:
 
 
 def _fitted(row: Row, used: list[int], width: int, unit: str, padded: bool) -> list[str]:
-    """The row's cells in the columns that are in use."""
+    """Returns the row's cells in the columns that are in use."""
     line, cells = row
     if len(cells) > used[-1] and not any(cells[i].strip() for i in set(range(len(cells))).difference(used)):
         return [cells[i] for i in used]

@@ -138,7 +138,9 @@ class Roles:
         if words == [0] and len(features) > 1:
             cause = f"the first, {self._names[0]!r}, is the only one of text"
         elif words and len(labels.names) ** 2 > len(labels.codes):
-            cause = f"it holds {len(labels.names):,} different numbers, and {self._names[words[0]]!r} holds text"
+            cause = (
+                f"it holds {len(labels.names):,} different numbers, and {self._names[words[0]]!r} holds text"
+            )
         else:
             return
         self.doubt = (
@@ -202,7 +204,7 @@ def is_id(name: str, column: Floats) -> bool:
 
 
 def is_row_number(name: str, column: Floats) -> bool:
-    """Whole numbers that never repeat, and that rise, nearly fill a range, or are named like an index."""
+    """Whether it holds whole numbers that never repeat, and rise, nearly fill a range or are named as an index."""
     if len(column) < FEW_ROWS or (column != np.floor(column)).any():
         return False
     distinct = len(np.unique(column))

@@ -13,7 +13,7 @@ def new_figure(width: float, height: float) -> Any:
 
 
 def colors(n: int) -> list[Any]:
-    """Distinct colours for a few series, and a gradient for many."""
+    """Returns distinct colours for a few series, and a gradient for many."""
     maps = import_extra("matplotlib", "plot").colormaps
     return [maps["tab10"](i) if n <= 10 else maps["viridis"](0.9 * i / (n - 1)) for i in range(n)]
 
@@ -33,6 +33,7 @@ def check_plot_path(path: PathLike) -> None:
 
 
 def finish(figure: Any, path: PathLike | None) -> Any:
+    """Saves the figure if there is a path, and returns it."""
     if path is not None:
         with replacing(path) as file:
             figure.savefig(file, format=_format(path))
@@ -40,5 +41,5 @@ def finish(figure: Any, path: PathLike | None) -> Any:
 
 
 def literal(text: str) -> str:
-    """Matplotlib reads what lies between dollar signs as a formula."""
+    """Escapes a user's text, as Matplotlib reads what lies between dollar signs as a formula."""
     return text.replace("$", r"\$")

@@ -10,8 +10,8 @@ from jaxwgks.boundary.scaling import scaled
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
 
-_CLASSES_IN_LEGEND = 10
-_RASTER_FROM = 20_000
+_CLASSES_IN_LEGEND = 10  # More classes get a gradient, whose colours cannot be told apart.
+_RASTER_FROM = 20_000  # As vectors, this many points make a PDF or SVG file slow to open.
 
 
 def check_two_features(n_features: int) -> None:
@@ -73,5 +73,5 @@ def plot_tree(
     cross = tree.cross_edges()
     title = f"Boundary length {cross / (n - 1):.3g}: {cross:,} of {n - 1:,} edges"
     axes.set(xlabel=across, ylabel=up, title=title)
-    axes.set_aspect("equal", "datalim")  # or the tree would not look minimal
+    axes.set_aspect("equal", "datalim")  # Otherwise the tree would not look minimal.
     return finish(figure, path)

@@ -18,7 +18,7 @@ _READERS = {"jaxwgks table": "load_table", "jaxwgks curves": "load_curves"}
 
 @dataclass(frozen=True)
 class TableFile:
-    """One format. `notes` are the lines that a file of it must have."""
+    """One format of file, with the columns and the `#` lines, called notes, that such a file must have."""
 
     name: str
     version: int
@@ -26,7 +26,7 @@ class TableFile:
     notes: tuple[str, ...]
 
     def write(self, path: PathLike, table: Any, notes: Mapping[str, Any]) -> None:
-        """The columns are attributes of `table`."""
+        """Writes the attributes of `table` that this format has as columns."""
         columns = {name: getattr(table, name) for name in self.columns}
         head = {"format": self.name, "format_version": self.version}
         write_columns(
@@ -34,7 +34,7 @@ class TableFile:
         )
 
     def _checksum(self, columns: Columns) -> str:
-        """Of the numbers rather than the text, so that other line ends or quotes do not matter."""
+        """Hashes the numbers rather than the text, so that other line ends or quotes do not matter."""
         digest = hashlib.sha256()
         for name in self.columns:
             digest.update((columns[name] + 0.0).astype("<f8").tobytes())
@@ -59,7 +59,7 @@ class TableFile:
 
 
 def read_table(path: PathLike, makers: Mapping[TableFile, Callable[[Notes, Columns], T]]) -> T:
-    """What the maker for the file's format makes of its checked content."""
+    """Checks the file, and returns what the function in `makers` for its format makes of the notes and columns."""
     path, formats = checked_path("path", path), {each.name: each for each in makers}
     try:
         notes, columns = read_columns(path, list({name: 0 for each in makers for name in each.columns}))

@@ -17,24 +17,27 @@ from jaxwgks.boundary.labeling.labelings import Flags, RootedTree
 from jaxwgks.boundary.labeling.reachable import Reachable
 from jaxwgks.random.host_random import HostRandom
 
-_PATIENCE = 60  # rounds without progress
-_PATIENCE_WHEN_LARGE = 16
-_LARGE = 50_000
-_PROGRESS = 1e-4  # of the rows
-_MAX_STARTS = 8
-_RESTART_ROWS = 20_000
+# These trade time against closeness to the target. Seeded labels rest on them, so they must not change.
+_PATIENCE = 60  # The search ends after this many rounds without progress.
+_PATIENCE_WHEN_LARGE = 16  # In a large tree each round costs more and tries more moves.
+_LARGE = 50_000  # A tree is large from this many rows on.
+_PROGRESS = 1e-4  # A round makes progress if it puts this share of the rows right.
+_MAX_STARTS = 8  # The search starts afresh at most this often.
+_RESTART_ROWS = 20_000  # The fresh starts together may cost about as much as one search of this many rows.
 
 
 class _Moves(NamedTuple):
+    """For each move, its block, the classes that lose and gain, the rows moved, and the change in cross edges."""
+
     block: Integers
     old: Integers
     new: Integers
     rows: Integers
-    cuts: Integers  # the change in cross edges
+    cuts: Integers
 
 
 def class_sizes(weights: Floats, n: int) -> Integers:
-    """The whole numbers nearest to n·weights that sum to n, by largest remainder, and none of them 0."""
+    """Returns the whole numbers nearest to n·weights that sum to n, by largest remainder, and none of them 0."""
     sizes = np.floor(n * weights).astype(np.int64)
     sizes[np.argsort(sizes - n * weights, kind="stable")[: n - sizes.sum()]] += 1
     for empty in np.flatnonzero(sizes == 0):
@@ -52,7 +55,7 @@ class Balancer:
         self._exact = reachable if len(target) == 2 and cuts and reachable.affordable else None
 
     def balanced(self, start: Callable[[], Integers], random: HostRandom) -> Integers:
-        """The best labelling found from one or more calls of `start`."""
+        """Returns the best labelling found from one or more calls of `start`."""
         tree, target = self._tree, self._target
         results = []
         # Small trees have dead ends, and are cheap to try again.
@@ -106,7 +109,7 @@ def _descend(tree: RootedTree, labels: Integers, target: Integers, random: HostR
 def _propose(
     tree: RootedTree, labels: Integers, excess: Integers, split: Flags, random: HostRandom
 ) -> tuple[Integers, _Moves]:
-    """Each node's block, named by its top node, and a change of class for every other block."""
+    """Returns each node's block, named by its top node, and a change of class for every other block."""
     n, k = tree.n, len(excess)
     split[0] = False
     block_of, lower = tree.tops(split), np.flatnonzero(split)
@@ -139,7 +142,7 @@ def _propose(
 
 
 def _bundle(moves: _Moves, excess: Integers, random: HostRandom) -> Integers:
-    """A bundle number for each move, or -1 for none. The moves of a bundle keep the number of cross edges."""
+    """Returns a bundle number for each move, or -1 for none. The moves of a bundle keep the number of cross edges."""
     gain = moves.rows * (excess[moves.old] - excess[moves.new])
     order = random.permutation(len(gain))
     if random.one_below(2):
@@ -153,12 +156,12 @@ def _bundle(moves: _Moves, excess: Integers, random: HostRandom) -> Integers:
     bundle[adding], bundle[removing] = np.searchsorted(even, added), np.searchsorted(even, removed)
     bundle[free] = len(even) + 1 + np.arange(len(free))
     hopeful = np.bincount(bundle, gain, len(even) + 1) >= 0
-    hopeful[len(even)] = False  # the moves left over
+    hopeful[len(even)] = False  # These are the moves that found no partner.
     return np.where(hopeful[bundle], bundle, -1)
 
 
 def _accept(moves: _Moves, bundle: Integers, excess: Integers, target: Integers) -> list[int]:
-    """The moves of each bundle in turn that empties no class and does not raise the sum of squared excess."""
+    """Returns the moves of each bundle, in turn, that empties no class and does not raise the sum of squared excess."""
     order = np.flatnonzero(bundle >= 0)
     order = order[np.argsort(bundle[order], kind="stable")]
     closes = np.diff(bundle[order], append=-1) != 0

@@ -6,14 +6,15 @@ from jaxwgks.base.checks import Integers
 from jaxwgks.boundary.labeling.labelings import RootedTree
 from jaxwgks.random.host_random import HostRandom
 
-_CUTS_A_CLASS = 10
-_MAX_WORK = 10**8  # cuts × rows
-_WORK_ON_TRIES = 2 * 10**6
-_MAX_TRIES = 24
+# Seeded labels rest on these, so they must not change.
+_CUTS_A_CLASS = 10  # With more cuts for each class, the search has enough moves without this start.
+_MAX_WORK = 10**8  # One try costs cuts × rows, and is skipped if that is more.
+_WORK_ON_TRIES = 2 * 10**6  # Small trees are tried again until this much work is spent,
+_MAX_TRIES = 24  # or this many tries.
 
 
 def by_branches(tree: RootedTree, cuts: int, target: Integers, random: HostRandom) -> Integers | None:
-    """The best of a few tries, or None where this way does not suit."""
+    """Returns the best of a few tries, or None if the cuts are too many or the tree too large."""
     k, work = len(target), cuts * tree.n
     if not k - 1 <= cuts <= _CUTS_A_CLASS * k or work > _MAX_WORK:
         return None
@@ -46,7 +47,7 @@ def _deal_branches(tree: RootedTree, cuts: int, target: Integers, random: HostRa
         # A class that is short can be topped up by a later cut, but one that is over stays over.
         gap = size[branches] - need[taker]
         spare = left - 1 - len(waiting)
-        if spare == 0:  # share out what earlier classes lack, or it all stays with the trunk
+        if spare == 0:  # Share out what earlier classes lack, or it all stays with the trunk.
             owed = free.sum() - target[trunk] - need[taker] - target[waiting].sum()
             gap -= owed // (len(waiting) + 2)
         cost = np.where(gap > 0, gap * (1 + min(spare, random.one_below(8))), -gap)

@@ -12,6 +12,8 @@ from jaxwgks.random.host_random import HostRandom
 
 
 class Request(NamedTuple):
+    """The number of cross edges and of classes, any class proportions, and the name of the labelling."""
+
     cuts: int
     k: int
     weights: Floats | None
@@ -27,7 +29,7 @@ def draw_points(n: int, d: int, scale: str | None, seed: int) -> Floats:
 
 
 def draw_labels(edges: Integers, request: Request, count: int, seed: int) -> Iterator[Integers]:
-    """Labels (n,) for the rows that the `edges` (n - 1, 2) join, `count` times."""
+    """Yields labels (n,) for the rows that the `edges` (n - 1, 2) join, `count` times."""
     cuts, k, weights, labeling = request
     tree = RootedTree(edges)
     balancer = None if weights is None else Balancer(tree, cuts, class_sizes(weights, tree.n))

@@ -14,7 +14,7 @@ LABELINGS = ("uniform", "leaves-first")
 
 
 def roots(parent: Any) -> Any:
-    """Where following `parent` ends for each entry. A root is its own parent."""
+    """Returns the root that following `parent` leads to from each entry. A root is its own parent."""
     while not np.array_equal(above := parent[parent], parent):
         parent = above
     return parent
@@ -31,7 +31,7 @@ class RootedTree:
         n = self.n = len(edges) + 1
         ends = edges.ravel()
         degrees = np.bincount(ends, minlength=n)
-        # The xor of a node's remaining neighbours, which is its parent once it has become a leaf.
+        # Each node keeps the xor of its remaining neighbours, which is its parent once it has become a leaf.
         neighbors = np.zeros(n, np.int64)
         np.bitwise_xor.at(neighbors, ends, edges[:, ::-1].ravel())
         degree, parent, queue = degrees.tolist(), neighbors.tolist(), np.flatnonzero(degrees == 1).tolist()
@@ -55,22 +55,22 @@ class RootedTree:
         row[self.node_of_row] = np.arange(n)
         self.parent = self.node_of_row[np.array(parent)[row]]
         self.end = np.arange(n) + np.array(size)[row]
-        self.layer = np.array(layer)[row]  # the round of peeling that removes the edge
+        self.layer = np.array(layer)[row]  # This round of peeling the leaves removes the edge.
 
     def path_sums(self, nodes: Integers, values: Integers | int) -> Integers:
-        """For every node, the total of the `values` that `nodes` hold on its path from the root."""
+        """Returns, for every node, the total of the `values` that `nodes` hold on its path from the root."""
         steps = np.zeros(self.n + 1, np.int64)
         steps[nodes] = values
         np.subtract.at(steps, self.end[nodes], values)
         return np.cumsum(steps[:-1])
 
     def tops(self, cut: Flags) -> Integers:
-        """For every node, the highest node of its piece once the `cut` edges are gone."""
+        """Returns, for every node, the highest node of its piece once the `cut` edges are gone."""
         return roots(np.where(cut, np.arange(self.n), self.parent))
 
 
 def label(tree: RootedTree, cuts: int, k: int, labeling: str, random: HostRandom) -> Integers:
-    """A class for each node, with exactly `cuts` cross edges. Every class occurs if there are enough cuts."""
+    """Returns a class for each node, with exactly `cuts` cross edges. Every class occurs if there are enough cuts."""
     keys = random.keys(tree.n - 1)
     if labeling == "leaves-first" and cuts:
         layer = tree.layer[1:]

@@ -13,11 +13,13 @@ from jaxwgks.base.checks import Integers
 from jaxwgks.boundary.labeling.labelings import Flags, RootedTree
 from jaxwgks.random.host_random import HostRandom
 
-_MAX_CELLS = 10**8
-_CELLS_A_NODE = 2000  # what a node's overhead is worth
+_MAX_CELLS = 10**8  # Tables of more cells in all take too long, and the search then does without them.
+_CELLS_A_NODE = 2000  # The fixed cost of a node equals that of about this many cells.
 
 
 class Reachable:
+    """The class sizes that one tree allows. `affordable` says whether its tables are small enough to build."""
+
     def __init__(self, tree: RootedTree, cuts: int) -> None:
         self._tree = tree
         self._counted = min(cuts, tree.n - 1 - cuts)
@@ -28,7 +30,7 @@ class Reachable:
 
     @cached_property
     def _tables(self) -> tuple[list[Flags], list[Flags]]:
-        """Each node's table, and that of its parent just before the node joined it."""
+        """Returns each node's table, and that of its parent just before the node joined it."""
         own = [np.ones((1, 1), bool)] * self._tree.n
         before = own.copy()
         for node in range(self._tree.n - 1, 0, -1):
@@ -39,7 +41,7 @@ class Reachable:
         return own, before
 
     def _hung(self, table: Flags) -> Flags:
-        """The table as its parent sees it: if they share a class, and if they do not."""
+        """Returns the table as the parent sees it, first if the two share a class and then if they do not."""
         rows, size = table.shape
         hung = np.zeros((2, rows + 1, size + 1), bool)
         hung[0, 1 - self._counts_cuts :][:rows, :-1] = table
@@ -47,13 +49,13 @@ class Reachable:
         return hung
 
     def nearest(self, size: int) -> int:
-        """The reachable size of a class that is nearest to `size`."""
+        """Returns the reachable size of a class that is nearest to `size`."""
         unlike = np.flatnonzero(self._tables[0][0][self._counted])
         sizes = np.union1d(unlike, self._tree.n - unlike)
         return int(sizes[np.abs(sizes - size).argmin()])
 
     def sample(self, size: int, random: HostRandom) -> Integers:
-        """A random labelling in which class 1 has this reachable size."""
+        """Returns a random labelling in which class 1 has this reachable size."""
         tree, (own, before) = self._tree, self._tables
         labels = np.zeros(tree.n, np.int64)
         choices = [(top, m) for top, m in enumerate((size, tree.n - size)) if own[0][self._counted, m]]
