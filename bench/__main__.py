@@ -5,7 +5,19 @@ import importlib
 
 from bench.harness import describe_machine
 
-SUITES = ("engine", "search", "data", "twins", "boundary", "studies", "rare", "coverage", "memory", "plan", "gpu")
+SUITES = (
+    "engine",
+    "search",
+    "data",
+    "twins",
+    "boundary",
+    "studies",
+    "rare",
+    "coverage",
+    "memory",
+    "plan",
+    "gpu",
+)
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"{', '.join(SUITES)}; all by default")

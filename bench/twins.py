@@ -1,6 +1,6 @@
 """How like public tables their twins are, beside SDV's Gaussian copula, and what a twin costs.
 
-The variable JAXWGKS_TABLES names a folder that holds the files in `FILES`. A missing file, or a missing SDV, is
+The variable JAXWGKS_TABLES names a folder that holds the files in `FILES`. A missing file, or a missing SDV 2, is
 skipped. Breast cancer comes with scikit-learn.
 """
 
@@ -54,11 +54,16 @@ def cross_validated_errors(X, y, seed):
     encoded = pandas.concat([pandas.DataFrame(scaled), encoded], axis=1).to_numpy(float)
     folds = model_selection.KFold(5, shuffle=True, random_state=seed)
     pairs = (
-        (pipeline.make_pipeline(impute.SimpleImputer(), linear_model.LogisticRegression(max_iter=500)), encoded),
+        (
+            pipeline.make_pipeline(impute.SimpleImputer(), linear_model.LogisticRegression(max_iter=500)),
+            encoded,
+        ),
         (ensemble.HistGradientBoostingClassifier(random_state=seed), X),
         (pipeline.make_pipeline(impute.SimpleImputer(), neighbors.KNeighborsClassifier(15)), encoded),
     )
-    return [(model_selection.cross_val_predict(model, rows, y, cv=folds) != y).mean() for model, rows in pairs]
+    return [
+        (model_selection.cross_val_predict(model, rows, y, cv=folds) != y).mean() for model, rows in pairs
+    ]
 
 
 def auc(real, made):
@@ -78,10 +83,14 @@ def copula_rows(X, n):
     from sdv.single_table import GaussianCopulaSynthesizer
 
     kinds = {name: "categorical" if dtype == "category" else "numerical" for name, dtype in X.dtypes.items()}
-    metadata = Metadata.load_from_dict({"tables": {"X": {"columns": {n: {"sdtype": kinds[n]} for n in kinds}}}})
+    metadata = Metadata.load_from_dict(
+        {"tables": {"X": {"columns": {n: {"sdtype": kinds[n]} for n in kinds}}}}
+    )
     synthesizer = GaussianCopulaSynthesizer(metadata)
-    synthesizer.fit(X.astype({name: object if kinds[name] == "categorical" else float for name in kinds}))
-    return synthesizer.sample(n)
+    synthesizer.fit(
+        {"X": X.astype({name: object if kinds[name] == "categorical" else float for name in kinds})}
+    )
+    return synthesizer.sample(n)["X"]
 
 
 def likeness(name):

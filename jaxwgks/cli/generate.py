@@ -16,8 +16,8 @@ class _Flag(NamedTuple):
     transform: str
     metavar: str | None
     help: str
-    fields: dict[str, Callable[[str], Any]]  # in the order in which the flag's value lists them
-    optional: bool = True  # whether it may go without a value
+    fields: dict[str, Callable[[str], Any]]  # The flag's value lists them in this order.
+    optional: bool = True  # The flag may go without a value.
     fixed: tuple[tuple[str, Any], ...] = ()
 
 
@@ -106,7 +106,7 @@ _OF_THE_PROBLEM = ("k", "centers", "priors", "label_noise", "error_tol", "proble
 
 
 def _transform(flag: _Flag, text: str = "") -> tuple[str, dict[str, Any]]:
-    """Its name and keywords, from values in order or by name, such as 5,uniform or sigma=0.3."""
+    """Returns its name and keywords, from values in order or by name, such as 5,uniform or sigma=0.3."""
     keywords, names = dict(flag.fixed), list(flag.fields)
     for i, part in enumerate(text.split(",") if len(names) > 1 else [text]):
         name, _, value = (word.strip() for word in part.rpartition("="))

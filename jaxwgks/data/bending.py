@@ -12,12 +12,14 @@ from jaxwgks.data.rows import Draw
 from jaxwgks.models.model import log_total
 from jaxwgks.transforms.maps import Waves
 
-_ROWS, _MOST_WEIGHTS, _STEPS = 2048, 64, 12
-_NEGLIGIBLE = 0.01  # of the Bayes error
+_ROWS = 2048  # This many rows resolve an excess of 1% of the Bayes error.
+_MOST_WEIGHTS = 64  # A logistic regression with more weights would noticeably slow the making of a problem.
+_STEPS = 12  # Newton's method has converged by then.
+_NEGLIGIBLE = 0.01  # An excess below this share of the Bayes error counts as optimal.
 
 
 def _linear_rule(x: Floats, p: Floats) -> Floats:
-    """The scores of a logistic regression on the true posteriors, by Newton's method with halved steps."""
+    """Returns the scores of a logistic regression on the true posteriors, by Newton's method with halved steps."""
     z = np.column_stack([(x - x.mean(0)) / x.std(0).clip(1e-300), np.ones(len(x))])
     (n, width), k = z.shape, p.shape[1]
 
@@ -39,7 +41,10 @@ def _linear_rule(x: Floats, p: Floats) -> Floats:
 
 
 def warn_if_linear(model: Model, width: int) -> None:
-    """It fits a linear rule where that is instant. Elsewhere it knows only that data on a curve do not bend."""
+    """Warns if a linear rule is about optimal in spite of a warp.
+
+    It fits such a rule where that is instant. Otherwise it warns only of data that vary in one direction.
+    """
     warps = [i for i, step in enumerate(model.maps) if isinstance(step, Waves) and step.skew.any()]
     if not warps or not model.lam:
         return

@@ -19,18 +19,19 @@ from jaxwgks.data.rows import MAX_ROWS
 from jaxwgks.random.host_random import HostRandom
 from jaxwgks.transforms.steps import Disguise
 
-_LEAST_WEIGHT = 1e-15  # stands in for 0, which no prior may be
-_BYTES_A_TRANSITION = 32  # checking a noise matrix holds up to four copies of it
+_LEAST_WEIGHT = 1e-15  # This stands in for a weight of 0, which no prior may be.
+_BYTES_A_TRANSITION = 32  # Checking a noise matrix holds up to four copies of it.
 
 
 class _Default(float):
-    """Tells a default from the same number given by the caller."""
+    """A default value that can be told from the same number given by the caller."""
 
 
 _CLASS_SEP = _Default(1.0)
 
 
 def _priors(weights: ArrayLike | None, k: int) -> Floats | None:
+    """Returns priors from scikit-learn's `weights`, which may lack the last one and need not sum to 1."""
     if weights is None:
         return None
     given = checks.numbers("weights", weights)
@@ -56,10 +57,12 @@ class _Classes(NamedTuple):
     flip_y: float
 
     def keywords(self) -> dict[str, Any]:
-        """These classes as keywords of a `Problem`. A label that is drawn again stays the same one time in k."""
+        """Returns these classes as keywords of a `Problem`. A label that is drawn again stays the same one time in
+        k.
+        """
         k = self.k
         noise: Any = self.flip_y * (k - 1) / k
-        if self.flip_y == 1:  # this rate leaves nothing of the class, so only a matrix can state it
+        if self.flip_y == 1:  # This rate leaves nothing of the class, so only a matrix can state it.
             remedy = "use a flip_y just below 1, which needs no matrix"
             checks.fits_memory(f"flip_y = 1 for {k:,} classes", _BYTES_A_TRANSITION * k * k, remedy)
             noise = np.broadcast_to(1 / k, (k, k))
@@ -69,6 +72,7 @@ class _Classes(NamedTuple):
 
 @functools.lru_cache(256)
 def _solved(bayes_error: float, classes: _Classes) -> dict[str, Difficulty]:
+    """Searches for the λ that gives this Bayes error, once for each set of classes."""
     return Problem(**classes.keywords(), bayes_error=bayes_error)._known
 
 

@@ -10,7 +10,7 @@ from jaxwgks.base.checks import Floats
 
 
 class Names(NamedTuple):
-    """Those of the data that a problem was fitted to."""
+    """The names of the features, the classes and the label in the data that a problem was fitted to."""
 
     features: list[str] | None = None
     classes: list[Any] | None = None
@@ -18,18 +18,19 @@ class Names(NamedTuple):
 
 
 def displaced(given: Sequence[Any], names: Sequence[Any]) -> list[Any]:
-    """Those of the `given` names that are another feature's, if the columns are taken in order."""
+    """Returns the `given` names that would land on another feature if the columns were taken in order."""
     known = set(names)
     return [name for name, own in zip(given, names, strict=False) if name != own and name in known]
 
 
 def missing(names: Sequence[Any], among: Sequence[Any]) -> list[Any]:
+    """Returns the names that are not among the others."""
     present = set(among)
     return [name for name in names if name not in present]
 
 
 def column_names(X: Any) -> list[Any] | None:
-    """Of a DataFrame."""
+    """Returns a DataFrame's column names, which must be distinct, or None for an array."""
     given = list(X.columns) if hasattr(X, "columns") else None
     if given and len(set(given)) < len(given):
         raise ValueError(f"X has two columns of one name, in {given!r:.80}; give each its own")
@@ -37,7 +38,7 @@ def column_names(X: Any) -> list[Any] | None:
 
 
 def matching_columns(given: list[Any], names: Sequence[str]) -> list[Any]:
-    """Which of a DataFrame's `given` columns hold the named features: by name, or failing that by position."""
+    """Returns the `given` columns that hold the named features: by name, or failing that by position."""
     if not (lacking := missing(names, given)):
         return list(names)
     if len(given) != len(names) or displaced(given, names):
@@ -49,7 +50,7 @@ def matching_columns(given: list[Any], names: Sequence[str]) -> list[Any]:
 
 
 def read_rows(X: Any, names: Sequence[str]) -> tuple[Floats, list[Any] | None]:
-    """The features in the problem's order, and if X is a DataFrame what it calls them."""
+    """Returns the features in the problem's order, and what X calls them if it is a DataFrame."""
     if np.ma.is_masked(X):
         raise ValueError("X has masked cells, and this problem has no gaps; leave out those rows")
     if (given := column_names(X)) is None:

@@ -12,24 +12,31 @@ from jaxwgks.random.bits import Rows, draw_array, normal, rows_at, threefry, uni
 from jaxwgks.random.shuffle import Deck, dealt
 from jaxwgks.transforms.maps import Map
 
-_FLIP, _FLIP_TO, _FEATURES = (
-    2,
-    3,
-    4,
-)  # slots after those of `models.clusters`; each map has one from _FEATURES on
-_SUM_TOLERANCE = 1e-5  # a function may hold its probabilities in float32
+# These slots of a row's random words follow those of `models.clusters`. Map i uses the slot _FEATURES + i.
+_FLIP, _FLIP_TO, _FEATURES = 2, 3, 4
+_SUM_TOLERANCE = 1e-5  # A noise function may hold its probabilities in float32.
 
 
 class Model(NamedTuple):
-    classes: Any  # only the fields of a class model are read, and none of its methods
+    """All that a problem's rows and posteriors depend on, as a pytree.
+
+    Attributes:
+        classes: the class model.
+        lam: the edge length.
+        maps: the fitted transforms.
+        label_noise: None, a rate, a (k, k) matrix, or a function from rows to such matrices.
+        stacks: if each class has its own density, those densities stacked for JAX.
+    """
+
+    classes: Any
     lam: Any
     maps: tuple[Map, ...]
-    label_noise: Any  # None, a rate, a (k, k) matrix, or a function from rows to matrices
-    stacks: Stacks = ()  # for JAX, if each class has its own density
+    label_noise: Any
+    stacks: Stacks = ()
 
 
 def clean_labels(model: Model, deck: Deck | None, stream: Any, index: Any) -> tuple[Rows, Any]:
-    """The rows with these indices, and their labels before noise."""
+    """Returns the random words of the rows with these indices, and the rows' labels before noise."""
     rows = rows_at(stream, index)
     if deck is not None:
         return rows, dealt(deck, index)
@@ -37,6 +44,7 @@ def clean_labels(model: Model, deck: Deck | None, stream: Any, index: Any) -> tu
 
 
 def _standard_normal(rows: Rows, slot: int, count: int) -> Any:
+    """Returns `count` standard normal values for each row, for noise features."""
     words = rows.words(slot)
     if namespace(*words) is np:
         return normal(threefry([word[:, None] for word in words], np.arange(count), 0), float)
@@ -45,6 +53,7 @@ def _standard_normal(rows: Rows, slot: int, count: int) -> Any:
 
 
 def features(model: Model, rows: Rows, clean: Any) -> Any:
+    """Returns the rows' features after all the transforms, given their clean labels."""
     densities, centers, k = model.classes.densities, model.classes.centers, model.classes.k
     m, dim = (1, k - 1) if centers is None else centers.shape[1:]
     if namespace(clean) is np:
@@ -60,12 +69,12 @@ def features(model: Model, rows: Rows, clean: Any) -> Any:
 
 
 def is_distribution(chances: Any) -> Any:
-    """Along the last axis."""
+    """Tells whether the values along the last axis are probabilities that sum to 1."""
     return (chances >= 0).all(-1) & (abs(chances.sum(-1) - 1) <= _SUM_TOLERANCE)
 
 
 def noisy_labels(model: Model, rows: Rows, clean: Any, x: Any) -> Any:
-    """The labels as delivered; -1 where a function gave no probabilities."""
+    """Returns the labels as delivered, with -1 where a noise function gave no probabilities."""
     noise, k, xp = model.label_noise, model.classes.k, namespace(clean)
     if noise is None:
         return clean

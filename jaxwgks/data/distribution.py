@@ -36,12 +36,12 @@ class Distribution:
 
     @property
     def n_features(self) -> int:
-        """After the transforms."""
+        """The number of features after the transforms."""
         return self._placement.n_features
 
     @property
     def feature_names(self) -> list[str]:
-        """x0, x1 and so on, or those of the data that the problem was fitted to."""
+        """The names of the columns: x0, x1 and so on, or those of the data that the problem was fitted to."""
         return list(self._names.features or (f"x{i}" for i in range(self.n_features)))
 
     @property
@@ -54,7 +54,7 @@ class Distribution:
         return Model(self._classes, self._placement.lam, self._placement.maps, as_operand(self._label_noise))
 
     def _draw(self, n: int | None, seed: Any, stratify: bool, dtype: Any, *more: Any, **options: Any) -> Draw:
-        if dtype == np.float32 and self._placement.float32_blur > 0.01:
+        if dtype == np.float32 and self._placement.float32_rounding > 0.01:
             message = (
                 "float32 is too coarse for this problem, and rounding may change its Bayes error; use float64"
             )
@@ -236,5 +236,5 @@ class Distribution:
 
 
 def _array(X: Any) -> Any:
-    """Looking through a long list for tracers would be slow."""
+    """Returns X unless it is a list, which would be slow to search for tracers."""
     return None if isinstance(X, list | tuple) else X

@@ -28,7 +28,7 @@ from jaxwgks.transforms.steps import Transform
 
 MAX_CLASSES = checks.MAX_PRIORS
 
-_FEW_FEATURES = 500  # whose transforms are fitted before a bar could appear
+_FEW_FEATURES = 500  # Transforms of no more features than this are fitted before a bar could appear.
 
 
 class Problem(Distribution):
@@ -130,7 +130,7 @@ class Problem(Distribution):
             self._noise_marks()
 
     def _noise_marks(self) -> Floats:
-        """A noise function's matrices at some rows, by which it is checked and known again."""
+        """Returns a noise function's matrices at some fixed rows, which check it and later identify it."""
         x = np.empty((max(2, min(64, 2**12 // self.k**2)), self.n_features))
         self.without_noise()._draw(len(x), 0, False, x.dtype, "noise function").fill(x)
         return noise.matrices_at(self._label_noise, x, self.k)
@@ -178,7 +178,7 @@ class Problem(Distribution):
         Returns:
             The problem.
         """
-        from jaxwgks.data.fitting.fit import fit_problem  # which builds on this module
+        from jaxwgks.data.fitting.fit import fit_problem  # That module builds on this one.
 
         options: Any = {"bayes_error": bayes_error, "n_components": n_components, "label_noise": label_noise}
         return fit_problem(X, y, model=model, **options, seed=seed, progress=progress)
@@ -195,7 +195,7 @@ class Problem(Distribution):
 
     @property
     def priors(self) -> Floats:
-        """Of the classes before label noise."""
+        """The probability of each class before label noise."""
         return self._classes.class_priors.copy()
 
     @property
@@ -206,12 +206,12 @@ class Problem(Distribution):
 
     @property
     def label_noise(self) -> Any:
-        """The rate, the matrix or the function."""
+        """The label noise as it was given: a rate, a matrix or a function."""
         return self._label_noise
 
     @property
     def transforms(self) -> tuple[Transform, ...]:
-        """In the order in which they apply."""
+        """The transforms, in the order in which they apply."""
         return self._transforms
 
     @property
@@ -226,12 +226,12 @@ class Problem(Distribution):
 
     @property
     def bayes_error(self) -> float:
-        """Of the labels as delivered: exact, or a Monte Carlo estimate with `bayes_error_stderr`."""
+        """The least possible error on the labels as delivered. It is exact, or has a `bayes_error_stderr`."""
         return self._difficulty(BAYES).error
 
     @property
     def bayes_error_stderr(self) -> float:
-        """0 where the error is exact."""
+        """The standard error of `bayes_error`, which is 0 where that is exact."""
         return self._difficulty(BAYES).stderr
 
     def _difficulty(self, kind: str) -> Difficulty:

@@ -12,22 +12,22 @@ from jaxwgks.transforms.maps import Affine, Map, Select, Waves
 
 Flags = NDArray[np.bool_]
 
-_ROUNDING = 1e-10  # what an inverse or a correlation leaves where it should have a zero
-_NO_CHANGE = 1e-8  # of a row's largest log posterior; rounding moves it by less
-_PROBE_VALUES = 2**18  # the rows that are probed hold about this many values
-_LEAST_ROWS, _MOST_ROWS = 256, 2**14  # of those rows; the edges of a box show only in many
-_FEW_ROWS = 16  # these already show most of the coordinates that are read
-_SIGMAS = 5  # a sample correlation within this many standard errors of 0 counts as none
+_ROUNDING = 1e-10  # An inverse or a correlation leaves less than this where it should have a zero.
+_NO_CHANGE = 1e-8  # Rounding moves a log posterior by less than this share of the row's largest.
+_PROBE_VALUES = 2**18  # The rows that are probed hold about this many values.
+_LEAST_ROWS, _MOST_ROWS = 256, 2**14  # The edges of a bounded density show only in many rows.
+_FEW_ROWS = 16  # These already show most of the coordinates that are read.
+_SIGMAS = 5  # A sample correlation within this many standard errors of 0 counts as none.
 
 
 class _Roles(NamedTuple):
-    read: Flags  # the Bayes rule reads the column
-    related: Flags  # the column depends on the label or on a column that is read
-    repeated: Flags  # the column is a copy of another
+    read: Flags  # The Bayes rule reads the column.
+    related: Flags  # The column depends on the label or on a column that is read.
+    repeated: Flags  # The column is a copy of another.
 
 
 def _coordinates_read(x: Floats, labels: Integers, log_posterior: Callable[[Floats], Floats]) -> Flags:
-    """Those that change some row's posterior when they are swapped with another row of the same class."""
+    """Finds the coordinates that change some row's posterior when swapped with another row of the same class."""
     order = np.argsort(labels, kind="stable")
     partner = np.arange(len(x))
     for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
@@ -38,7 +38,7 @@ def _coordinates_read(x: Floats, labels: Integers, log_posterior: Callable[[Floa
     def matters(coordinates: Any, n: int) -> bool:
         swapped = x[:n].copy()
         swapped[:, coordinates] = x[partner[:n]][:, coordinates]
-        with np.errstate(invalid="ignore"):  # where both are -inf, the difference is NaN and counts as none
+        with np.errstate(invalid="ignore"):  # Where both are -inf, the difference is NaN and counts as none.
             return bool((np.abs(log_posterior(swapped) - before[:n]) > tolerance[:n]).any())
 
     read = np.array([matters(j, _FEW_ROWS) for j in range(x.shape[1])])
@@ -48,7 +48,7 @@ def _coordinates_read(x: Floats, labels: Integers, log_posterior: Callable[[Floa
 
 
 def _links(problem: Any, x: Floats, labels: Integers) -> tuple[Flags, Flags]:
-    """Which (d, d) pairs of coordinates correlate within a class, and which coordinates have a mean by class.
+    """Finds the (d, d) pairs of coordinates that correlate within a class, and those whose mean differs by class.
 
     Both are exact for Gaussians. For other densities they come from the probe rows.
     """
@@ -60,18 +60,17 @@ def _links(problem: Any, x: Floats, labels: Integers) -> tuple[Flags, Flags]:
         means = np.array([mean(density, dim) for density in classes.densities])
         means = (means - means[0])[:, None] + problem.centers.reshape(classes.k, -1, dim)
         return linked, np.ptp(means, axis=(0, 1)) > _ROUNDING * spreads.max(0)
-    ranks = x.argsort(0).argsort(0)  # heavy tails have no correlation
+    ranks = x.argsort(0).argsort(0)  # Heavy tails have no correlation.
     correlated = np.abs(np.corrcoef(np.column_stack([ranks, labels]).T)) > _SIGMAS / np.sqrt(len(x))
     return correlated[:-1, :-1], correlated[-1, :-1]
 
 
 def _own_roles(problem: Any) -> tuple[Flags, Flags]:
-    """Which coordinates the Bayes rule reads, and which are related to those, in a problem without maps."""
+    """Finds the coordinates that the Bayes rule reads, and those related to them, in a problem without maps."""
     classes = problem._classes
     if classes.shared and not (problem.lam and classes.centers is not None):
-        read = np.full(
-            classes.dim, problem.lam > 0
-        )  # the simplex uses every coordinate, unless it is a point
+        # The simplex uses every coordinate, unless it is a point.
+        read = np.full(classes.dim, problem.lam > 0)
         return read, read.copy()
     if classes.shared and classes.densities[0].independent:
         read = np.ptp(classes.centers, axis=(0, 1)) > 0
@@ -98,7 +97,7 @@ def _through_affine(step: Affine, roles: _Roles) -> _Roles:
 def _through_waves(step: Waves, roles: _Roles) -> _Roles:
     read, related = roles.read.copy(), roles.related.copy()
     for partner, moves in zip(step.partner, step.amplitude != 0, strict=True):
-        read[partner[read & moves]] = True  # a move can be undone only with the partner at hand
+        read[partner[read & moves]] = True  # A move can be undone only with the partner at hand.
         related |= moves & related[partner]
     return _Roles(read, related, np.zeros_like(read))
 
@@ -110,7 +109,7 @@ def _through_select(step: Select, roles: _Roles) -> _Roles:
 
 
 def feature_roles(untransformed: Any, maps: tuple[Map, ...]) -> list[str]:
-    """The role of each column that the maps make of a problem which has no transforms and no label noise."""
+    """Returns the role of each column that the maps make of a problem which has no transforms and no label noise."""
     read, related = _own_roles(untransformed)
     roles = _Roles(read, related, np.zeros_like(read))
     for step in maps:

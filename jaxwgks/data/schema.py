@@ -34,21 +34,23 @@ def _encode_classes(problem: Any) -> dict[str, Any]:
 
 
 def encode(problem: Any) -> dict[str, Any]:
-    """The problem as plain values, with its solved λ and its Bayes error."""
-    from jaxwgks.data.trees import schema as trees  # which builds on `Problem`
+    """Returns the problem as plain values, with its solved λ and its Bayes error."""
+    from jaxwgks.data.trees import schema as trees  # That module builds on `Problem`.
 
     shown = ("k", "lam", "bayes_error", "bayes_error_stderr", "n_features")
     fields = {name: getattr(problem, name) for name in shown}
     fields |= trees.encode(problem) if isinstance(problem, trees.TreeProblem) else _encode_classes(problem)
     if any(problem._names):
         fields["names"] = problem._names._asdict()
-    if problem.fit_report is not None:  # an older release skips this key, so it needs no newer version
+    if problem.fit_report is not None:  # An older release skips this key, so it needs no newer version.
         fields["fit_report"] = asdict(problem.fit_report)
     return fields
 
 
 def version_needed(fields: dict[str, Any]) -> int:
-    """The oldest format version that can hold these fields, so that as many releases as possible open the file."""
+    """Returns the oldest format version that can hold these fields, so that as many releases as possible open the
+    file.
+    """
     if _of_trees(fields) or any(t["type"] == "Mix" for t in fields["transforms"]):
         return 3
     needs_second = (
@@ -67,6 +69,7 @@ def _is_custom(stored: dict[str, Any]) -> bool:
 
 
 def _check_given(argument: str, what: str, given: Any, needed: bool) -> None:
+    """Refuses an argument that the stored problem does not need, and the lack of one that it does."""
     if needed and given is None:
         raise ValueError(f"this problem has a {what}, which is never stored; pass the same {argument} again")
     if not needed and given is not None:
@@ -74,9 +77,11 @@ def _check_given(argument: str, what: str, given: Any, needed: bool) -> None:
 
 
 def decode(kind: Any, fields: dict[str, Any], density: Any, label_noise: Any = None) -> Any:
-    """The problem that `encode` stored. `kind` is the class `Problem`, and the caller gives what was not stored."""
+    """Returns the problem that `encode` stored. `kind` is the class `Problem`, and the caller gives what was not
+    stored.
+    """
     if _of_trees(fields):
-        from jaxwgks.data.trees import schema as trees  # which builds on `Problem`
+        from jaxwgks.data.trees import schema as trees  # That module builds on `Problem`.
 
         _check_given("density", "custom density", density, False)
         _check_given("label_noise", "noise function", label_noise, False)
@@ -128,7 +133,7 @@ def _decode_classes(kind: Any, fields: dict[str, Any], density: Any, label_noise
 
 
 def _call(name: str, fields: dict[str, Any]) -> str:
-    """As Python would write it, with long arrays left to the recipe's own fields."""
+    """Returns a call as Python would write it, with long arrays left to the recipe's own fields."""
     texts = {
         key: repr(value)
         for key, value in fields.items()
@@ -139,6 +144,7 @@ def _call(name: str, fields: dict[str, Any]) -> str:
 
 
 def _shapes(density: Any) -> str:
+    """Returns the part of a sentence that names the classes' densities."""
     if isinstance(density, list):
         return f"each have a density of their own ({', '.join(sorted({each['family'] for each in density}))})"
     return (
@@ -175,7 +181,7 @@ def _describe_trees(fields: dict[str, Any]) -> str:
 
 
 def describe(fields: dict[str, Any]) -> str:
-    """Sentences for a paper, from the fields that `encode` gives."""
+    """Returns sentences for a paper, from the fields that `encode` gives."""
     priors, noise = fields["priors"], fields["label_noise"]
     listed = (
         ", ".join(f"{p:.4g}" for p in priors) if priors and len(priors) <= 10 else "that the recipe lists"

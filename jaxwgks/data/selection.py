@@ -17,12 +17,12 @@ from jaxwgks.transforms.maps import Affine, Map, Select
 from jaxwgks.transforms.steps import Mix
 
 _DEPENDENT = (
-    1e-13  # a unit column that adds less than this to the others is their combination, but for rounding
+    1e-13  # A unit column that adds less than this to the others is their combination, but for rounding.
 )
 
 
 def column_numbers(columns: Any, names: list[str]) -> Integers:
-    """The place of each column that is given by name, by number from 0, or by a mask of booleans."""
+    """Returns the place of each column that is given by name, by number from 0, or by a mask of booleans."""
     given: Any = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
     if given and all(isinstance(column, bool | np.bool_) for column in given):
         if len(given) != len(names):
@@ -77,12 +77,14 @@ def _image(maps: tuple[Map, ...], n_features: int, chosen: Integers) -> _Image:
 
 
 def _orthonormal(vectors: Floats, order: Integers) -> tuple[Floats, list[int]]:
-    """A basis for the unit columns by Gram-Schmidt in the given order, and the columns that each added to it."""
+    """Returns a basis for the unit columns by Gram-Schmidt in the given order, and the columns that each added to
+    it.
+    """
     basis: Floats = np.empty((len(vectors), min(vectors.shape)), order="F")
     pivots: list[int] = []
     for j in order.tolist():
         known, rest = basis[:, : len(pivots)], vectors[:, j]
-        for _ in range(2):  # a second pass removes the rounding of the first
+        for _ in range(2):  # A second pass removes the rounding of the first.
             rest = rest - known @ (rest @ known)
         if (length := np.linalg.norm(rest)) > _DEPENDENT * len(vectors) ** 0.5:
             basis[:, len(pivots)] = rest / length
@@ -91,7 +93,7 @@ def _orthonormal(vectors: Floats, order: Integers) -> tuple[Floats, list[int]]:
 
 
 def _projected(density: Any, matrix: Floats, origin: Floats, added: Floats) -> Any:
-    """The density of (z - origin)·matrix plus independent Gaussian noise whose covariance is `added`."""
+    """Returns the density of (z - origin)·matrix plus independent Gaussian noise whose covariance is `added`."""
     if family(density) == "mixture":
         parts = [_projected(part, matrix, origin, added) for part in density.params["components"]]
         return mixture(parts, density.params["weights"])
@@ -100,7 +102,7 @@ def _projected(density: Any, matrix: Floats, origin: Floats, added: Floats) -> A
 
 
 def selected(problem: Any, chosen: Integers) -> dict[str, Any]:
-    """The keywords of a `Problem` that has only the chosen columns of this one."""
+    """Returns the keywords of a `Problem` that has only the chosen columns of this one."""
     classes, dim = problem._classes, problem._classes.dim
     if not all(map(runs_in_numpy, classes.densities)):
         raise ValueError(

@@ -9,13 +9,14 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.evaluation import predictors
 from jaxwgks.evaluation.predictors import Prediction, Prepare
-from jaxwgks.evaluation.rows import Rows
+from jaxwgks.evaluation.rows import ScoredRows
 
 
 def matched(
-    model: Any, prepare: Prepare, rows: Rows, advance: Callable[[int], Any]
+    model: Any, prepare: Prepare, rows: ScoredRows, advance: Callable[[int], Any]
 ) -> tuple[Iterator[tuple[Floats, Prediction]], dict[Any, int]]:
-    """The batches under the assignment of clusters to classes that has the least error, and that assignment.
+    """Finds the assignment of clusters to classes with the least error, and returns the batches and the
+    assignment.
 
     All the rows go in one call, since a function that clusters its input names its clusters anew in each.
     """
@@ -25,21 +26,21 @@ def matched(
     width = 2 * rows.problem.n_features + 4 + 2 * k * hasattr(model, "predict_proba")
     checks.fits_memory(f"matching labels on {rows.n:,} rows", 8 * rows.n * width, remedy)
     X = rows.whole()
-    answer = predictors.ask(model, prepare, X)
-    clusters, of_row, of_column = predictors.as_clusters(answer)
+    output = predictors.ask(model, prepare, X)
+    clusters, of_row, of_column = predictors.as_clusters(output)
     checks.fits_memory(
         f"matching {len(clusters):,} clusters to {k:,} classes", 24 * len(clusters) * k, remedy
     )
     mass = np.zeros((len(clusters), k))
     for part in rows.parts():
-        _, p, weights = rows.truth(X[part])
-        np.add.at(mass, of_row[part], weights[:, None] * p)
-        advance(len(p))
+        truth = rows.truth(X[part])
+        np.add.at(mass, of_row[part], truth.weights[:, None] * truth.p)
+        advance(len(truth.p))
     chosen, classes = linear_sum_assignment(mass, maximize=True)
     class_of = np.full(len(clusters), -1)
     class_of[chosen] = classes
     # Probabilities for a cluster without a class are no distribution over the classes.
-    q = answer.probabilities if (class_of[of_column] >= 0).all() else None
+    q = output.probabilities if (class_of[of_column] >= 0).all() else None
     batches = (
         (X[part], Prediction(class_of[of_row[part]], None if q is None else q[part], class_of[of_column]))
         for part in rows.parts()

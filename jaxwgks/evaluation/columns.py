@@ -10,20 +10,20 @@ from jaxwgks.data.columns import displaced, missing
 
 
 def as_frame(X: Any, names: Sequence[Any], places: Any = slice(None)) -> Any:
-    """A new DataFrame with these names, from the columns at `places` of an array or a DataFrame."""
+    """Returns a new DataFrame with these names, from the columns at `places` of an array or a DataFrame."""
     if hasattr(X, "iloc"):
         return X.iloc[:, places].set_axis(list(names), axis=1).copy()
     return import_extra("pandas", "data").DataFrame(X[:, places], columns=list(names), copy=True)
 
 
 def _without_names(X: Any) -> Any:
-    """A copy for a model that was fitted on an array, or on a DataFrame whose columns are only numbered."""
+    """Copies the rows for a model that was fitted on an array, or on a DataFrame with numbered columns."""
     is_named = hasattr(X, "columns") and any(isinstance(name, str) for name in X.columns)
     return X.to_numpy(copy=True) if is_named else X.copy()
 
 
 def model_input(model: Any, names: Sequence[str], frame: list[Any] | None) -> Callable[[Any], Any]:
-    """A function from rows to a copy of them, which the model may scale in place, in the form that it takes.
+    """Returns a function that copies rows into the form that the model takes. The model may change the copy.
 
     `frame` holds the features' names in the DataFrame that the rows come from, if they come from one.
     """

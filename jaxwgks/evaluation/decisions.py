@@ -10,17 +10,20 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.evaluation.metrics import ALPHA, Loss, Metric, bounded, divided, exactly, metric, one_row
-from jaxwgks.evaluation.rows import Rows, Truth
+from jaxwgks.evaluation.metrics import ALPHA, Loss, Metric, bounded, divided, exactly, max_influence, metric
+from jaxwgks.evaluation.rows import ScoredRows, Truth
 
 
 def _of_prediction(values: Floats, predicted: Integers, otherwise: Any = 0.0) -> Floats:
+    """Picks each row's value for its predicted class from (n, k) values, or `otherwise` for a prediction of -1."""
     return np.where(predicted < 0, otherwise, values[np.arange(len(values)), predicted])
 
 
 class Errors:
-    def __init__(self, rows: Rows) -> None:
-        self._loss, self._exact = Loss("error", rows.heaviest.max()), rows.bayes_error
+    """Accumulates the error, the Bayes error and the excess error."""
+
+    def __init__(self, rows: ScoredRows) -> None:
+        self._loss, self._exact = Loss("error", rows.max_weight.max()), rows.bayes_error
 
     def add(self, truth: Truth, predicted: Integers) -> None:
         _, p, weights = truth
@@ -29,7 +32,7 @@ class Errors:
         self._loss.add(floor, p.max(1) - _of_prediction(p, predicted), weights)
 
     def results(self) -> dict[str, Metric]:
-        """With an exact Bayes error, the error is that plus the excess, and has no other noise."""
+        """Returns the three metrics. An exact Bayes error leaves the error only the noise of the excess."""
         results = self._loss.results()
         if self._exact is None:
             return results
@@ -51,10 +54,13 @@ def checked_cost(cost: Any, k: int) -> Floats:
 
 
 class Costs:
-    """`matrix[c, j]` is the cost of predicting j for class c. No prediction costs as much as the worst."""
+    """Accumulates the expected costs. `matrix[c, j]` is the cost of predicting j for class c.
 
-    def __init__(self, rows: Rows, matrix: Floats) -> None:
-        self._matrix, self._loss = matrix, Loss("cost", rows.heaviest.max(), matrix.max(), matrix.min())
+    A prediction of -1 costs as much as the worst prediction.
+    """
+
+    def __init__(self, rows: ScoredRows, matrix: Floats) -> None:
+        self._matrix, self._loss = matrix, Loss("cost", rows.max_weight.max(), matrix.max(), matrix.min())
 
     def add(self, truth: Truth, predicted: Integers) -> None:
         risks = truth.p @ self._matrix
@@ -65,71 +71,83 @@ class Costs:
         return self._loss.results()
 
 
-class Labels:
-    """How much of each class the rows hold. A row holds weight × p_c of class c, and `shares` are expected."""
+class ClassMass:
+    """Accumulates each class's mass, of which a row has weight × p_c. `shares` are the expected proportions."""
 
-    def __init__(self, rows: Rows, shares: Floats) -> None:
+    def __init__(self, rows: ScoredRows, shares: Floats) -> None:
         self.n, self.mass, self.squares = 0, np.zeros(len(shares)), np.zeros(len(shares))
-        self.heaviest = rows.heaviest.copy()
-        self.evening = divided(1 / len(shares), shares)  # the factors that give all classes the same mass
-        self.has_priors = rows.priors is not None and self.evening.all()
+        self.max_weight = rows.max_weight.copy()
+        self.balancing = divided(1 / len(shares), shares)  # These factors give all classes the same mass.
+        self.has_priors = rows.priors is not None and self.balancing.all()
 
     def add(self, truth: Truth) -> Floats:
-        """Returns what each row holds of each class."""
-        held = truth.weights[:, None] * truth.p
-        self.n += len(held)
-        self.mass += held.sum(0)
-        self.squares += np.einsum("ij,ij->j", held, held)
-        self.heaviest = np.maximum(self.heaviest, held.max(0))  # label noise moves weight between classes
-        return held
+        """Adds a batch, and returns the (n, k) mass of each class in each row."""
+        row_mass = truth.weights[:, None] * truth.p
+        self.n += len(row_mass)
+        self.mass += row_mass.sum(0)
+        self.squares += np.einsum("ij,ij->j", row_mass, row_mass)
+        # Label noise moves weight between classes.
+        self.max_weight = np.maximum(self.max_weight, row_mass.max(0))
+        return row_mass
 
     @property
-    def steps(self) -> Floats:
-        return one_row(self.heaviest, self.mass)
+    def max_influence(self) -> Floats:
+        """The most that one row can move each class's error."""
+        return max_influence(self.max_weight, self.mass)
 
 
 class ClassErrors:
-    """Of one rule, for each class and as their mean. `labels` must have each batch first."""
+    """Accumulates one rule's error within each class. Each batch must be added to `class_mass` first."""
 
-    def __init__(self, labels: Labels) -> None:
-        self._labels = labels
-        self._caught = np.zeros((2, len(labels.mass)))  # the sum and the sum of squares
-        self._evened = np.zeros((2, 2))  # the same over all classes, evened: of the missed, and of the caught
+    def __init__(self, class_mass: ClassMass) -> None:
+        self._class_mass = class_mass
+        # These sum the mass that is classified correctly, and its square, for each class.
+        self._correct, self._correct_squares = np.zeros((2, len(class_mass.mass)))
+        # These sum the wrong and the correct mass over all classes, weighted as if the classes were equally common.
+        self._balanced_sums, self._balanced_squares = np.zeros((2, 2))
         self._residual_squares = 0.0
 
-    def add(self, held: Floats, predicted: Integers) -> None:
-        evening, caught, classes = self._labels.evening, _of_prediction(held, predicted), predicted.clip(0)
-        self._caught += [np.bincount(classes, terms, len(evening)) for terms in (caught, caught * caught)]
-        evened = caught * evening[classes]
-        parts = np.array([held @ evening - evened, evened])
-        self._evened += np.column_stack([parts.sum(1), (parts * parts).sum(1)])
-        # The delta method for a mean of ratios, around the ratios so far.
-        self._residual_squares += ((held @ (evening * (1 - self._ratios())) - evened) ** 2).sum()
+    def add(self, row_mass: Floats, predicted: Integers) -> None:
+        balancing, classes = self._class_mass.balancing, predicted.clip(0)
+        correct = _of_prediction(row_mass, predicted)
+        self._correct += np.bincount(classes, correct, len(balancing))
+        self._correct_squares += np.bincount(classes, correct * correct, len(balancing))
+        balanced = correct * balancing[classes]
+        parts = np.array([row_mass @ balancing - balanced, balanced])
+        self._balanced_sums += parts.sum(1)
+        self._balanced_squares += (parts * parts).sum(1)
+        # This is the delta method for a mean of ratios, expanded around the ratios so far.
+        self._residual_squares += ((row_mass @ (balancing * (1 - self._ratios())) - balanced) ** 2).sum()
 
     def _ratios(self) -> Floats:
-        """Over the mass seen and not the prior: then a class that is never predicted has an error of just 1."""
-        return (1 - divided(self._caught[0], self._labels.mass, 0.5)).clip(0, 1)
+        """Returns each class's error so far. Dividing by the mass seen gives a class that is never predicted
+        exactly 1.
+        """
+        return (1 - divided(self._correct, self._class_mass.mass, 0.5)).clip(0, 1)
 
     def each(self) -> Metric:
-        labels, ratios = self._labels, self._ratios()
-        missed = np.maximum(labels.squares - self._caught[1], 0)
-        variance = divided((1 - ratios) ** 2 * missed + ratios**2 * self._caught[1], labels.mass**2)
-        return bounded(ratios, variance, labels.steps, labels.n)
+        """Returns the error of each class."""
+        class_mass, ratios = self._class_mass, self._ratios()
+        wrong = np.maximum(class_mass.squares - self._correct_squares, 0)
+        variance = divided((1 - ratios) ** 2 * wrong + ratios**2 * self._correct_squares, class_mass.mass**2)
+        return bounded(ratios, variance, class_mass.max_influence, class_mass.n)
 
     def mean(self) -> Metric:
-        labels, value, n = self._labels, self._ratios().mean(), self._labels.n
-        if not labels.has_priors:
-            step, bias = max(labels.steps.max() / len(labels.steps), 1 / n), labels.steps.mean()
+        """Returns the balanced error, which is the mean of the class errors."""
+        class_mass, value, n = self._class_mass, self._ratios().mean(), self._class_mass.n
+        if not class_mass.has_priors:
+            influence = class_mass.max_influence
+            step, bias = max(influence.max() / len(influence), 1 / n), influence.mean()
             found = bounded(value, self._residual_squares / n**2, step, n)
             # A ratio is biased by up to one row's worth, and the mean over classes does not shrink that.
             return metric(value, found.stderr, max(found.low - bias, 0), min(found.high + bias, 1))
-        # With known priors the missed and the caught are plain means that add up to 1. The smaller is better known.
-        step = (labels.heaviest * labels.evening).max() / n
-        missed, caught = (
+        # With known priors the wrong and the correct share are plain means that sum to 1, so both bound the error.
+        step = (class_mass.max_weight * class_mass.balancing).max() / n
+        wrong, correct = (
             bounded(total / n, max(squares - total * total / n, 0) / n**2, step, n, ALPHA / 2)
             if step < 1
             else metric(0.5, 0.5, 0, 1)
-            for total, squares in self._evened
+            for total, squares in zip(self._balanced_sums, self._balanced_squares, strict=True)
         )
         stderr = min(max(self._residual_squares**0.5 / n, step), 0.5)
-        return metric(value, stderr, max(missed.low, 1 - caught.high), min(missed.high, 1 - caught.low))
+        return metric(value, stderr, max(wrong.low, 1 - correct.high), min(wrong.high, 1 - correct.low))

@@ -17,10 +17,11 @@ from jaxwgks.evaluation.decisions import checked_cost
 from jaxwgks.evaluation.metrics import Metric
 from jaxwgks.evaluation.predictors import Prediction
 from jaxwgks.evaluation.probabilities import Reliability, checked_clip
-from jaxwgks.evaluation.rows import DrawnRows, GivenRows, Rows
+from jaxwgks.evaluation.rows import DrawnRows, GivenRows, ScoredRows
 from jaxwgks.evaluation.scorecard import Scorecard
 
-_ROWS, _FEW_ROWS = 100_000, 10
+_ROWS = 100_000  # This many fresh rows resolve an excess error of 1e-4, in about a second.
+_FEW_ROWS = 10  # With fewer expected rows than this, a class's error is little better than a guess.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,8 @@ class Evaluation:
 
     Attributes:
         error, bayes_error, excess_error: the chance of a wrong label.
-        class_errors: that within each class, in arrays of k.
-        balanced_error, bayes_balanced_error: their mean.
+        class_errors: the chance of a wrong label within each class, in arrays of k.
+        balanced_error, bayes_balanced_error: the mean of the class errors.
         n_samples: the number of rows scored.
         matching: with `match_labels`, the class of each cluster that has one.
         log_loss, bayes_log_loss, excess_log_loss: in nats; the excess is a Kullback-Leibler divergence. These
@@ -78,8 +79,8 @@ def check_problem(problem: Any) -> None:
         raise ValueError(f"problem, the second argument, must be a jaxwgks.Problem; got {problem!r:.60}")
 
 
-def _warn_of_rare_class(rows: Rows, shares: Floats) -> None:
-    counts = rows.n * shares / rows.heaviest
+def _warn_of_rare_class(rows: ScoredRows, shares: Floats) -> None:
+    counts = rows.n * shares / rows.max_weight
     if (fewest := counts.min()) < _FEW_ROWS:
         drawn = isinstance(rows, DrawnRows) and fewest > 0
         remedy = (
@@ -114,7 +115,7 @@ def evaluate(
         model: a fitted classifier with `predict`, and optionally `predict_proba` and `classes_`; or a
             function from X (n, d) to labels (n,) or probabilities (n, k). One that was fitted on a DataFrame
             gets DataFrames with its columns. Labels run from 0 to k - 1, or are `problem.class_names`.
-        problem: the truth.
+        problem: the distribution whose true posteriors the model is scored against.
         X: rows to score in place of fresh ones, from any distribution: an (n, d) array, or a DataFrame whose
             columns are matched to `problem.feature_names`.
         cost: a (k, k) matrix, whose entry [c, j] is the cost of predicting j for a row of class c.

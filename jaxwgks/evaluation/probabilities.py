@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.results import frozen
-from jaxwgks.evaluation.metrics import Loss, Mean, Metric, bounded, metric, one_row
-from jaxwgks.evaluation.rows import Rows, Truth
+from jaxwgks.evaluation.metrics import Loss, Mean, Metric, bounded, max_influence, metric
+from jaxwgks.evaluation.rows import ScoredRows, Truth
 
-_BINS = 20
+_BINS = 20  # Bins of width 0.05 show a trend, and each still holds many rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,11 @@ class Reliability:
 
 
 class Calibration:
-    def __init__(self, heaviest: float) -> None:
-        self._heaviest, self._counts = heaviest, np.zeros(_BINS, np.int64)
-        self._accuracy, self._gap = Mean(heaviest, groups=_BINS), Mean(heaviest, least=-1.0, groups=_BINS)
+    """Accumulates the model's confidence and its true accuracy, in bins of the confidence."""
+
+    def __init__(self, max_weight: float) -> None:
+        self._max_weight, self._counts = max_weight, np.zeros(_BINS, np.int64)
+        self._accuracy, self._gap = Mean(max_weight, groups=_BINS), Mean(max_weight, least=-1.0, groups=_BINS)
 
     def add(self, truth: Truth, q: Floats) -> None:
         confidence, accuracy = q.max(1), truth.p[np.arange(len(q)), q.argmax(1)]
@@ -52,10 +54,11 @@ class Calibration:
         )
 
     def error(self) -> Metric:
+        """Returns the expected calibration error: the mean gap between confidence and accuracy."""
         gaps, total = self._gap, self._gap.mass.sum()
         value = np.abs(gaps.value) @ gaps.mass / total
         variance = gaps.squares_around(np.copysign(value, gaps.value)).sum() / total**2
-        found = bounded(value, variance, 2 * one_row(self._heaviest, total), gaps.n)
+        found = bounded(value, variance, 2 * max_influence(self._max_weight, total), gaps.n)
         # Noise in a bin adds to the size of its gap, on average by no more than its standard error.
         bias = np.sqrt(gaps.squares_around(0.0)).sum() / total
         return metric(found.value, found.stderr, max(found.low - bias, 0), found.high)
@@ -69,14 +72,16 @@ def checked_clip(clip: Any, k: int) -> float:
 
 
 class Probabilities:
-    def __init__(self, rows: Rows, clip: float | None) -> None:
-        heaviest, self._k, self._clip = rows.heaviest.max(), rows.problem.k, clip
+    """Accumulates the log loss, the Brier score, the distance to the truth and the calibration."""
+
+    def __init__(self, rows: ScoredRows, clip: float | None) -> None:
+        max_weight, self._k, self._clip = rows.max_weight.max(), rows.problem.k, clip
         most = None if clip is None else math.log1p(self._k * clip) - math.log(clip)
-        self._log_loss, self._brier = Loss("log_loss", heaviest, most), Loss("brier", heaviest, 2.0)
-        self._distance, self._calibration = Mean(heaviest), Calibration(heaviest)
+        self._log_loss, self._brier = Loss("log_loss", max_weight, most), Loss("brier", max_weight, 2.0)
+        self._distance, self._calibration = Mean(max_weight), Calibration(max_weight)
 
     def add(self, truth: Truth, given: NDArray[Any], columns: Integers) -> Floats:
-        """`columns` has the class of each column of the `given` probabilities. Returns q, in the classes' order."""
+        """Adds a batch, and returns q in the order of the classes. `columns` has the class of each given column."""
         _, p, weights = truth
         q = np.zeros(p.shape)
         q[:, columns] = given
@@ -93,7 +98,7 @@ class Probabilities:
         return q
 
     def _logarithm(self, q: Floats, truth: Truth, eps: float) -> Floats:
-        """Of probabilities that were computed at the precision `eps`."""
+        """Returns log q, for probabilities that the model computed at the precision `eps`."""
         if self._clip is not None:
             q = q.clip(self._clip, 1 - self._clip)
             return np.log(q / q.sum(1, keepdims=True))

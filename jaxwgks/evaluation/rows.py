@@ -7,49 +7,55 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats
+from jaxwgks.data.noise import delivered_shares
 from jaxwgks.data.problem import Problem
 from jaxwgks.data.trees.problem import TreeProblem
 from jaxwgks.random.streams import named_stream
 
-_BATCH_VALUES, _LEAST_BATCH = 2**20, 16
+_BATCH_VALUES = 2**20  # A batch's arrays take 8 MB each, whatever the number of rows.
+_LEAST_BATCH = 16  # With very many classes, single rows would make each call's overhead dominate.
 
 
 class Truth(NamedTuple):
-    log_p: Floats  # (n, k), of the labels as delivered
+    """The (n, k) true posteriors of the labels as delivered, their logarithms, and each row's importance weight."""
+
+    log_p: Floats
     p: Floats
-    weights: Floats  # (n,)
+    weights: Floats
 
 
 def seed_for(seed: int, purpose: str) -> int:
-    """A seed for `Problem.sample` that is unrelated to `seed`, and too large for a caller to pick by chance."""
+    """Derives a seed for `Problem.sample` that is unrelated to `seed`, and too large to be picked by chance."""
     return int.from_bytes(named_stream(seed, purpose).astype(">u4").tobytes()) + 2**64
 
 
 def _has_exact_error(problem: Problem) -> bool:
-    """Asking for `bayes_error_stderr` would start a Monte Carlo run."""
+    """Tells whether the Bayes error is exact, without the Monte Carlo run that its standard error would start."""
     return problem._classes.is_exact
 
 
-class Rows(ABC):
-    """n rows that can be gone through again and again. Unless a subclass says otherwise, all weigh the same.
+class ScoredRows(ABC):
+    """The n rows of an evaluation, which can be read many times. By default all have the weight 1.
 
     Attributes:
-        heaviest: for each class c, the most that weight × p_c can be before label noise.
-        priors: of the labels as delivered, where these are known.
-        bayes_error: where it is known exactly.
+        max_weight: for each class c, the largest value that a row's weight × p_c can have before label noise.
+        priors: the shares of the labels as delivered, or None if they must be estimated from the rows.
+        bayes_error: the Bayes error if it is known exactly, and otherwise None.
     """
 
     def __init__(self, problem: Problem, n: int) -> None:
         self.problem, self.n = problem, n
         self.batch_size = max(_LEAST_BATCH, _BATCH_VALUES // max(problem.k, problem.n_features))
-        self.heaviest = np.ones(problem.k)
+        self.max_weight = np.ones(problem.k)
         self.priors: Floats | None = None
         self.bayes_error: float | None = None
 
     @abstractmethod
-    def whole(self) -> Floats: ...
+    def whole(self) -> Any:
+        """Returns all the rows at once, as an array or a DataFrame."""
 
     def parts(self) -> Iterator[slice]:
+        """Yields the slice of each batch."""
         return (slice(first, first + self.batch_size) for first in range(0, self.n, self.batch_size))
 
     def batches(self) -> Iterator[Floats]:
@@ -60,7 +66,7 @@ class Rows(ABC):
         return Truth(log_p, np.exp(log_p), np.ones(len(X)))
 
     def shares(self, advance: Callable[[int], Any]) -> Floats:
-        """Each label's share of these rows, which takes a pass over them."""
+        """Estimates each label's share of the population, in one pass over the rows."""
         mass = np.zeros(self.problem.k)
         for truth in map(self.truth, self.batches()):
             mass += truth.weights @ truth.p
@@ -68,20 +74,23 @@ class Rows(ABC):
         return mass / mass.sum()
 
 
-class GivenRows(Rows):
+class GivenRows(ScoredRows):
+    """The caller's own rows."""
+
     def __init__(self, problem: Problem, X: Any) -> None:
         super().__init__(problem, len(X))
-        self._X = X.reset_index(drop=True) if hasattr(X, "iloc") else X  # so that a slice counts rows
+        self._X = X.reset_index(drop=True) if hasattr(X, "iloc") else X  # A slice then counts rows.
 
     def whole(self) -> Floats:
         return self._X
 
 
-class DrawnRows(Rows):
-    """Independent rows of the problem. With `favor_rare` no class is drawn less often than 1 in 2k.
+class DrawnRows(ScoredRows):
+    """Independent rows of the problem. With `favor_rare`, importance sampling draws every class at least once in
+    2k.
 
-    A row weighs the ratio of the two mixtures' densities. That depends on its features and not on the class that
-    it came from, so a rare class's share of any row is as small as its prior.
+    A row's weight is the ratio of the true mixture's density to the sampled one's. It depends on the features
+    and not on the class that the row came from, so a rare class's share of any row is as small as its prior.
     """
 
     def __init__(self, problem: Problem, n: int, seed: int, favor_rare: bool) -> None:
@@ -89,15 +98,15 @@ class DrawnRows(Rows):
         self._seed = seed_for(seed, "evaluate")
         k, priors, noise = problem.k, problem.priors, problem.label_noise
         self._source = self._clean = problem.without_noise()
-        if isinstance(problem, TreeProblem):  # its priors are estimates, and its rare classes costly to draw
+        if isinstance(problem, TreeProblem):  # Its priors are estimates, and rare classes are costly to draw.
             return
         if favor_rare and priors.min() < 0.5 / k:
             often = np.maximum(priors, 1 / k)
             self._source = self._clean.with_priors(often / often.sum())
-            self.heaviest = priors / self._source.priors
+            self.max_weight = priors / self._source.priors
         self._noisy = not isinstance(noise, float) or noise > 0
         if isinstance(noise, float):
-            self.priors = priors * (1 - k * noise / (k - 1)) + noise / (k - 1)
+            self.priors = delivered_shares(priors, noise)
             self.bayes_error = problem.bayes_error if _has_exact_error(problem) else None
 
     def batches(self) -> Iterator[Floats]:
@@ -111,4 +120,4 @@ class DrawnRows(Rows):
         if self._source is self._clean:
             return truth
         clean = self._clean.posterior(X) if self._noisy else truth.p
-        return truth._replace(weights=1 / (clean @ (1 / self.heaviest)))
+        return truth._replace(weights=1 / (clean @ (1 / self.max_weight)))

@@ -11,11 +11,11 @@ from jaxwgks.data.trees.table import as_data_frame
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
 
-_MADE_ROWS = 20_000  # enough that the made bars show no noise of their own
-_MOST_PANELS, _PANELS_A_ROW = 36, 4  # more would not fit a page
-_MOST_BARS = 10  # a column with no more values than this gets a pair of bars for each
+_MADE_ROWS = 20_000  # The made bars then show no noise of their own.
+_MOST_PANELS, _PANELS_A_ROW = 36, 4  # More would not fit a page.
+_MOST_BARS = 10  # A column with no more values than this gets a pair of bars for each.
 _BINS = 24
-_LABEL_LENGTH = 14  # characters of a category's name
+_LABEL_LENGTH = 14  # Longer names of categories would overlap.
 
 
 def _draw_bars(axes: Any, real: Any, made: Any, in_order: bool) -> None:
@@ -34,7 +34,7 @@ def _draw_histograms(axes: Any, real: Any, made: Any) -> None:
     ends = np.array([np.quantile(values, [0.002, 0.998]) for values in both if values.size])
     low, high = ends[:, 0].min(), ends[:, 1].max()
     edges = np.histogram_bin_edges([low, high], _BINS)
-    if all((values % 1 == 0).all() for values in both):  # each bin then holds equally many whole numbers
+    if all((values % 1 == 0).all() for values in both):  # Each bin then holds equally many whole numbers.
         width = math.ceil((high - low + 1) / _BINS)
         edges = math.floor(low) - 0.5 + width * np.arange(math.ceil((high - low + 1) / width) + 1)
     weights = [np.full(len(values), 1 / len(cells)) for values, cells in zip(both, (real, made), strict=True)]

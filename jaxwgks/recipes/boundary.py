@@ -10,7 +10,7 @@ KIND = "boundary"
 
 
 def from_parameters(parameters: dict[str, Any], density: Any = None, progress: bool | None = None) -> Source:
-    """`arguments` holds `make_boundary`'s keywords, and `class_names` a twin's labels or None."""
+    """Makes a recipe's data. Its `arguments` are `make_boundary`'s, and its `class_names` a twin's labels or None."""
     if density is not None:
         raise ValueError("boundary-length data have no density; leave it out")
     arguments, names = parameters["arguments"], parameters["class_names"]

@@ -19,12 +19,17 @@ from jaxwgks.io.atomic import PathLike, check_writable, replacing
 from jaxwgks.io.datasets import Batch, ClassNames, check_dataset_path, write_dataset
 
 FORMAT, VERSION = "jaxwgks recipe", 3
+# A recipe keeps this few of the values, so that it stays small. Stored recipes depend on both numbers.
 _PROBE_ROWS, _PROBE_COLUMNS = 5, 32
 
 
 @dataclass(frozen=True)
 class Source:
-    """A data set that `kind` and the plain values in `parameters` fix."""
+    """A data set that `kind` and the plain values in `parameters` fix.
+
+    Its `batches` hold X as floats, and `for_file` turns one into what the file shows. `version` is the oldest
+    format version that can hold the parameters.
+    """
 
     kind: str
     parameters: dict[str, Any]
@@ -35,16 +40,17 @@ class Source:
     batches: Iterable[Batch]
     feature_names: list[str] | None = None
     label_name: str | None = None
-    version: int = 1  # the oldest format that holds the parameters
-    for_file: Callable[[Batch], Batch] = dict  # turns a batch whose X is floats into what the file shows
+    version: int = 1
+    for_file: Callable[[Batch], Batch] = dict
 
 
 def _spaced(size: int, most: int) -> list[int]:
+    """Returns up to `most` evenly spaced indices below `size`, with the first and the last."""
     return sorted({i * (size - 1) // (most - 1) for i in range(most)})
 
 
-class Witness:
-    """Hashes the rows as they pass, and keeps a few values: features may differ in their last bits."""
+class Fingerprinter:
+    """Hashes the rows as they pass. It also keeps some probe values, since features may differ in their last bits."""
 
     def __init__(self, n_rows: int) -> None:
         self._rows, self._seen = _spaced(n_rows, _PROBE_ROWS), 0
@@ -58,10 +64,10 @@ class Witness:
         self._labels.update(np.ascontiguousarray(batch["y"], "<i8").data)
         self._columns = _spaced(x.shape[1], _PROBE_COLUMNS)
         probes = x[[i - self._seen for i in self._rows if 0 <= i - self._seen < len(x)]][:, self._columns]
-        self._values += np.ma.masked_invalid(probes).tolist()  # a gap becomes None, since JSON has no NaN
+        self._values += np.ma.masked_invalid(probes).tolist()  # A gap becomes None, since JSON has no NaN.
         self._seen += len(x)
 
-    def evidence(self) -> dict[str, Any]:
+    def fingerprint(self) -> dict[str, Any]:
         return {
             "features_sha256": self._features.hexdigest(),
             "labels_sha256": self._labels.hexdigest(),
@@ -80,23 +86,23 @@ def check_paths(path: PathLike, n_rows: int, row_bytes: int) -> None:
     check_writable(recipe_path(path))
 
 
-def witnessed(
+def fingerprinted(
     source: Source, then: Callable[[dict[str, Any]], Any], progress: bool | None
 ) -> Iterator[Batch]:
-    """The source's batches. After the last one, `then` gets the evidence."""
-    witness = Witness(source.n_rows)
+    """Yields the source's batches, and after the last one passes their fingerprint to `then`."""
+    fingerprinter = Fingerprinter(source.n_rows)
     with progress_bar(source.n_rows, "data", progress, "rows") as bar:
         for batch in source.batches:
-            witness.see(batch)
+            fingerprinter.see(batch)
             yield batch
             bar.update(len(batch["y"]))
-    then(witness.evidence())
+    then(fingerprinter.fingerprint())
 
 
 def record(
     source: Source, path: PathLike, progress: bool | None, approve: Callable[[dict[str, Any]], Any] = bool
 ) -> Path:
-    """Writes both files, and returns the recipe's path. Neither changes unless `approve(evidence)` returns."""
+    """Writes both files, and returns the recipe's path. Neither changes unless `approve(fingerprint)` returns."""
     check_paths(path, source.n_rows, source.row_bytes)
     made = f"The data were made with jaxwgks {__version__}, whose replay command makes them again from the recipe."
     fields = {
@@ -112,14 +118,14 @@ def record(
     }
     with replacing(recipe_path(path)) as file:
 
-        def finish(evidence: dict[str, Any]) -> None:
-            approve(evidence)
-            file.write(documents.dumps(FORMAT, source.version, {**fields, "data": evidence}).encode())
+        def finish(fingerprint: dict[str, Any]) -> None:
+            approve(fingerprint)
+            file.write(documents.dumps(FORMAT, source.version, {**fields, "data": fingerprint}).encode())
             file.flush()
 
         write_dataset(
             path,
-            map(source.for_file, witnessed(source, finish, progress)),
+            map(source.for_file, fingerprinted(source, finish, progress)),
             class_names=source.class_names,
             feature_names=source.feature_names,
             label_name=source.label_name,

@@ -9,13 +9,14 @@ import numpy as np
 from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike, checked_path
 from jaxwgks.recipes import boundary, simplex
-from jaxwgks.recipes.record import FORMAT, VERSION, Source, record, witnessed
+from jaxwgks.recipes.record import FORMAT, VERSION, Source, fingerprinted, record
 
 _KINDS: dict[str, Callable[..., Source]] = {
     simplex.KIND: simplex.from_parameters,
     boundary.KIND: boundary.from_parameters,
 }
-_TOLERANCES = {"float64": 1e-9, "float32": 2.0**-22}  # a float32 may round the other way
+# Features may differ this much between machines; a float32 may round the other way.
+_TOLERANCES = {"float64": 1e-9, "float32": 2.0**-22}
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Replay:
         reproduced: every label is the same, and the probe rows agree within the tolerance.
         identical: the features are also the same bit for bit.
         same_labels: every label is the same.
-        deviation: the largest in the probe rows, relative to max(1, |x|).
+        deviation: the largest difference in the probe rows, relative to max(1, |x|).
     """
 
     reproduced: bool
@@ -36,11 +37,13 @@ class Replay:
 
 
 class _NotReproduced(Exception):
-    """Abandons the files being written."""
+    """Raised while the files are being written, so that none of them appears."""
 
 
 def _deviation(stored: list[Any], made: list[Any]) -> float:
-    """The largest difference between probe values, relative to max(1, |x|). A gap against a value counts as 1."""
+    """Returns the largest difference between probe values, relative to max(1, |x|). A gap against a value counts
+    as 1.
+    """
     expected, found = np.array(stored, float), np.array(made, float)
     differences = np.abs(found - expected) / np.maximum(1, np.abs(expected))
     return float(np.where(np.isnan(differences), np.isnan(found) != np.isnan(expected), differences).max())
@@ -60,7 +63,7 @@ def replay(
         recipe: the path of a .recipe.json file.
         out: where to write the data, in any format, and only if they are reproduced.
         density: a custom density again, since a recipe does not store it.
-        label_noise: a noise function again, likewise.
+        label_noise: a noise function again, since a recipe does not store that either.
         progress: whether a long run shows a bar; by default only on a terminal.
 
     Returns:
@@ -78,10 +81,10 @@ def replay(
         raise ValueError(f"cannot replay {recipe}: {error}") from None
     stored, outcomes = fields["data"], []
 
-    def compare(evidence: dict[str, Any]) -> None:
-        deviation = _deviation(stored["probe_values"], evidence["probe_values"])
+    def compare(fingerprint: dict[str, Any]) -> None:
+        deviation = _deviation(stored["probe_values"], fingerprint["probe_values"])
         same_labels, same_bits = (
-            evidence[key] == stored[key] for key in ("labels_sha256", "features_sha256")
+            fingerprint[key] == stored[key] for key in ("labels_sha256", "features_sha256")
         )
         close = deviation <= _TOLERANCES[source.parameters.get("dtype", "float64")]
         outcomes.append(Replay(same_labels and close, same_labels and same_bits, same_labels, deviation))
@@ -90,7 +93,7 @@ def replay(
 
     try:
         if out is None:
-            for _ in witnessed(source, compare, progress):
+            for _ in fingerprinted(source, compare, progress):
                 pass
         else:
             record(source, out, progress, compare)

@@ -19,7 +19,7 @@ from jaxwgks.io.datasets import Batch
 from jaxwgks.recipes.record import Source, check_paths, record
 
 KIND = "wgks"
-_BATCH_BYTES = 2**24  # large enough for a Parquet row group, and small beside any machine's memory
+_BATCH_BYTES = 2**24  # A batch is large enough for a Parquet row group, and small beside any memory.
 
 
 def generate(
@@ -59,7 +59,7 @@ def generate(
         "clean_labels": checks.flag("clean_labels", clean_labels),
         "fused_warps": False,
     }
-    check_paths(path, 0, 0)  # the problem may still have its error to estimate
+    check_paths(path, 0, 0)  # A bad path is refused before the problem's error is estimated.
     return record(_source(problem, {"problem": schema.encode(problem), **options}), path, progress)
 
 
@@ -68,7 +68,9 @@ def from_parameters(parameters: dict[str, Any], density: Any, label_noise: Any =
 
 
 def _class_batches(problem: Problem, parameters: dict[str, Any], size: int) -> Iterator[Batch]:
-    """The batches of a problem of densities. This and `_tree_batches` check the request before they return."""
+    """Returns the batches of a problem of densities. This and `_tree_batches` check the request before they
+    return.
+    """
     n, dtype = parameters["n_samples"], np.dtype(parameters["dtype"])
     fused = parameters.get("fused_warps", True)  # Recipes without the key were made that way.
     tiles = problem._draw(n, parameters["seed"], parameters["stratify"], dtype, fused_warps=fused).tiles()
@@ -81,7 +83,9 @@ def _class_batches(problem: Problem, parameters: dict[str, Any], size: int) -> I
 
 
 def _tree_batches(problem: TreeProblem, parameters: dict[str, Any], size: int) -> Iterator[Batch]:
-    """The batches of a twin. X holds its cells as floats for the recipe, and `levels` holds them for the file."""
+    """Returns the batches of a twin. X holds its cells as floats for the recipe, and `levels` holds them for the
+    file.
+    """
     n, dtype = parameters["n_samples"], np.dtype(parameters["dtype"])
     draw = problem._draw_table(n, parameters["seed"], parameters["stratify"], dtype)
 
@@ -96,13 +100,9 @@ def _tree_batches(problem: TreeProblem, parameters: dict[str, Any], size: int) -
 
 
 def _source(problem: Problem, parameters: dict[str, Any]) -> Source:
-    n, dtype, of_trees = (
-        parameters["n_samples"],
-        np.dtype(parameters["dtype"]),
-        isinstance(problem, TreeProblem),
-    )
+    n, dtype = parameters["n_samples"], np.dtype(parameters["dtype"])
     row_bytes = dtype.itemsize * (problem.n_features + problem.k * parameters["posteriors"]) + 16
-    if isinstance(problem, TreeProblem):  # which holds the scores of every class, posteriors or not
+    if isinstance(problem, TreeProblem):  # Its batches hold every class's score, with or without posteriors.
         drawn = _tree_batches(problem, parameters, max(1, _BATCH_BYTES // (row_bytes + 8 * problem.k)))
     else:
         drawn = _class_batches(problem, parameters, max(1, _BATCH_BYTES // row_bytes))
@@ -126,10 +126,11 @@ def _source(problem: Problem, parameters: dict[str, Any]) -> Source:
             )
         return shown
 
+    features = "features" if isinstance(problem, TreeProblem) else f"{dtype} features"
+    labels = "exact class counts" if parameters["stratify"] else "independent labels"
     description = (
-        f"The data set has {n:,} rows of {problem.n_features:,} {'' if of_trees else f'{dtype} '}features, drawn "
-        f"with seed {parameters['seed']} and {'exact class counts' if parameters['stratify'] else 'independent labels'}"
-        f". {schema.describe(parameters['problem'])}"
+        f"The data set has {n:,} rows of {problem.n_features:,} {features}, drawn with seed {parameters['seed']} "
+        f"and {labels}. {schema.describe(parameters['problem'])}"
     )
     names = problem._names
     is_numbered = names.classes in (None, list(range(problem.k)))

@@ -23,27 +23,37 @@ from jaxwgks.studies.journal import Journal
 from jaxwgks.studies.results import Study, as_table, summarize, table_files, written
 
 EXPERIMENTS = ("same_tree", "new_tree", "twins")
-_SMALL, _LARGE = (26, 5), (1001, 10)
-_LENGTHS = (0.1, 0.2, 0.3, 0.4, 0.5)
-_FULL = {"same_tree": 50, "new_tree": 100, "twins": 100}
-_REDUCED = {"same_tree": 50, "new_tree": 30, "twins": 30}
-_MAX_REPEATS = 10**4
+_SMALL, _LARGE = (26, 5), (1001, 10)  # These are the paper's shapes, as (rows, features).
+_LENGTHS = (0.1, 0.2, 0.3, 0.4, 0.5)  # These are the boundary lengths of the paper's second experiment.
+_FULL = {"same_tree": 50, "new_tree": 100, "twins": 100}  # The paper makes this many data sets a level.
+_REDUCED = {"same_tree": 50, "new_tree": 30, "twins": 30}  # This many show the same trends sooner.
+_MAX_REPEATS = 10**4  # More would take days, and is likely a typing error.
 
 
 class Case(NamedTuple):
-    """One data set to cross-validate."""
+    """One data set to cross-validate. Its `labeling` is "real" for a user's own labels."""
 
     experiment: str
     dataset: str
-    labeling: str  # "real" for a user's own labels
+    labeling: str
     boundary_length: float
     repeat: int
 
 
 class Real(NamedTuple):
+    """A user's scaled data set, and in `twin` the keywords of `make_boundary` that imitate it."""
+
     X: Floats
     y: Integers
-    twin: dict[str, Any]  # the keywords of make_boundary
+    twin: dict[str, Any]
+
+
+class Task(NamedTuple):
+    """A case's data, and the random stream of its folds and its trees."""
+
+    X: Floats
+    y: Integers
+    random: HostRandom
 
 
 def _seed(seed: int, *purpose: Any) -> int:
@@ -51,12 +61,12 @@ def _seed(seed: int, *purpose: Any) -> int:
 
 
 def labeling_count(cuts: int, wanted: int) -> int:
-    """Two labellings that only swap the classes count as one."""
+    """Counts the labellings to make with this many cross edges. Two that only swap the classes count as one."""
     return min(wanted, math.comb(_SMALL[0] - 1, cuts))
 
 
 def same_tree_data(cuts: int, wanted: int, seed: int) -> tuple[Floats, list[Integers]]:
-    """The first experiment's points, and different labellings of them with this many cross edges."""
+    """Returns the first experiment's points, and different labellings of them with this many cross edges."""
     X = HostRandom(seed, "boundary study points").uniform(_SMALL)
     count, attempt = labeling_count(cuts, wanted), 0
     found: dict[bytes, Integers] = {}
@@ -116,6 +126,7 @@ def _cases(counts: dict[str, int], real: dict[str, Real]) -> list[Case]:
 
 
 def _digest(source: Real) -> str:
+    """Returns text that identifies a real data set by its contents."""
     content = source.X.astype("<f8").tobytes() + source.y.astype("<i8").tobytes()
     return f"{source.X.shape} {hashlib.sha256(content).hexdigest()}"
 
@@ -165,7 +176,7 @@ def study_boundary(
     journal = Journal(out, "boundary", parameters, [*table_files("boundary"), *plots])
     small = cache(same_tree_data)
 
-    def make(case: Case) -> tuple[Floats, Integers, HostRandom]:
+    def make(case: Case) -> Task:
         # A real data set's rows do not depend on what it is called.
         state = _seed(
             seed, *case._replace(dataset=digests[case.dataset] if case.experiment == "twins" else "")
@@ -174,7 +185,7 @@ def study_boundary(
             X, labelings = small(round(case.boundary_length * (_SMALL[0] - 1)), counts["same_tree"], seed)
             y = labelings[case.repeat]
         elif case.labeling == "real":
-            X, y, _ = real[case.dataset]
+            X, y = real[case.dataset].X, real[case.dataset].y
         elif case.experiment == "twins":
             X, y = make_boundary(**real[case.dataset].twin, random_state=state, progress=False)
         else:
@@ -186,11 +197,11 @@ def study_boundary(
                 random_state=state,
                 progress=False,
             )
-        return X, y, HostRandom(state, "folds")
+        return Task(X, y, HostRandom(state, "folds"))
 
-    def score(made: tuple[Floats, Integers, HostRandom]) -> list[float]:
-        y = made[1]
-        return [float(np.bincount(y).max() / len(y)), *accuracies(*made)]
+    def score(task: Task) -> list[float]:
+        majority = float(np.bincount(task.y).max() / len(task.y))
+        return [majority, *accuracies(task.X, task.y, task.random)]
 
     def work(missing: list[Case]) -> Iterable[list[float]]:
         # Small fits hold the interpreter's lock, so that threads only slow them down.

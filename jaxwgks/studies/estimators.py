@@ -11,7 +11,7 @@ from jaxwgks.random.streams import named_stream
 
 
 def checked(classifier: Any) -> Any:
-    """An unfitted instance, from an instance or a class."""
+    """Returns an unfitted classifier, from an instance or a class."""
     base = import_extra("sklearn.base", "study")
     remedy = "pass a scikit-learn classifier, such as LinearDiscriminantAnalysis()"
     try:
@@ -24,20 +24,20 @@ def checked(classifier: Any) -> Any:
 
 
 def _is_classifier(model: Any) -> bool:
-    """A clustering or a regression would be scored as if its outputs were classes."""
+    """Tells a classifier from a clustering or a regression, whose outputs must not be scored as classes."""
     base = import_extra("sklearn.base", "study")
     return not isinstance(model, base.BaseEstimator) or bool(base.is_classifier(model))
 
 
 def seeded_copy(model: Any, seed: int, purpose: str) -> Any:
-    """A copy whose unset random states come from the seed, so that a run can be repeated and continued."""
+    """Returns a copy whose unset random states come from the seed, so that a run can be repeated and continued."""
 
     def state(name: str) -> int:
         return int(named_stream(seed, f"{purpose} {name}")[0])
 
     # A clone shares its frozen parts with the original.
     fresh = copy.deepcopy(import_extra("sklearn.base", "study").clone(model))
-    # Those that scikit-learn lists go by its names for them, which stored studies depend on.
+    # The random states that scikit-learn lists are seeded by its names for them. Stored studies depend on that.
     if unset := [name for name, value in fresh.get_params().items() if _is_unset(name, value)]:
         fresh.set_params(**{name: state(name) for name in unset})
     return _seeded(fresh, "", state)
@@ -48,9 +48,9 @@ def _is_unset(name: str, value: Any) -> bool:
 
 
 def _seeded(value: Any, name: str, state: Callable[[str], int]) -> Any:
-    """With every unset `random_state` filled in, in place where possible.
+    """Returns the value with every unset `random_state` filled in, in place where possible.
 
-    They hide in splitters, in a search's grid of candidates, and in functions such as `mutual_info_classif`.
+    Such states hide in splitters, in a search's grid of candidates, and in functions such as `mutual_info_classif`.
     """
 
     def changes(parts: dict[Any, Any]) -> dict[Any, Any]:
@@ -79,11 +79,14 @@ def _seeded(value: Any, name: str, state: Callable[[str], int]) -> Any:
 
 
 def describe(value: Any) -> Any:
-    """Plain values that are equal for equal settings in any process. A repr is cut short or holds addresses."""
+    """Returns plain values that are equal for equal settings in any process.
+
+    A repr would not do, since it may be cut short or hold addresses.
+    """
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, float):
-        return repr(float(value))  # JSON has no infinity
+        return repr(float(value))  # JSON has no infinity.
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
     if isinstance(value, dict):

@@ -13,11 +13,11 @@ from jaxwgks.io.atomic import PathLike, check_writable, checked_path, replacing
 Unit = TypeVar("Unit")
 
 _FORMAT, _VERSION = "jaxwgks study", 1
-_SECONDS_BETWEEN_SAVES = 2.0
+_SECONDS_BETWEEN_SAVES = 2.0  # An interruption loses no more work than this, and saving costs little.
 
 
 class Journal:
-    """`name`.json in the folder `out`, or with `out` None only memory.
+    """Keeps finished results in `name`.json in the folder `out`, or only in memory if `out` is None.
 
     A unit's result depends on the parameters and the unit alone, so a run that is continued gives the rows of
     an unbroken one. `files` names what else the study will write there.
@@ -73,7 +73,9 @@ class Journal:
     def complete(
         self, units: Sequence[Unit], work: Callable[[list[Unit]], Iterable[Any]], progress: bool | None
     ) -> list[Any]:
-        """The result of every unit, a tuple of plain values. `work` yields those of the missing ones."""
+        """Returns the result of every unit. A unit is a tuple of plain values, and `work` yields the missing
+        results.
+        """
         keys = [json.dumps(unit) for unit in units]
         missing = [i for i, key in enumerate(keys) if key not in self._done]
         saved, unsaved = time.monotonic(), False

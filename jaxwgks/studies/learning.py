@@ -19,7 +19,7 @@ from jaxwgks.evaluation.metrics import ALPHA, Metric, metric
 from jaxwgks.evaluation.rows import DrawnRows, seed_for
 from jaxwgks.studies import estimators
 
-_MAX_REPEATS = 10**4
+_MAX_REPEATS = 10**4  # More would take days, and is likely a typing error.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +54,16 @@ def _checked_models(models: Any) -> dict[str, Any]:
 
 
 def over_repeats(values: Floats, stderrs: Floats) -> Metric:
-    """Student's interval, in log scale, since a few unlucky training sets make much of the mean.
+    """Averages over the repeats, with Student's interval in log scale, since a few bad runs make much of the mean.
 
-    `stderrs` are those of the test rows. The spread includes them, but can be smaller by luck.
+    `stderrs` holds each run's standard error from its test rows. The spread between the runs includes that
+    noise, but can be smaller by luck.
     """
     from scipy.special import stdtrit
 
     repeats, mean = len(values), values.mean(0)
     stderr = np.sqrt(np.maximum(values.var(0, ddof=1), (stderrs**2).mean(0)) / repeats)
-    scale = np.maximum(mean, stderr)  # a mean of 0 still has an interval
+    scale = np.maximum(mean, stderr)  # A mean of 0 still has an interval.
     reach = stdtrit(repeats - 1, 1 - ALPHA / 2) * stderr / scale
     return metric(mean, stderr, mean * np.exp(-reach), np.minimum(mean + scale * np.expm1(reach), 1))
 
@@ -115,9 +116,10 @@ def learning_curve(
     frame = names if checks.flag("as_frame", as_frame) else problem._frame_columns
     checks.fits_memory(f"training on {counts[-1]:,} rows", 16 * counts[-1] * (len(names) + 1), "lower sizes")
 
-    found = {name: np.empty((2, repeats, len(counts))) for name in models}
+    runs = {name: np.empty((repeats, len(counts))) for name in models}
+    stderrs = {name: np.empty((repeats, len(counts))) for name in models}
     with progress_bar(repeats * len(counts) * len(models), "learning curve", progress, "fits") as bar:
-        # Repeat by repeat, so that the bar moves evenly and a model that fails at some size fails early.
+        # Repeats come first, so that the bar moves evenly and a model that fails at some size fails early.
         for repeat in range(repeats):
             own = seed_for(seed, f"learning curve {repeat}")
             rows = DrawnRows(problem, n_test, own, favor_rare=True)
@@ -132,10 +134,10 @@ def learning_curve(
                         given = "" if frame else ", as an array (see as_frame)"
                         error.add_note(f"from the model {name!r} on {size:,} training rows{given}")
                         raise
-                    found[name][:, repeat, i] = excess.value, excess.stderr
+                    runs[name][repeat, i], stderrs[name][repeat, i] = excess.value, excess.stderr
                     bar.update()
     return LearningCurve(
         frozen(np.array(counts, np.int64)),
-        {name: over_repeats(*results) for name, results in found.items()},
-        {name: frozen(results[0]) for name, results in found.items()},
+        {name: over_repeats(runs[name], stderrs[name]) for name in models},
+        {name: frozen(runs[name]) for name in models},
     )

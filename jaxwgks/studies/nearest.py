@@ -7,13 +7,13 @@ holds no λ; so each further λ costs one addition and one comparison a pair, wh
 
 from jaxwgks.base.lazy import Array, jnp, lax
 
-_BLOCK = 20
+_BLOCK = 20  # This many training rows are unrolled in one step; more would only lengthen compilation.
 
 
 def _least(products: Array, offsets: Array, best: Array) -> Array:
-    """min(best, products[i] + offsets[i]) over i, of shape (L, m).
+    """Returns the (L, m) minimum over i of `best` and products[i] + offsets[i].
 
-    Unrolled, because XLA on a CPU would write out the (block, L, m) operand of a reduction. A select
+    The loop is unrolled, because XLA on a CPU would write out the (block, L, m) operand of a reduction. A select
     is one instruction, where `minimum` also has to pass on NaN.
     """
     for product, offset in zip(products, offsets, strict=True):
@@ -23,7 +23,7 @@ def _least(products: Array, offsets: Array, best: Array) -> Array:
 
 
 def nearest_class(train: Array, test: Array, centers: Array, own: Array, lams: Array) -> Array:
-    """(L, m): at each of the L edge lengths, the class of the training point nearest to each test point.
+    """Returns the (L, m) class of the training point nearest to each test point, at each of L edge lengths.
 
     Class c trains on train[c] + λ·centers[c], with `train` of shape (k, n, d) and `centers` (k, d). The test
     points are test + λ·centers[own], with `test` of shape (m, d). A tie goes to the lower class.
@@ -31,7 +31,7 @@ def nearest_class(train: Array, test: Array, centers: Array, own: Array, lams: A
     """
     k, n, d = train.shape
     block = min(n, _BLOCK)
-    train = jnp.pad(train, ((0, 0), (0, -n % block), (0, 0)), mode="edge")  # a copy changes no minimum
+    train = jnp.pad(train, ((0, 0), (0, -n % block), (0, 0)), mode="edge")  # A copy changes no minimum.
     across = -2 * test.T
     far = jnp.full((len(lams), len(test)), jnp.inf, test.dtype)
 

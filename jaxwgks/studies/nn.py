@@ -22,12 +22,14 @@ from jaxwgks.studies.journal import Journal
 from jaxwgks.studies.nearest import nearest_class
 from jaxwgks.studies.results import Study, as_table, summarize, table_files, written
 
-CLASSES = (2, 5, 10, 20)
-REPEATS = 12
+CLASSES = (2, 5, 10, 20)  # These are the paper's numbers of classes.
+REPEATS = 12  # The paper repeats each setting this often.
+# The full study has the paper's test rows a class, and the reduced one a fifth.
 _TEST_ROWS = {True: 5000, False: 1000}
-_STEPS = 20  # errors are multiples of 1/20
-_MAX_CLASSES, _MAX_REPEATS = 1000, 10**4
-_CPU_TILE, _ACCELERATOR_TILE = 256, 2048  # test rows a call; on a CPU their scores stay in the cache
+_STEPS = 20  # The paper's errors are multiples of 1/20.
+_MAX_CLASSES, _MAX_REPEATS = 1000, 10**4  # More would take days, and is likely a typing error.
+# These are the test rows of one call. On a CPU their scores stay in the cache.
+_CPU_TILE, _ACCELERATOR_TILE = 256, 2048
 
 _nearest_class = compiled()(nearest_class)
 
@@ -49,7 +51,7 @@ def paper_sizes(k: int) -> list[int]:
 
 
 def draw_noise(trial: Trial, n_test: int, seed: int) -> tuple[Floats, Floats]:
-    """Training noise (k, n, d) and test noise (k, n_test, d): at λ = 0 a row does not depend on its class."""
+    """Returns training noise (k, n, d) and test noise (k, n_test, d), which are rows at λ = 0."""
     problem = Problem(trial.k, lam=0.0)
 
     def rows(count: int, purpose: str) -> Floats:
@@ -63,7 +65,7 @@ def draw_noise(trial: Trial, n_test: int, seed: int) -> tuple[Floats, Floats]:
 
 
 def kernel_errors(train: Floats, test: Floats, lams: Floats) -> Floats:
-    """The share of the test rows that 1-NN gets wrong, at each edge length."""
+    """Returns the share of the test rows that 1-NN gets wrong, at each edge length."""
     k, m, _ = test.shape
     size = _CPU_TILE if runtime.on_cpu() else _ACCELERATOR_TILE
     with runtime.pinned():
@@ -82,7 +84,7 @@ def kernel_errors(train: Floats, test: Floats, lams: Floats) -> Floats:
 
 
 def classifier_errors(model: Any, train: Floats, test: Floats, lams: Floats) -> Floats:
-    """The same for a scikit-learn classifier, which is fitted afresh at each edge length."""
+    """Returns the share of the test rows that a classifier gets wrong, fitted afresh at each edge length."""
     k = len(train)
     clone = import_extra("sklearn.base", "study").clone
     centers = vertices(np.arange(k), k, np.float64)
@@ -107,7 +109,7 @@ def classifier_errors(model: Any, train: Floats, test: Floats, lams: Floats) -> 
 def _grid(
     k: ArrayLike, errors: ArrayLike | None, n_per_class: ArrayLike | None, n_test: int
 ) -> dict[int, tuple[list[float], list[int]]]:
-    """The errors and the sizes for each k."""
+    """Returns the checked Bayes errors and training sizes for each k."""
     grid = {}
     for classes in (checks.count("k", value, 2, _MAX_CLASSES) for value in checks.distinct("k", k)):
         targets = paper_errors(classes) if errors is None else checks.distinct("errors", errors)
@@ -187,7 +189,7 @@ def study_nn(
                 copy = estimators.seeded_copy(model, seed, f"nn {trial.k} {trial.n} {trial.repeat}")
                 yield classifier_errors(copy, *arguments).tolist()
 
-    # Repeat by repeat, so that the bar moves evenly and a classifier that fails somewhere fails early.
+    # Repeats come first, so that the bar moves evenly and a classifier that fails somewhere fails early.
     trials = [
         Trial(c, n, repeat) for repeat in range(repeats) for c, (_, sizes) in grid.items() for n in sizes
     ]
@@ -198,7 +200,7 @@ def study_nn(
             "n_per_class": trial.n,
             "bayes_error": target,
             "lam": lam,
-            "nn_bound": target * (2 - target * trial.k / (trial.k - 1)),  # the paper inverts the fraction
+            "nn_bound": target * (2 - target * trial.k / (trial.k - 1)),  # The paper inverts the fraction.
             "repeat": trial.repeat,
             "error": error,
         }

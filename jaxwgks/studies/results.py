@@ -45,7 +45,10 @@ def as_table(records: Sequence[dict[str, Any]]) -> Columns:
 
 
 def summarize(records: Sequence[dict[str, Any]], by: Sequence[str], value: str) -> Columns:
-    """Settings keep the order in which they first occur. One with a single value has no spread: NaN."""
+    """Returns the count, mean and spread of `value` for each setting of the columns `by`.
+
+    Settings keep the order in which they first occur. One with a single value has NaN for its spread.
+    """
     groups: dict[tuple[Any, ...], list[float]] = {}
     for record in records:
         groups.setdefault(tuple(record[name] for name in by), []).append(record[value])
@@ -62,7 +65,7 @@ def table_files(name: str) -> list[str]:
 
 
 def without_nan(column: NDArray[Any]) -> NDArray[Any]:
-    """None in place of NaN, which is an empty cell in CSV and null in JSON."""
+    """Returns the column with None in place of NaN, which is an empty cell in CSV and null in JSON."""
     return np.array([None if value != value else value for value in column.tolist()], object)
 
 
@@ -74,7 +77,7 @@ def _cells(column: NDArray[Any]) -> NDArray[Any]:
 
 
 def written(study: Study, folder: Path | None, figures: Figures) -> Study:
-    """The study with its tables and figures saved in the folder, if there is one."""
+    """Saves the study's tables and figures in the folder, if there is one, and returns it with their paths."""
     if folder is None:
         return study
     tables = table_files(study.name)

@@ -9,11 +9,12 @@ from jaxwgks.random.host_random import HostRandom
 
 
 def _deviations(variances: Floats) -> Floats:
+    """Returns the standard deviations, with 1 for a feature that does not vary."""
     return np.sqrt(np.where(variances > 0, variances, 1))
 
 
 def root(cov: Floats, rank: int) -> tuple[Floats, Floats]:
-    """R with RᵀR = cov, and an orthonormal basis, in columns, of the correlation matrix's range.
+    """Returns R with RᵀR = cov, and an orthonormal basis, in columns, of the correlation matrix's range.
 
     R is the correlation's symmetric root times the deviations. Unlike eigenvectors that is unique, so it
     replays, and features in very different units do it no harm.
@@ -25,12 +26,13 @@ def root(cov: Floats, rank: int) -> tuple[Floats, Floats]:
 
 
 def _nearest_frame(matrix: Floats) -> Floats:
+    """Returns the nearest matrix with orthonormal rows, which is the polar factor."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right
 
 
 def recolored(mixing: Floats, cov: Floats, random: HostRandom) -> Floats:
-    """For data w·mixing with white w, the matrix to take `mixing`'s place so that the covariance is `cov`."""
+    """For data w·mixing with white w, returns the matrix to put in place of `mixing` for the covariance `cov`."""
     rank, n = mixing.shape
     if cov.shape != (n, n):
         raise ValueError(f"cov must have shape ({n}, {n}), as the data have {n} features; got {cov.shape}")
@@ -44,7 +46,7 @@ def recolored(mixing: Floats, cov: Floats, random: HostRandom) -> Floats:
     target, basis = root(cov, rank)
     if rank == n:
         return _nearest_frame(mixing / np.linalg.norm(mixing, axis=0)) @ target
-    # The old subspace may be at right angles to the new one, so no way across is nearest.
+    # The old subspace may be at right angles to the new one, so no map between them is the nearest.
     return _nearest_frame(random.normal((rank, n)) @ basis) @ basis.T @ target
 
 

@@ -17,21 +17,18 @@ from jaxwgks.transforms.maps import Map, undo_all
 from jaxwgks.transforms.stack import Stack
 from jaxwgks.transforms.steps import Transform, Warp
 
-_WARP_ROWS = 256  # which `Warp` is fitted to; without one, the probe only shows what rounding does
-_FEW_ROWS, _LEAST_ROWS, _PROBE_VALUES = 32, 8, 2**20
-
-
-def _shape(classes: Any) -> tuple[int, int]:
-    """The clusters in a class, and the features."""
-    return (1, classes.k - 1) if classes.centers is None else classes.centers.shape[1:]
-
-
-def _priors(classes: Any) -> Floats:
-    return np.full(classes.k, 1 / classes.k) if classes.priors is None else classes.priors
+# The probe is a few rows that go through the transforms. `Warp` is fitted to them, and they show what rounding does.
+_WARP_ROWS = 256  # Stored problems with a `Warp` depend on this number.
+_FEW_ROWS, _LEAST_ROWS = 32, 8  # Without a `Warp`, the probe need only have quartiles.
+_PROBE_VALUES = 2**20  # A wide problem gets fewer rows, so that its probe takes about 8 MB.
+_MOST_ROUNDING = (
+    1e-6  # Rounding by this share of a class's spread changes no Bayes error in its first digits.
+)
 
 
 def _mean(classes: Any, lam: float) -> Floats:
-    priors, dim = _priors(classes), _shape(classes)[1]
+    """Returns the mean of the whole distribution before any transform."""
+    priors, dim = classes.class_priors, classes.dim
     if classes.centers is None:
         center = simplex_steps(classes.k) * (np.cumsum(priors)[:-1] - np.arange(1, classes.k) * priors[1:])
     else:
@@ -41,7 +38,8 @@ def _mean(classes: Any, lam: float) -> Floats:
 
 
 def _covariance(classes: Any, lam: float) -> Floats:
-    (m, dim), densities, priors = _shape(classes), classes.densities, _priors(classes)
+    """Returns the covariance of the whole distribution before any transform."""
+    m, dim, densities, priors = classes.m, classes.dim, classes.densities, classes.class_priors
     means = lam * unit_centers(classes.centers, classes.k, np.arange(classes.k * m), float)
     within: Any
     if len(densities) == 1:
@@ -55,24 +53,25 @@ def _covariance(classes: Any, lam: float) -> Floats:
 
 
 def widest(classes: Any, transforms: tuple[Transform, ...]) -> int:
-    return int(max([_shape(classes)[1], *(getattr(t, "n_features", 0) for t in transforms)]))
+    """Returns the largest number of features that the data have at any step."""
+    return int(max([classes.dim, *(getattr(t, "n_features", 0) for t in transforms)]))
 
 
 def _probe(classes: Any, lam: float, transforms: tuple[Transform, ...]) -> tuple[Floats, Floats]:
-    """A few rows' noise, and the rows themselves."""
-    m, dim = _shape(classes)
+    """Returns the probe rows' offsets from their centres, and the rows themselves."""
+    m, dim = classes.m, classes.dim
     width, n = widest(classes, transforms), _WARP_ROWS
     if not any(isinstance(t, Warp) for t in transforms):
         n = max(_LEAST_ROWS, min(_FEW_ROWS, _PROBE_VALUES // width))
     checks.fits_memory(f"fitting the transforms to {width:,} features", 80 * n * width, "use fewer features")
-    labels = np.searchsorted(np.cumsum(_priors(classes)), (np.arange(n) + 0.5) / n)
+    labels = np.searchsorted(np.cumsum(classes.class_priors), (np.arange(n) + 0.5) / n)
     noise = probe_by_class(classes.densities, labels, dim)
     return noise, noise + lam * unit_centers(classes.centers, classes.k, labels * m + np.arange(n) % m, float)
 
 
-@np.errstate(all="ignore")  # an overflow shows as blur
-def _blur(noise: Floats, probe: Floats, maps: tuple[Map, ...], rounded: Floats) -> float:
-    """How far rounding moves a point, in units of its class's spread."""
+@np.errstate(all="ignore")  # An overflow shows as an infinite rounding error.
+def _rounding_error(noise: Floats, probe: Floats, maps: tuple[Map, ...], rounded: Floats) -> float:
+    """Returns how far rounding moves a point, in units of its class's spread, at the 90th percentile of the probe."""
     lower, middle, upper = np.sort(noise, axis=0)[[len(noise) * i // 4 for i in (1, 2, 3)]]
     moved = np.abs(undo_all(maps, rounded) - probe) / (upper - lower + np.abs(noise - middle))
     return float(np.nan_to_num(np.sort(moved.max(1))[len(noise) * 9 // 10], nan=np.inf))
@@ -80,26 +79,29 @@ def _blur(noise: Floats, probe: Floats, maps: tuple[Map, ...], rounded: Floats) 
 
 @dataclass(frozen=True)
 class Placement:
+    """A problem's transforms as maps, with the classes and the λ that they were fitted to."""
+
     maps: tuple[Map, ...]
     n_features: int
-    classes: Any  # whose priors the maps were fitted to
+    classes: Any
     lam: float
-    known_blur: float | None = None
+    known_rounding: float | None = None
 
     @cached_property
-    def float32_blur(self) -> float:
+    def float32_rounding(self) -> float:
         """How far rounding to float32 moves a point, in units of its class's spread."""
-        if self.known_blur is not None:
-            return self.known_blur
+        if self.known_rounding is not None:
+            return self.known_rounding
         noise, probe = _probe(self.classes, self.lam, ())
         with np.errstate(over="ignore"):
-            return _blur(noise, probe, (), probe.astype(np.float32))
+            return _rounding_error(noise, probe, (), probe.astype(np.float32))
 
 
 @np.errstate(all="ignore")
 def place(classes: Any, lam: float, transforms: tuple[Transform, ...], seed: int) -> Placement:
+    """Fits the transforms to the classes at this λ, and refuses them if float64 cannot undo them."""
     if not transforms:
-        return Placement((), _shape(classes)[1], classes, lam)
+        return Placement((), classes.dim, classes, lam)
     noise, probe = _probe(classes, lam, transforms)
     stack = Stack(probe, partial(_mean, classes, lam), partial(_covariance, classes, lam))
     for position, transform in enumerate(transforms):
@@ -112,10 +114,10 @@ def place(classes: Any, lam: float, transforms: tuple[Transform, ...], seed: int
     except np.linalg.LinAlgError:
         moved = None
     maps = tuple(stack.maps)
-    if moved is None or _blur(noise, probe, maps, moved) > 1e-6:
+    if moved is None or _rounding_error(noise, probe, maps, moved) > _MOST_ROUNDING:
         raise ValueError(
             "these transforms are too extreme for float64: rounding would blur the classes and change the "
             "Bayes error; use a smaller scale, sigma, count or strength"
         )
-    coarse = _blur(noise, probe, maps, moved.astype(np.float32).astype(float))
+    coarse = _rounding_error(noise, probe, maps, moved.astype(np.float32).astype(float))
     return Placement(maps, stack.n_features, classes, lam, coarse)

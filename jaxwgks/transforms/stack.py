@@ -28,10 +28,11 @@ class Stack:
         self._n_noise = 0
 
     def shift(self, offset: Floats) -> None:
+        """Adds an offset to the open map."""
         self._offset = offset if self._offset is None else self._offset + offset
 
     def multiply(self, matrix: Floats) -> None:
-        """By a matrix, or by a vector that stands for a diagonal one."""
+        """Multiplies the open map by a matrix, or by a vector that stands for a diagonal one."""
         if self._matrix is None:
             self._matrix = matrix
         elif self._matrix.ndim < matrix.ndim:
@@ -42,7 +43,9 @@ class Stack:
         self.n_features = matrix.shape[-1]
 
     def add_noise(self, count: int) -> None:
-        """Noise features join at the open map's input, and pass through what it has done so far unchanged."""
+        """Appends noise features. They join at the open map's input, and what it does so far leaves them
+        unchanged.
+        """
         checks.fits_memory(f"{count:,} noise features", 8 * count * len(self._probe))
         if self._matrix is not None and self._matrix.ndim == 2:
             check_dense(len(self._matrix) + count, self.n_features + count)
@@ -59,10 +62,12 @@ class Stack:
         return moment()
 
     def mean(self) -> Floats:
+        """Returns the mean of the data after the transforms so far."""
         mean = times(np.append(self._input(self._mean), np.zeros(self._n_noise)), self._matrix)
         return mean if self._offset is None else mean + self._offset
 
     def covariance_of_input(self) -> Floats:
+        """Returns the covariance at the open map's input, with its noise features."""
         return _beside_identity(self._input(self._cov), self._n_noise)
 
     def remix(self, change: Callable[[Floats], Floats]) -> None:
@@ -94,12 +99,13 @@ class Stack:
 
 
 def check_dense(rows: int, columns: int) -> None:
-    """A factorisation needs several copies."""
+    """Refuses a dense transform that would not fit in memory, with the copies that its factorisation needs."""
     remedy = "Translate, Scale, Warp and noise features need no matrix"
     checks.fits_memory(f"a {rows:,} × {columns:,} transform", 48 * rows * columns, remedy)
 
 
 def _beside_identity(matrix: Floats, size: int) -> Floats:
+    """Returns the block-diagonal matrix of this one and an identity of the given size."""
     rows, columns = matrix.shape
     return np.block([[matrix, np.zeros((rows, size))], [np.zeros((size, columns)), np.eye(size)]])
 

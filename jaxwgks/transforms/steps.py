@@ -14,17 +14,19 @@ from jaxwgks.transforms.covariance import recolored
 from jaxwgks.transforms.maps import Affine, Select, Waves
 from jaxwgks.transforms.stack import Stack, check_dense
 
-_WARP_LAYERS = 4
+_WARP_LAYERS = 4  # Each half of the features is moved twice. Stored problems depend on this number.
 
 
 class Transform:
     """The base of all transforms. Their fields hold plain values, which JSON keeps exactly."""
 
     def _keep(self, **values: Any) -> None:
+        """Stores checked values in the fields of a frozen dataclass."""
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
     def act(self, stack: Stack, random: HostRandom) -> None:
+        """Adds this transform to the stack, and draws its random parts from `random`."""
         raise NotImplementedError
 
 
@@ -219,7 +221,11 @@ class Warp(Transform):
 
 @dataclass(frozen=True)
 class Disguise(Transform):
-    """The columns of `make_classification`, as a problem's first transform. All have one mean and one variance."""
+    """Makes the columns of `make_classification`, as a problem's first transform.
+
+    It standardises the informative columns, and adds the redundant, repeated and noise ones with the same mean
+    and variance. Then it shifts, scales and shuffles them all.
+    """
 
     n_features: int
     n_redundant: int

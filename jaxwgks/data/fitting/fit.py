@@ -16,22 +16,22 @@ from jaxwgks.boundary.inputs import Features
 from jaxwgks.data.columns import Names
 from jaxwgks.data.fitting import inputs
 from jaxwgks.data.fitting.gaussians import fit_gaussians
-from jaxwgks.data.fitting.report import Estimate, FitReport, real_or_made_auc, share_of
+from jaxwgks.data.fitting.report import FitReport, Measurement, real_or_made_auc, share_of
 from jaxwgks.data.noise import checked_noise
 from jaxwgks.data.problem import Problem
 from jaxwgks.data.trees import training
-from jaxwgks.data.trees.calibration import Labelling, Reference, calibrate, calibrate_to, estimated
+from jaxwgks.data.trees.calibration import LabelModel, Reference, calibrate, calibrate_to, estimated
 from jaxwgks.data.trees.features import draw_levels
 from jaxwgks.data.trees.problem import TreeProblem, transition_matrix
-from jaxwgks.data.trees.table import Table, as_data_frame
+from jaxwgks.data.trees.table import TableSchema, as_data_frame
 from jaxwgks.random.host_random import HostRandom
 
-_MADE_ROWS = 4096  # behind the report's figures of made rows; a share is then known to 0.008 or better
-_ENOUGH_HELD_OUT = 2000  # real rows; an error or an AUC is then known to about 0.01
-_FAR_APART, _SIGMAS = 0.03, 3  # two errors draw a warning if they differ by more than both of these
-_OUTSIDE_SHARE = 0.05  # of a column's made values, beyond its real range, that draws a warning
-_BY_CHANCE = 1e-3  # how often truly Gaussian data may draw that warning
-_SHOWN = 3  # columns in one warning
+_MADE_ROWS = 4096  # The report measures this many made rows, which gives a share to 0.008 or better.
+_ENOUGH_HELD_OUT = 2000  # This many real rows give an error or an AUC to about 0.01.
+_FAR_APART, _SIGMAS = 0.03, 3  # Two errors draw a warning if they differ by more than both of these.
+_OUTSIDE_SHARE = 0.05  # A column draws a warning if more of its made values leave its real range.
+_BY_CHANCE = 1e-3  # Truly Gaussian data draw that warning no more often than this.
+_SHOWN = 3  # A warning names this many columns, so that it stays one line.
 
 
 class Request(NamedTuple):
@@ -53,7 +53,7 @@ class Request(NamedTuple):
 
 
 def _held_out_for_auc(n: int) -> int:
-    """How many of the last rows the AUC's own fit leaves out."""
+    """Returns how many of the last rows are left out of the fit that the AUC measures."""
     return min(n // 3, _ENOUGH_HELD_OUT)
 
 
@@ -62,7 +62,7 @@ def _warn(messages: Iterator[str]) -> None:
         warnings.warn(message, AccuracyWarning, stacklevel=4)
 
 
-def _fit_trees(table: Table, levels: Any, labels: Integers, names: Names, request: Request) -> Problem:
+def _fit_trees(table: TableSchema, levels: Any, labels: Integers, names: Names, request: Request) -> Problem:
     (d, n), k, state = levels.shape, len(names.classes or ()), request.random_state
     transitions, priors = transition_matrix(request.label_noise, k), np.bincount(labels) / n
     checks.fits_memory(f"a fit of {n:,} rows in {k:,} classes", 64 * n * (d + 2 * k), "pass fewer rows")
@@ -77,7 +77,7 @@ def _fit_trees(table: Table, levels: Any, labels: Integers, names: Names, reques
         )
     features = training.feature_model(trees, levels)
     reference = Reference(features, fitted.scores, request.progress)
-    clean = Labelling(calibrate(reference, 1.0, priors), priors, np.eye(k))
+    clean = LabelModel(calibrate(reference, 1.0, priors), priors, np.eye(k))
     fitted_error = estimated(reference, clean.error)
 
     uniforms = HostRandom(request.seed, "fit report").uniform((d, _MADE_ROWS))
@@ -86,12 +86,12 @@ def _fit_trees(table: Table, levels: Any, labels: Integers, names: Names, reques
     auc = real_or_made_auc(levels[:, kept:].T, rivals.T, is_category, state)
     copied = np.isin(inputs.row_keys(draw_levels(features, uniforms).T), inputs.row_keys(levels.T))
 
-    labelling = clean._replace(transitions=transitions)
+    label_model = clean._replace(transitions=transitions)
     error = None if np.any(request.label_noise) else fitted_error
     if request.bayes_error is not None:
-        labelling, error = calibrate_to(reference, request.bayes_error, labelling)
+        label_model, error = calibrate_to(reference, request.bayes_error, label_model)
     problem = TreeProblem(
-        table, features, fitted.scores, labelling, request.label_noise, names, reference, error
+        table, features, fitted.scores, label_model, request.label_noise, names, reference, error
     )
     problem._fit_report = FitReport(
         "trees", *share_of(fitted.mistakes), *fitted_error, *auc, *share_of(copied)
@@ -100,9 +100,9 @@ def _fit_trees(table: Table, levels: Any, labels: Integers, names: Names, reques
 
 
 def _gaussian_mistakes(x: Floats, labels: Integers, fitted: Callable[[Any], Problem]) -> Any:
-    """For each held-out row, whether the rule that was fitted without its fold gets it wrong."""
+    """Tells for each held-out row whether the rule that was fitted without its fold gets it wrong."""
     folds, mistakes = training.folds_of(labels), []
-    for fold in np.unique(folds)[::-1]:  # fold 0 takes the only row of a class, so it comes last
+    for fold in np.unique(folds)[::-1]:  # Fold 0 takes the only row of a class, so it comes last.
         held_out = folds == fold
         classes = np.unique(labels[~held_out])
         predicted = classes[fitted(~held_out).predict(x[held_out])] if len(classes) > 1 else classes
@@ -113,7 +113,7 @@ def _gaussian_mistakes(x: Floats, labels: Integers, fitted: Callable[[Any], Prob
 
 
 def _fit_gaussians(x: Floats, labels: Integers, names: Names, request: Request) -> tuple[Problem, Floats]:
-    """The problem, and rows of the fit itself."""
+    """Returns the problem, and made rows of the fit itself."""
     n, state = len(x), request.random_state
     order, kept = request.shuffled(n), n - _held_out_for_auc(n)
     x, labels = x[order], labels[order]
@@ -127,14 +127,14 @@ def _fit_gaussians(x: Floats, labels: Integers, names: Names, request: Request) 
             return Problem(**keywords_for(rows), lam=1.0)
 
         keywords = keywords_for(slice(None))
-        held_out_error, auc = share_of(_gaussian_mistakes(x, labels, fitted)), Estimate(0.5, 0.5)
+        held_out_error, auc = share_of(_gaussian_mistakes(x, labels, fitted)), Measurement(0.5, 0.5)
         if len(np.unique(labels[:kept])) > 1:
             rivals = fitted(slice(kept)).sample(n - kept, seed=request.seed, stratify=False)[0]
             auc = real_or_made_auc(x[kept:], rivals, np.zeros(x.shape[1], bool), state)
     clean = Problem(**keywords, lam=1.0)
     made = clean.sample(_MADE_ROWS, seed=request.seed, stratify=False)[0]
     missed = 1 - clean.posterior(made).max(1)
-    fitted_error = Estimate(
+    fitted_error = Measurement(
         float(missed.mean()), max(float(missed.std()) / math.sqrt(len(made)), 0.5 / len(made))
     )
     copied = share_of(np.isin(inputs.row_keys(made), inputs.row_keys(x)))
@@ -147,6 +147,7 @@ def _fit_gaussians(x: Floats, labels: Integers, names: Names, request: Request) 
 
 
 def _error_warnings(report: Any) -> Iterator[str]:
+    """Yields a warning if the fit is much easier or harder than the real data."""
     distance = abs(report.held_out_error - report.fitted_bayes_error)
     noise = math.hypot(report.held_out_error_stderr, report.fitted_bayes_error_stderr)
     if distance > max(_FAR_APART, _SIGMAS * noise):
@@ -158,7 +159,10 @@ def _error_warnings(report: Any) -> Iterator[str]:
 
 
 def _range_warnings(x: Floats, made: Floats, names: list[str]) -> Iterator[str]:
-    """Even a perfect fit leaves the range of n rows, with a chance that has the distribution Beta(2, n - 1)."""
+    """Yields a warning if made values leave a column's real range too often.
+
+    Even a perfect fit leaves the range of n rows, with a chance that has the distribution Beta(2, n - 1).
+    """
     from scipy.special import betainccinv
 
     outside = ((made < x.min(0)) | (made > x.max(0))).mean(0) * (np.ptp(x, axis=0) > 0)
@@ -184,12 +188,12 @@ def fit_problem(
     progress: bool | None,
     names: Names | None = None,
 ) -> Problem:
-    """`Problem.fit`. The `names` are those of a file, whose reader has already looked for IDs."""
+    """Does the work of `Problem.fit`. `names` come from a file, whose reader has already looked for IDs."""
     import_extra("sklearn", "study")
     target = None if bayes_error is None else checks.scalar("bayes_error", bayes_error)
     count, X = checks.count("n_components", n_components), inputs.dense(X)
     if inputs.chosen_model(X, model, count) == "trees":
-        table = Table.of(X)
+        table = TableSchema.of(X)
         levels = table.levels_of(as_data_frame(X))
         is_category = np.array([not column.is_number for column in table.columns])
         features = Features((levels.T - levels.min(1)).astype(float), is_category)

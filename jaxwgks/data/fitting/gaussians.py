@@ -16,10 +16,13 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.densities import gaussian, mixture
 
-_LEAST_SHRINKAGE = 1e-6  # keeps a covariance invertible where a column is a copy of another
-_CONSTANT_SPREAD = 1e-3  # of max(1, |value|), for a feature that never varies
-_ROUNDING = 1e-26  # a variance below this share of the feature's whole variance is rounding, and counts as 0
-_MIXTURE_RIDGE = 1e-3  # of a class's variance; it keeps a component from collapsing onto repeated values
+_LEAST_SHRINKAGE = 1e-6  # This keeps a covariance invertible where a column is a copy of another.
+# A feature that never varies needs some spread, and gets this share of max(1, |value|).
+_CONSTANT_SPREAD = 1e-3
+_ROUNDING = 1e-26  # A variance below this share of the feature's whole variance is rounding, and counts as 0.
+# This share of a class's variance keeps a component from collapsing onto repeated values.
+_MIXTURE_RIDGE = 1e-3
+_LEAST_MEMBERSHIP = 0.01  # Traces of far rows would swamp a component's fourth moments.
 
 
 class Group(NamedTuple):
@@ -41,7 +44,7 @@ class Group(NamedTuple):
 
 
 def _group(z: Floats, memberships: Floats) -> Group:
-    """From standardised rows, and the share of each row that belongs to the group."""
+    """Returns a group's moments, from standardised rows and the share of each row that belongs to it."""
     size = float(memberships.sum())
     weights = memberships / size
     residuals = z - (mean := weights @ z)
@@ -57,20 +60,23 @@ def _group(z: Floats, memberships: Floats) -> Group:
 
 
 def _groups(z: Floats, count: int, random_state: int) -> list[Group]:
-    """The components of one class's mixture, or the class itself."""
+    """Returns the components of one class's mixture, or the class itself."""
     if count == 1 or (count := min(count, len(np.unique(z, axis=0)))) == 1:
         return [_group(z, np.ones(len(z)))]
     kind = import_extra("sklearn.mixture", "study").GaussianMixture
     spread = z.std(0)
     own = (z - z.mean(0)) / np.where(spread**2 > _ROUNDING, spread, 1)
-    with warnings.catch_warnings():  # a mixture short of its optimum is a distribution all the same
+    with warnings.catch_warnings():  # A mixture short of its optimum is a distribution all the same.
         warnings.simplefilter("ignore", import_extra("sklearn.exceptions", "study").ConvergenceWarning)
         model = kind(count, reg_covar=_MIXTURE_RIDGE, random_state=random_state).fit(own)
-    return [_group(z, share) for share in model.predict_proba(own).T if share.sum() > 1e-6]
+    memberships = model.predict_proba(own)
+    memberships[memberships < _LEAST_MEMBERSHIP * memberships.max(1, keepdims=True)] = 0
+    memberships /= memberships.sum(1, keepdims=True)
+    return [_group(z, share) for share in memberships.T if share.any()]
 
 
 def _variances(groups: list[Group], steps: Floats) -> Floats:
-    """(groups, d). Each log variance is shrunk towards the pooled one, by empirical Bayes for each feature.
+    """Returns the (groups, d) variances, each shrunk in log scale towards the pooled one by empirical Bayes.
 
     `steps` holds the least distance between two values of each feature.
     """
@@ -82,15 +88,16 @@ def _variances(groups: list[Group], steps: Floats) -> Floats:
     pooled = np.where(pooled > 0, pooled, 0.01)
     # A group without any spread is taken to have one more row, at the pooled distance from its mean.
     own = np.where(own > 0, own * sizes / np.maximum(freedom, 1), pooled / (sizes + 1))
-    own = np.maximum(own, np.minimum(steps**2 / 12, pooled))  # rounding to a grid hides this much variance
+    own = np.maximum(own, np.minimum(steps**2 / 12, pooled))  # Rounding to a grid hides this much variance.
     distance = np.log(own / pooled)
-    noise = np.maximum(kurtosis - 1, 2) / np.maximum(freedom, 1e-9)  # of a log variance; 2/(n - 1) if normal
+    # This is a log variance's sampling variance.
+    noise = np.maximum(kurtosis - 1, 2) / np.maximum(freedom, 1e-9)
     signal = np.maximum((distance**2 / noise - 1).sum(0) / (1 / noise).sum(0), 0)
     return np.asarray(pooled * np.exp(distance * signal / (signal + noise)))
 
 
 def _correlations(groups: list[Group]) -> list[Floats]:
-    """Each leans on the pooled one as if that were d more rows, and then on the identity.
+    """Returns each group's correlations, shrunk towards the pooled ones by d rows and then towards the identity.
 
     The identity's share is the same for all groups. Otherwise a column that copies another would tell a large class
     from a small one.
@@ -102,7 +109,7 @@ def _correlations(groups: list[Group]) -> list[Floats]:
     for group in groups:
         own = group.size / (group.size + d)
         blends.append((own * group.correlation + (1 - own) * pooled) * off_diagonal)
-        shared = 2 * own * (1 - own) * group.size / n  # the pooled correlation holds this group's rows too
+        shared = 2 * own * (1 - own) * group.size / n  # The pooled correlation holds this group's rows too.
         noise += group.size * ((own**2 + shared) * group.noise + (1 - own) ** 2 * pooled_noise)
         total += group.size * (blends[-1] ** 2).sum()
     shrinkage = np.clip(noise / total, max(_LEAST_SHRINKAGE, 1 / n**2), 1) if total else 1
@@ -112,7 +119,8 @@ def _correlations(groups: list[Group]) -> list[Floats]:
 def fit_gaussians(
     x: Floats, labels: Integers, n_components: int, random_state: int, advance: Callable[[], Any]
 ) -> dict[str, Any]:
-    """The keywords of a `Problem` that at λ = 1 is the fit, and at λ = 0 has every class mean at the overall one.
+    """Returns the keywords of a `Problem` that at λ = 1 is the fit, and at λ = 0 has every class mean at the
+    overall one.
 
     Every label from 0 to the largest must occur. It calls `advance` once a class.
     """

@@ -10,23 +10,23 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.boundary.doubts import described, doubts
 from jaxwgks.boundary.inputs import Features, as_classes
 from jaxwgks.data.columns import Names, column_names
-from jaxwgks.data.trees.table import Table
+from jaxwgks.data.trees.table import TableSchema
 from jaxwgks.io.roles import is_id, is_row_number
 
 MODELS = ("auto", "gaussian", "trees")
 
 
 def dense(X: Any) -> Any:
-    """X as it is, or a sparse matrix as an array."""
+    """Returns X as it is, or a sparse matrix as an array."""
     if not hasattr(X, "toarray"):
         return X
-    size = 48 * np.prod(X.shape, dtype=float)  # a fit holds several copies
+    size = 48 * np.prod(X.shape, dtype=float)  # A fit holds several copies.
     checks.fits_memory(f"a sparse X of shape {X.shape}, once dense,", size, "pass fewer rows or columns")
     return X.toarray()
 
 
 def _is_numeric(X: Any) -> bool:
-    """Whether it holds only numbers, without gaps. Booleans and declared categories are not numbers."""
+    """Tells whether X holds only numbers, without gaps. Booleans and declared categories are not numbers."""
     if np.ma.is_masked(X):
         return False
     kinds = {getattr(dtype, "kind", "O") for dtype in getattr(X, "dtypes", ())}
@@ -53,12 +53,12 @@ def chosen_model(X: Any, model: Any, n_components: int) -> str:
 
 
 def gaussian_rows(X: Any) -> Floats:
-    """X as finite floats, with booleans as 0 and 1."""
+    """Returns X as finite floats, with booleans as 0 and 1."""
     if _is_numeric(X):
         return checks.points("X", X)
     if getattr(X, "dtype", None) == np.dtype(bool) and not np.ma.is_masked(X):
         return checks.points("X", np.asarray(X, float))
-    for column in Table.of(X).columns:
+    for column in TableSchema.of(X).columns:
         if column.has_gaps or not all(map(_reads_as_number, column.values)):
             raise ValueError(
                 f"column {column.name!r} has {'gaps' if column.has_gaps else 'categories'}, and Gaussians need a "
@@ -76,7 +76,7 @@ def _reads_as_number(value: Any) -> bool:
 
 
 def read_labels(y: Any, n: int) -> tuple[list[Any], Integers]:
-    """The names of the classes, as values that JSON keeps, and each row's class."""
+    """Returns the names of the classes, as values that JSON keeps, and each row's class."""
     if (shape := np.shape(y)) not in ((n,), (n, 1)):
         raise ValueError(f"y must have one label for each of X's {n:,} rows; got shape {shape}")
     try:
@@ -103,19 +103,19 @@ def names_of(X: Any, y: Any, classes: list[Any]) -> Names:
 
 
 def row_keys(rows: Any) -> Any:
-    """One value for each row, which is equal only for equal rows."""
-    rows = np.ascontiguousarray(rows + 0)  # adding 0 turns -0.0 into 0.0
+    """Returns one value for each row, which is equal only for equal rows."""
+    rows = np.ascontiguousarray(rows + 0)  # Adding 0 turns -0.0 into 0.0.
     return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
 
 
 def leak_warnings(features: Features, labels: Integers, names: list[str] | None) -> Iterator[str]:
-    """The warnings of `measure_boundary` about repeated rows and columns that give the label away."""
+    """Yields the warnings of `measure_boundary` about repeated rows and columns that give the label away."""
     distinct = len(np.unique(row_keys(np.column_stack([features.values, labels]))))
     return doubts(features, labels, described(names, features.values.shape[1]), distinct)
 
 
 def id_warnings(numbers: dict[int, Floats], names: list[str] | None, n_features: int) -> Iterator[str]:
-    """The warnings of `read_dataset` about IDs, for the values in each column of numbers."""
+    """Yields the warnings of `read_dataset` about IDs, from the values in each column of numbers."""
     descriptions = described(names, n_features)
     for j, values in numbers.items():
         name = names[j] if names else ""

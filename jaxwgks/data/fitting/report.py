@@ -9,12 +9,12 @@ import numpy as np
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.results import measured
 
-_LEAST_HELD_OUT = 10  # rows; with fewer, the AUC is left at 0.5 ± 0.5
-_AUC_FOLDS = 3
-_MOST_CATEGORIES = 255  # that scikit-learn's boosted trees take in one column
+_LEAST_HELD_OUT = 10  # With fewer rows than this, the AUC is left at 0.5 ± 0.5.
+_AUC_FOLDS = 3  # More folds would cost more fits, and change the AUC little.
+_MOST_CATEGORIES = 255  # scikit-learn's boosted trees take no more categories in one column.
 
 
-class Estimate(NamedTuple):
+class Measurement(NamedTuple):
     value: float
     stderr: float
 
@@ -54,22 +54,24 @@ class FitReport:
         return f"FitReport(model={self.model!r}, {', '.join(shown)})"
 
 
-def share_of(hits: Any) -> Estimate:
-    """The share of true values. Its standard error adds one of each outcome, so that it is never 0."""
+def share_of(hits: Any) -> Measurement:
+    """Returns the share of true values. Its standard error adds one of each outcome, so that it is never 0."""
     smoothed = (np.sum(hits) + 1) / (len(hits) + 2)
-    return Estimate(float(np.mean(hits)), math.sqrt(smoothed * (1 - smoothed) / len(hits)))
+    return Measurement(float(np.mean(hits)), math.sqrt(smoothed * (1 - smoothed) / len(hits)))
 
 
-def real_or_made_auc(real: Any, made: Any, is_category: Any, random_state: int) -> Estimate:
-    """The cross-validated AUC of boosted trees on two equally many rows, with DeLong's standard error."""
+def real_or_made_auc(real: Any, made: Any, is_category: Any, random_state: int) -> Measurement:
+    """Returns the cross-validated AUC of boosted trees on equally many real and made rows, with DeLong's standard
+    error.
+    """
     from scipy.stats import rankdata
 
     n = len(real)
     if n < _LEAST_HELD_OUT:
-        return Estimate(0.5, 0.5)
+        return Measurement(0.5, 0.5)
     x, is_real = rankdata(np.vstack([real, made]), "dense", axis=0) - 1.0, np.arange(2 * n) < n
     model = import_extra("sklearn.ensemble", "study").HistGradientBoostingClassifier(
-        learning_rate=0.2,  # twice the usual step for half the usual rounds finds as much, in half the time
+        learning_rate=0.2,  # Twice the usual step for half the usual rounds halves the time.
         max_iter=50,
         max_leaf_nodes=16,
         min_samples_leaf=min(20, n // 5),
@@ -82,4 +84,4 @@ def real_or_made_auc(real: Any, made: Any, is_category: Any, random_state: int) 
     # For each row, the share of the other kind's rows that score lower.
     below = [(rankdata(scores)[kind] - rankdata(scores[kind])) / n for kind in (is_real, ~is_real)]
     stderr = math.sqrt(sum(own.var(ddof=1) for own in below) / n)
-    return Estimate(float(below[0].mean()), max(stderr, 1 / n))
+    return Measurement(float(below[0].mean()), max(stderr, 1 / n))

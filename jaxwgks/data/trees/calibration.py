@@ -15,19 +15,21 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.data.fitting.report import Estimate
+from jaxwgks.data.fitting.report import Measurement
 from jaxwgks.data.trees.features import ColumnModel, draw_levels
 from jaxwgks.data.trees.scores import Scores
 from jaxwgks.random.host_random import HostRandom
 
-_BLOCK_ROWS = 2**13  # enough to hide NumPy's cost for each call, and few enough to stay in the cache
-_FIRST_ROWS = 2**17  # these give a typical error a standard error of 4e-4
-_MOST_SCORES = 2**22  # in a sample that grows; a search holds about eight arrays of this size
-_ERROR_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 0.05  # on a target, as for any other problem
-_NEXT_TO_CHANCE = 0.02  # a target this close to chance draws a warning, as for any other problem
-_PRIOR_TOLERANCE = 0.02  # the relative standard error of a rare class's share, above which the sample grows
-_LARGEST_LAM = 4.0**8  # scores are log odds, so only ties are still in doubt here
-_BALANCE = 1e-7  # how closely the intercepts must give the priors on the sample; far below its own noise
+_BLOCK_ROWS = 2**13  # This many rows hide NumPy's cost for each call, and still stay in the cache.
+_FIRST_ROWS = 2**17  # These give a typical error a standard error of 4e-4.
+_MOST_SCORES = 2**22  # The sample stops growing here, since a search holds about eight arrays of this size.
+# A target is met to these tolerances, as for any other problem.
+_ERROR_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 0.05
+_NEXT_TO_CHANCE = 0.02  # A target this close to chance draws a warning, as for any other problem.
+_PRIOR_TOLERANCE = 0.02  # The sample grows until a rare class's share has this relative standard error.
+_LARGEST_LAM = 4.0**8  # Scores are log odds, so only ties are still in doubt here.
+# The intercepts give the priors this closely on the sample, which is far below its own noise.
+_BALANCE = 1e-7
 
 
 class Calibration(NamedTuple):
@@ -60,11 +62,11 @@ class Reference:
     def __init__(self, features: tuple[ColumnModel, ...], scores: Scores, progress: bool | None) -> None:
         self._features, self._scores, self._progress = features, scores, progress
         self._drawn = np.empty((scores.k, 0))
-        self.most_rows = max(2**15, _MOST_SCORES // scores.k)  # many classes still need rows of each
+        self.most_rows = max(2**15, _MOST_SCORES // scores.k)  # Many classes still need rows of each.
         self.first_rows = min(_FIRST_ROWS, self.most_rows)
 
     def scores(self, n: int) -> Floats:
-        """The (k, n) scores of the first n rows."""
+        """Returns the (k, n) scores of the first n rows."""
         drawn = self._drawn
         if n > drawn.shape[1]:
             checks.fits_memory(f"the scores of {n:,} rows in {len(drawn):,} classes", 64 * n * len(drawn))
@@ -78,12 +80,14 @@ class Reference:
         return drawn[:, :n]
 
     def rows_needed(self, n: int, excess: float) -> int:
-        """The rows for a standard error that is `excess` times too large on n rows, with a fifth to spare."""
+        """Returns the rows for a standard error that is `excess` times too large on n rows, with a fifth to spare."""
         return n if excess <= 1 else min(self.most_rows, math.ceil(1.2 * n * excess**2))
 
 
 def _calibrated(scores: Floats, lam: float, priors: Floats, near: Calibration | None) -> Calibration:
-    """The intercepts minimise a convex function whose gradient is the mean posterior less the priors."""
+    """Solves for the intercepts, which minimise a convex function whose gradient is the mean posterior less the
+    priors.
+    """
     from scipy.optimize import minimize
 
     n, scaled = scores.shape[1], lam * scores
@@ -122,7 +126,7 @@ def _calibrated(scores: Floats, lam: float, priors: Floats, near: Calibration | 
     return Calibration(float(lam), found.x, priors, stderr)
 
 
-class Labelling(NamedTuple):
+class LabelModel(NamedTuple):
     """How the delivered labels come about.
 
     Attributes:
@@ -140,8 +144,8 @@ class Labelling(NamedTuple):
         """How much more often than in the fit each class is drawn."""
         return self.priors / self.calibration.priors
 
-    def _mean(self, scores: Floats, value_of: Callable[[Floats], Floats]) -> Estimate:
-        """The mean of a quantity over rows and their clean classes.
+    def _mean(self, scores: Floats, value_of: Callable[[Floats], Floats]) -> Measurement:
+        """Returns the mean of a quantity over rows and their clean classes.
 
         `value_of` takes the posteriors of the delivered labels, and gives the quantity for each class and row.
         """
@@ -151,21 +155,21 @@ class Labelling(NamedTuple):
         mean, class_means = of_class.sum() / total, of_class / mass.sum(1).clip(np.finfo(float).tiny)
         # The delta method, for independent labels and for exact class counts. The estimate serves both.
         influences = ((mass * (values - centre)).sum(0) for centre in (mean, class_means[:, None]))
-        return Estimate(float(mean), max(float(np.linalg.norm(each) / total) for each in influences))
+        return Measurement(float(mean), max(float(np.linalg.norm(each) / total) for each in influences))
 
-    def error(self, scores: Floats) -> Estimate:
+    def error(self, scores: Floats) -> Measurement:
         return self._mean(scores, lambda p: (1 - self.transitions)[:, p.argmax(0)])
 
-    def information(self, scores: Floats) -> Estimate:
-        """I(X; Y) in nats, as the mean of log p(y | x) - log p(y)."""
+    def information(self, scores: Floats) -> Measurement:
+        """Estimates I(X; Y) in nats, as the mean of log p(y | x) - log p(y)."""
         tiny, shares = np.finfo(float).tiny, self.priors @ self.transitions
         log_shares = np.log(shares.clip(tiny))[:, None]
         found = self._mean(scores, lambda p: self.transitions @ (np.log(p.clip(tiny)) - log_shares))
         return found._replace(value=max(found.value, 0.0))
 
 
-def estimated(reference: Reference, statistic: Callable[[Floats], Estimate]) -> Estimate:
-    """The statistic on enough of the reference sample for two standard errors to fit the tolerance."""
+def estimated(reference: Reference, statistic: Callable[[Floats], Measurement]) -> Measurement:
+    """Returns the statistic on enough of the reference sample for two standard errors to fit the tolerance."""
     n = reference.first_rows
     pilot = statistic(reference.scores(n))
     needed = reference.rows_needed(n, 2 * pilot.stderr / _ERROR_TOLERANCE)
@@ -183,11 +187,15 @@ def calibrate(reference: Reference, lam: float, priors: Floats) -> Calibration:
     return pilot if needed == n else _calibrated(reference.scores(needed), lam, priors, pilot)
 
 
-def _search(scores: Floats, target: float, start: Labelling, chance: float) -> tuple[Labelling, Estimate]:
-    """The λ at which these scores give the target: bracketed from the start's λ outwards, then Brent's method."""
+def _search(
+    scores: Floats, target: float, start: LabelModel, chance: float
+) -> tuple[LabelModel, Measurement]:
+    """Returns the λ at which these scores give the target: bracketed from the start's λ outwards, then Brent's
+    method.
+    """
     from scipy.optimize import brentq
 
-    tried: dict[float, tuple[Labelling, Estimate]] = {}
+    tried: dict[float, tuple[LabelModel, Measurement]] = {}
 
     def excess(lam: float) -> float:
         if not lam:
@@ -195,8 +203,8 @@ def _search(scores: Floats, target: float, start: Labelling, chance: float) -> t
         if lam not in tried:
             nearest = min(tried, key=lambda other: abs(math.log(other / lam)), default=None)
             near = (start if nearest is None else tried[nearest][0]).calibration
-            labelling = start._replace(calibration=_calibrated(scores, lam, start.priors, near))
-            tried[lam] = labelling, labelling.error(scores)
+            label_model = start._replace(calibration=_calibrated(scores, lam, start.priors, near))
+            tried[lam] = label_model, label_model.error(scores)
         return tried[lam][1].value - target
 
     low, high = 0.0, start.calibration.lam
@@ -208,13 +216,13 @@ def _search(scores: Floats, target: float, start: Labelling, chance: float) -> t
                 "Below that, label noise or rows with equal scores keep the classes mixed at any lam"
             )
         low, high = high, 4 * high
-    lam = brentq(excess, low, high, rtol=1e-4)  # far finer than the sample's own noise
+    lam = brentq(excess, low, high, rtol=1e-4)  # This is far finer than the sample's own noise.
     excess(lam := lam or high * 1e-12)
     return tried[lam]
 
 
-def calibrate_to(reference: Reference, target: float, fit: Labelling) -> tuple[Labelling, Estimate]:
-    """The labelling whose Bayes error is the target, and that error as it was measured. `fit` has λ = 1."""
+def calibrate_to(reference: Reference, target: float, fit: LabelModel) -> tuple[LabelModel, Measurement]:
+    """Returns the label model whose Bayes error is the target, and that error as it was measured. `fit` has λ = 1."""
     chance, n = 1 - float((fit.priors @ fit.transitions).max()), reference.first_rows
     at_chance, most = checks.chance_margins(chance, float(np.finfo(float).eps))
     if not 0 < target <= most:
@@ -226,7 +234,7 @@ def calibrate_to(reference: Reference, target: float, fit: Labelling) -> tuple[L
         warnings.warn(f"{message} class achieves", AccuracyWarning, stacklevel=5)
     if target >= at_chance:
         calibration = Calibration(0.0, np.log(fit.priors), fit.priors, np.zeros(len(fit.priors)))
-        return fit._replace(calibration=calibration), Estimate(chance, 0.0)
+        return fit._replace(calibration=calibration), Measurement(chance, 0.0)
     if not reference.scores(n).any():
         raise ValueError(
             f"bayes_error can only be {chance:.12g}, which is chance: on held-out rows the features say nothing "

@@ -12,7 +12,7 @@ Ranks = dict[int, Levels]
 
 
 def ranked(levels: Levels, columns: Integers, ranks: Ranks) -> Levels:
-    """The given columns of `levels`, with each category replaced by its rank."""
+    """Returns the given columns of `levels`, with each category replaced by its rank."""
     result = levels[columns]
     for place, column in enumerate(columns.tolist()):
         if column in ranks:
@@ -38,7 +38,7 @@ class Tree(NamedTuple):
     children: Integers
 
     def leaves(self, levels: Levels) -> Integers:
-        """The node at which each row ends."""
+        """Returns the node at which each row ends."""
         n = levels.shape[1]
         cells = ranked(levels, self.inputs, self.ranks).ravel()
         offsets, children = self.split_input * n, self.children.ravel()
@@ -71,14 +71,13 @@ class ColumnModel(NamedTuple):
         """Sorts the real rows into the tree's leaves. They must include those that the tree was grown on."""
         leaves, own = tree.leaves(levels), levels[column]
         sizes = np.bincount(leaves, minlength=len(tree.threshold))
-        pool = np.sort(leaves << 32 | own).astype(
-            np.int32
-        )  # the cast keeps the lower half, which is the level
+        # The cast keeps the lower half, which is the level.
+        pool = np.sort(leaves << 32 | own).astype(np.int32)
         return cls(tree, pool, np.append(0, np.cumsum(sizes)))
 
 
 def draw_levels(models: tuple[ColumnModel, ...], uniforms: Floats) -> Levels:
-    """Rows of p(x) as (columns, rows) levels, from uniform values in [0, 1) of the same shape."""
+    """MadeRows of p(x) as (columns, rows) levels, from uniform values in [0, 1) of the same shape."""
     levels = np.empty(uniforms.shape, np.int32)
     for column, model in enumerate(models):
         leaves = model.tree.leaves(levels)

@@ -15,21 +15,21 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.lazy import Array, is_traced, jax
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.data.columns import Names
-from jaxwgks.data.fitting.report import Estimate
+from jaxwgks.data.fitting.report import Measurement
 from jaxwgks.data.noise import warn_of_empty_class
 from jaxwgks.data.problem import Problem
 from jaxwgks.data.rows import MAX_ROWS, checked_share
-from jaxwgks.data.trees.calibration import Labelling, Reference, estimated, log_softmax
+from jaxwgks.data.trees.calibration import LabelModel, Reference, estimated, log_softmax
 from jaxwgks.data.trees.features import ColumnModel
-from jaxwgks.data.trees.rows import BLOCK_ROWS, Draw, Rows
+from jaxwgks.data.trees.rows import BLOCK_ROWS, MadeRows, TableDraw
 from jaxwgks.data.trees.scores import Scores
-from jaxwgks.data.trees.table import Table
+from jaxwgks.data.trees.table import TableSchema
 
-_FLOAT32_BLUR = 0.01  # the share of a column's range that float32 may blur without a warning
+_FLOAT32_ROUNDING = 0.01  # float32 draws a warning if it moves a value by this share of its column's spread.
 
 
 def transition_matrix(label_noise: Any, k: int) -> Floats:
-    """The chance that class c gets the label j, for a checked rate or matrix."""
+    """Returns the chance that class c gets the label j, for a checked rate or matrix."""
     if callable(label_noise):
         raise ValueError(
             'with model="trees" label_noise must be a rate or a matrix; a JAX function cannot read a table\'s '
@@ -54,16 +54,16 @@ class TreeProblem(Problem):
 
     def __init__(
         self,
-        table: Table,
+        table: TableSchema,
         features: tuple[ColumnModel, ...],
         scores: Scores,
-        labelling: Labelling,
+        label_model: LabelModel,
         label_noise: Any,
         names: Names,
         reference: Reference,
-        error: Estimate | None = None,
+        error: Measurement | None = None,
     ) -> None:
-        self._table, self._features, self._scores, self._labelling = table, features, scores, labelling
+        self._table, self._features, self._scores, self._label_model = table, features, scores, label_model
         self._label_noise, self._names, self._reference = label_noise, names, reference
         self._estimates = {} if error is None else {"error": error}
 
@@ -78,16 +78,16 @@ class TreeProblem(Problem):
     @property
     def lam(self) -> float:
         """The factor on the fitted scores: 0 is chance, 1 is the fit, and more is easier."""
-        return self._labelling.calibration.lam
+        return self._label_model.calibration.lam
 
     @property
     def priors(self) -> Floats:
-        return self._labelling.priors.copy()
+        return self._label_model.priors.copy()
 
     @property
     def priors_stderr(self) -> Floats:
         """A bound on the standard errors of `priors`, which the intercepts meet by Monte Carlo."""
-        calibration, priors = self._labelling.calibration, self._labelling.priors
+        calibration, priors = self._label_model.calibration, self._label_model.priors
         own = priors * calibration.priors_stderr / calibration.priors
         return np.asarray((1 - priors) * own + priors * (own.sum() - own))
 
@@ -114,17 +114,18 @@ class TreeProblem(Problem):
         links = [
             (column, source)
             for column, model in enumerate(self._features)
-            for source in model.tree.inputs[np.unique(model.tree.split_input)[1:]]  # the first is a leaf's -1
+            # The first is a leaf's -1.
+            for source in model.tree.inputs[np.unique(model.tree.split_input)[1:]]
         ]
-        for column, source in reversed(links):  # the columns that the informative ones are drawn from
+        for column, source in reversed(links):  # Informative columns are drawn from these.
             related[source] |= related[column]
-        for column, source in links:  # and the columns that are drawn from any of those
+        for column, source in links:  # These are drawn from any related column.
             related[column] |= related[source]
         return list(np.select([read, related], ["informative", "redundant"], "noise").tolist())
 
-    def _estimate(self, statistic: str) -> Estimate:
+    def _estimate(self, statistic: str) -> Measurement:
         if statistic not in self._estimates:
-            self._estimates[statistic] = estimated(self._reference, getattr(self._labelling, statistic))
+            self._estimates[statistic] = estimated(self._reference, getattr(self._label_model, statistic))
         return self._estimates[statistic]
 
     @property
@@ -150,7 +151,7 @@ class TreeProblem(Problem):
 
     def _relabelled(self, **changes: Any) -> "TreeProblem":
         other = copy.copy(self)
-        other._labelling, other._estimates = self._labelling._replace(**changes), {}
+        other._label_model, other._estimates = self._label_model._replace(**changes), {}
         return other
 
     def with_priors(self, priors: ArrayLike | None) -> "TreeProblem":
@@ -164,25 +165,25 @@ class TreeProblem(Problem):
         other._label_noise = 0.0
         return other
 
-    def _draw_table(self, n: int | None, seed: seeds.Seed, stratify: bool, dtype: np.dtype[Any]) -> Draw:
+    def _draw_table(self, n: int | None, seed: seeds.Seed, stratify: bool, dtype: np.dtype[Any]) -> TableDraw:
         if is_traced(seed):
             raise ValueError("seed is traced, and rows cannot be drawn inside jit or vmap; draw them outside")
         for column in self._table.columns:
             if dtype == np.float32 and str(column.dtype) == "float64" and len(column.values) > 1:
                 with np.errstate(over="ignore"):
-                    blur = np.abs(column.values.astype(np.float32) - column.values).max()
-                if blur > _FLOAT32_BLUR * column.values.std():
+                    rounding = np.abs(column.values.astype(np.float32) - column.values).max()
+                if rounding > _FLOAT32_ROUNDING * column.values.std():
                     message = f"float32 is too coarse for column {column.name!r}, and rounding may change the"
                     warnings.warn(f"{message} Bayes error; use float64", AccuracyWarning, stacklevel=4)
-        return Draw(self._features, self._scores, self._labelling, n, seed, stratify)
+        return TableDraw(self._features, self._scores, self._label_model, n, seed, stratify)
 
     def _check_table(self, rows: int) -> None:
-        size = rows * (24 * self.n_features + 32 * self.k + 32)  # levels, cells and scores, each with a copy
+        size = rows * (24 * self.n_features + 32 * self.k + 32)  # Levels, cells and scores each get copied.
         checks.fits_memory(
             f"{rows:,} rows of {self.n_features:,} features", size, "stream them in small batches"
         )
 
-    def _whole(self, n_samples: float, seed: seeds.Seed, stratify: bool, dtype: np.dtype[Any]) -> Rows:
+    def _whole(self, n_samples: float, seed: seeds.Seed, stratify: bool, dtype: np.dtype[Any]) -> MadeRows:
         self._check_table(n := checks.count("n_samples", n_samples, most=MAX_ROWS))
         return self._draw_table(n, seed, stratify, dtype).rows(0, n)
 
@@ -251,12 +252,12 @@ class TreeProblem(Problem):
         return map(batch, itertools.takewhile(lambda first: first < (n or math.inf), firsts))
 
     def _log_posterior_of(self, scores: Floats) -> Floats:
-        """The (rows, k) log posteriors of the delivered labels, from (k, rows) scores."""
-        labelling = self._labelling
-        log_p = log_softmax(labelling.calibration.logits(scores) + np.log(labelling.weights)[:, None])
+        """Returns the (rows, k) log posteriors of the delivered labels, from (k, rows) scores."""
+        label_model = self._label_model
+        log_p = log_softmax(label_model.calibration.logits(scores) + np.log(label_model.weights)[:, None])
         if np.any(self._label_noise):
             with np.errstate(divide="ignore"):
-                log_transitions = np.log(labelling.transitions)
+                log_transitions = np.log(label_model.transitions)
             log_p = np.array([np.logaddexp.reduce(log_p + into[:, None]) for into in log_transitions.T])
         return np.ascontiguousarray(log_p.T)
 

@@ -10,19 +10,19 @@ from numpy.typing import NDArray
 
 from jaxwgks.base import checks
 from jaxwgks.data.columns import Names
-from jaxwgks.data.fitting.report import Estimate
+from jaxwgks.data.fitting.report import Measurement
 from jaxwgks.data.noise import checked_noise
-from jaxwgks.data.trees.calibration import Calibration, Labelling, Reference
+from jaxwgks.data.trees.calibration import Calibration, LabelModel, Reference
 from jaxwgks.data.trees.features import ColumnModel, Ranks, Tree
 from jaxwgks.data.trees.problem import TreeProblem, transition_matrix
 from jaxwgks.data.trees.scores import Booster, Design, Scores
-from jaxwgks.data.trees.table import Column, Table
+from jaxwgks.data.trees.table import Column, TableSchema
 
 _NUMBER_TYPES = ("<i4", "<i8", "<f8")
 
 
 def _packed(array: NDArray[Any]) -> str:
-    """The array as one line, "type shape data". As a JSON list it would take a line for each value."""
+    """Returns the array as one line, "type shape data". As a JSON list it would take a line for each value."""
     kept = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
     data = base64.b64encode(zlib.compress(kept.tobytes())).decode()
     return f"{kept.dtype.str} {'x'.join(map(str, kept.shape))} {data}"
@@ -38,7 +38,7 @@ def _unpacked(text: str) -> NDArray[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A category or a column's name as JSON can hold it. Anything else, such as an interval, becomes text."""
+    """Returns a category or a column's name as JSON can hold it. Anything else, such as an interval, becomes text."""
     value = value.item() if isinstance(value, np.generic) else value
     is_kept = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
     return value if is_kept else str(value)
@@ -115,8 +115,8 @@ def _decode_scores(fields: dict[str, Any]) -> Scores:
 
 
 def encode(problem: TreeProblem) -> dict[str, Any]:
-    """The fields that only a twin has; `data.schema` adds those of every problem."""
-    calibration = problem._labelling.calibration
+    """Returns the fields that only a twin has; `data.schema` adds those of every problem."""
+    calibration = problem._label_model.calibration
     return {
         "model": "trees",
         "priors": problem.priors.tolist(),
@@ -132,7 +132,7 @@ def encode(problem: TreeProblem) -> dict[str, Any]:
 
 
 def decode(fields: dict[str, Any]) -> TreeProblem:
-    table = Table(tuple(map(_decode_column, fields["columns"])), fields["array_dtype"])
+    table = TableSchema(tuple(map(_decode_column, fields["columns"])), fields["array_dtype"])
     features, scores = tuple(map(_decode_model, fields["column_models"])), _decode_scores(fields["scores"])
     noise = checked_noise(fields["label_noise"], scores.k)
     arrays = (
@@ -143,9 +143,9 @@ def decode(fields: dict[str, Any]) -> TreeProblem:
         table,
         features,
         scores,
-        Labelling(calibration, np.array(fields["priors"]), transition_matrix(noise, scores.k)),
+        LabelModel(calibration, np.array(fields["priors"]), transition_matrix(noise, scores.k)),
         noise,
         Names(**fields["names"]),
         Reference(features, scores, None),
-        Estimate(fields["bayes_error"], fields["bayes_error_stderr"]),
+        Measurement(fields["bayes_error"], fields["bayes_error_stderr"]),
     )

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.data.trees.features import Ranks, ranked
-from jaxwgks.data.trees.table import Column, Levels, Table
+from jaxwgks.data.trees.table import Column, Levels, TableSchema
 
-MOST_LEAVES = 16  # of a boosted tree, so that a set of its leaves fits the bits of a uint16
-_ROWS_AT_ONCE = 2048  # the leaf sets of this many rows in 100 trees stay in a core's cache
+MOST_LEAVES = 16  # A set of a boosted tree's leaves then fits the bits of a uint16.
+_ROWS_AT_ONCE = 2048  # The leaf sets of this many rows in 100 trees stay in a core's cache.
 
 
 def _standardised(column: Column, levels: Levels) -> Floats:
-    """The column's distinct values, scaled to mean 0 and variance 1 over the rows with these levels."""
+    """Returns the column's distinct values, scaled to mean 0 and variance 1 over the rows with these levels."""
     if len(column.values) < 2:
         return np.zeros(len(column.values))
     # Going through [0, 1] first keeps huge and tiny units from overflowing the squares.
@@ -38,13 +38,13 @@ class Design:
     widths: Integers
 
     @classmethod
-    def of(cls, table: Table, levels: Levels) -> "Design":
+    def of(cls, table: TableSchema, levels: Levels) -> "Design":
         pairs = zip(table.columns, levels, strict=True)
         standardised = tuple(_standardised(c, own) if c.is_number else None for c, own in pairs)
         return cls(standardised, np.array([2 if c.is_number else c.n_levels for c in table.columns]))
 
     def matrix(self, levels: Levels) -> Any:
-        """The sparse (rows, inputs) matrix, in which each column of the table fills one entry a row."""
+        """Returns the sparse (rows, inputs) matrix, in which each column of the table fills one entry a row."""
         from scipy.sparse import csr_matrix
 
         d, n = levels.shape
@@ -86,12 +86,12 @@ class Booster:
         return lookups
 
     def __call__(self, ranks: Levels) -> Floats:
-        """The sum over the trees for each row of (columns, rows) ranks."""
+        """Returns the sum over the trees for each row of (columns, rows) ranks."""
         trees = len(self.leaf_values)
         remaining = np.full((ranks.shape[1], trees), 2**MOST_LEAVES - 1, np.uint16)
         for column, thresholds, leaves in self._lookups:
             remaining &= leaves.take(np.searchsorted(thresholds, ranks[column]), axis=0)
-        first = np.bitwise_count(~remaining & (remaining - np.uint16(1)))  # counts the trailing zeros
+        first = np.bitwise_count(~remaining & (remaining - np.uint16(1)))  # This counts the trailing zeros.
         return np.asarray(self.leaf_values.ravel().take(first + MOST_LEAVES * np.arange(trees)).sum(1))
 
 
@@ -116,7 +116,7 @@ class Scores:
         return int(self.coefficients.shape[1])
 
     def __call__(self, levels: Levels) -> Floats:
-        """The (k, rows) scores of (columns, rows) levels."""
+        """Returns the (k, rows) scores of (columns, rows) levels."""
         scores = np.ascontiguousarray((self.design.matrix(levels) @ self.coefficients).T)
         ranks = ranked(levels, np.arange(len(levels)), self.ranks)
         for c, booster in enumerate(self.boosters, self.k - len(self.boosters)):
@@ -126,7 +126,7 @@ class Scores:
         return scores
 
     def columns_read(self) -> NDArray[np.bool_]:
-        """Whether each column has any part in the score."""
+        """Tells for each column whether it has any part in the score."""
         starts = np.cumsum(self.design.widths) - self.design.widths
         read = np.logical_or.reduceat(self.coefficients.any(1), starts)
         for booster in self.boosters:

@@ -16,11 +16,12 @@ from jaxwgks.data.columns import column_names, matching_columns, missing
 
 Levels = NDArray[np.int32]
 
-_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")  # of pandas' infer_dtype
+# These are the names that pandas' infer_dtype gives to columns of numbers and of categories.
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _CATEGORY_KINDS = ("string", "boolean", "categorical", "mixed", "mixed-integer")
-_LARGEST_WHOLE = 2**53  # float64 tells whole numbers apart up to here
-_MOST_TEXTS = 1000  # text with more values than this is free text or an ID, whatever the number of rows
-_FEW_ROWS = 20  # in fewer rows than this, honest categories may well be nearly unique
+_LARGEST_WHOLE = 2**53  # float64 tells whole numbers apart up to here.
+_MOST_TEXTS = 1000  # Text with more values than this is free text or an ID, whatever the number of rows.
+_FEW_ROWS = 20  # In fewer rows than this, honest categories may well be nearly unique.
 
 
 def _pandas() -> Any:
@@ -52,7 +53,9 @@ class Column:
         return len(self.values) + 1
 
     def levels_of(self, cells: Any) -> Levels:
-        """The level of each cell of a Series. A number that never occurred counts as the nearest one that did."""
+        """Returns the level of each cell of a Series. A number that never occurred counts as the nearest one that
+        did.
+        """
         gaps = cells.isna().to_numpy(bool)
         if gaps.any() and not self.has_gaps:
             raise ValueError(
@@ -87,11 +90,11 @@ class Column:
         return np.array(found)[codes]
 
     def numbers_at(self, levels: Levels) -> Floats:
-        """The values of these levels, or for categories their places from 0, with NaN for a gap."""
+        """Returns the values of these levels, or for categories their places from 0, with NaN for a gap."""
         return np.append(np.nan, self.values if self.is_number else np.arange(len(self.values)))[levels]
 
     def series_at(self, levels: Levels, float_type: np.dtype[Any]) -> Any:
-        """The cells of these levels, in the column's own dtype. Only float64 gives way to `float_type`."""
+        """Returns the cells of these levels, in the column's own dtype. Only float64 gives way to `float_type`."""
         pandas, dtype = _pandas(), self.dtype
         if isinstance(dtype, dict):
             dtype = pandas.CategoricalDtype(
@@ -158,11 +161,11 @@ def _is_free_text(column: Column, n_rows: int) -> bool:
 
 
 def as_data_frame(X: Any) -> Any:
-    """Any table as a pandas DataFrame. The masked cells of an array become gaps."""
+    """Returns any table as a pandas DataFrame. The masked cells of an array become gaps."""
     pandas, names = _pandas(), column_names(X)
     if isinstance(X, pandas.DataFrame):
         return X
-    if names is not None:  # the DataFrame of another library
+    if names is not None:  # X is the DataFrame of another library.
         return pandas.DataFrame({name: np.asarray(X[name]) for name in names})
     # NumPy would turn a list of numbers and text into text.
     cells = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
@@ -174,7 +177,7 @@ def as_data_frame(X: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TableSchema:
     """The form of the real table, in which made rows are given back.
 
     Attributes:
@@ -186,7 +189,7 @@ class Table:
     array_dtype: str | None
 
     @classmethod
-    def of(cls, X: Any) -> "Table":
+    def of(cls, X: Any) -> "TableSchema":
         frame = as_data_frame(X)
         if not frame.size:
             raise ValueError(f"X must have rows and features; got shape {frame.shape}")
@@ -205,7 +208,7 @@ class Table:
         return [column.name for column in self.columns]
 
     def in_order(self, X: Any, feature_names: list[str]) -> Any:
-        """A DataFrame with X's columns in the table's order."""
+        """Returns a DataFrame with X's columns in the table's order."""
         frame = as_data_frame(X)
         if not hasattr(X, "columns"):
             if frame.shape[1] != len(self.columns):
@@ -215,23 +218,23 @@ class Table:
         return frame[matching_columns(given, feature_names) if missing(self.names, given) else self.names]
 
     def levels_of(self, frame: Any) -> Levels:
-        """The (columns, rows) levels of a DataFrame whose columns are in the table's order."""
+        """Returns the (columns, rows) levels of a DataFrame whose columns are in the table's order."""
         pairs = zip(self.columns, frame.items(), strict=True)
         return np.array([column.levels_of(cells) for column, (_, cells) in pairs])
 
     def numbers_at(self, levels: Levels) -> Floats:
-        """The rows as a (rows, columns) array of floats; see `Column.numbers_at`."""
+        """Returns the rows as a (rows, columns) array of floats; see `Column.numbers_at`."""
         return np.column_stack([c.numbers_at(own) for c, own in zip(self.columns, levels, strict=True)])
 
     def frame_at(self, levels: Levels, float_type: np.dtype[Any]) -> Any:
         pairs = zip(self.columns, levels, strict=True)
         return _pandas().DataFrame({column.name: column.series_at(own, float_type) for column, own in pairs})
 
-    def for_file(self) -> "Table":
-        return Table(tuple(column.for_file() for column in self.columns), None)
+    def for_file(self) -> "TableSchema":
+        return TableSchema(tuple(column.for_file() for column in self.columns), None)
 
     def rows_at(self, levels: Levels, float_type: np.dtype[Any]) -> Any:
-        """The rows in the form that the real ones had: a DataFrame or an array."""
+        """Returns the rows in the form that the real ones had: a DataFrame or an array."""
         if self.array_dtype is None:
             return self.frame_at(levels, float_type)
         dtype = float_type if self.array_dtype == "float64" else np.dtype(self.array_dtype)

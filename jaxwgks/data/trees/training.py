@@ -12,20 +12,22 @@ from jaxwgks.data.trees.calibration import log_softmax
 from jaxwgks.data.trees.features import ColumnModel, Ranks, Tree, ranked
 from jaxwgks.data.trees.rows import places_in_class
 from jaxwgks.data.trees.scores import MOST_LEAVES, Booster, Design, Scores
-from jaxwgks.data.trees.table import Levels, Table
+from jaxwgks.data.trees.table import Levels, TableSchema
 
-Advance = Callable[[], Any]  # tells a progress bar of one more step
+Advance = Callable[[], Any]  # It tells a progress bar of one more step.
 
-FOLDS = 5
-_ROWS_A_LEAF = 10  # fewer would copy real rows, and more would blur the columns' dependence
-MOST_TREE_ROWS = 8000  # that a column's tree is grown on; all the rows then fill its leaves
-_MOST_INPUTS = 32  # of a column's tree, so that the cost grows with the columns and not with their square
-_MOST_TARGETS = 32  # categories that a tree tries to tell apart; the rarer ones count as one
-_ONE_SPLIT_ROWS = 20_000  # from here on one held-out fifth is precise enough, and saves five fits
-_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 100, 20, 2000  # a round grows a tree for each class
-_SHRINK_ROWS = 10  # a category's mean leans on the overall mean as if that were this many more rows
-_WEIGHT_PENALTY = 0.1  # keeps the two weights finite where the held-out classes are separable
-_SIGNIFICANCE = 0.005  # the chance that labels which are pure noise get a score all the same
+FOLDS = 5  # Each fit then sees most of the rows, at the cost of five fits.
+_ROWS_A_LEAF = 10  # Fewer would copy real rows, and more would blur the columns' dependence.
+# A column's tree is grown on no more rows, to save time. All the rows then fill its leaves.
+MOST_TREE_ROWS = 8000
+_MOST_INPUTS = 32  # A column's tree reads no more columns, so that the cost does not grow with their square.
+_MOST_TARGETS = 32  # A tree tries to tell this many categories apart, and counts the rarer ones as one.
+_ONE_SPLIT_ROWS = 20_000  # From here on one held-out fifth is precise enough, and saves five fits.
+# Boosting grows a tree for each class in each round, so many classes get fewer rounds.
+_ROUNDS, _LEAST_ROUNDS, _MOST_TREES = 100, 20, 2000
+_SHRINK_ROWS = 10  # A category's mean leans on the overall mean as if that were this many more rows.
+_WEIGHT_PENALTY = 0.1  # This keeps the two weights finite where the held-out classes are separable.
+_SIGNIFICANCE = 0.005  # Labels that are pure noise get a score no more often than this.
 
 
 def _ranks(own: Levels, n_levels: int, targets: Floats) -> Levels:
@@ -40,13 +42,13 @@ def _ranks(own: Levels, n_levels: int, targets: Floats) -> Levels:
     return np.argsort(np.argsort(means @ axis, kind="stable")).astype(np.int32)
 
 
-def _category_ranks(table: Table, levels: Levels, targets: Floats) -> Ranks:
+def _category_ranks(table: TableSchema, levels: Levels, targets: Floats) -> Ranks:
     pairs = enumerate(zip(table.columns, levels, strict=False))
     return {j: _ranks(own, column.n_levels, targets) for j, (column, own) in pairs if not column.is_number}
 
 
 def _commonest(codes: Any) -> Integers:
-    """The codes numbered from the commonest down, with all beyond `_MOST_TARGETS` as one."""
+    """Returns the codes numbered from the commonest down, with all beyond `_MOST_TARGETS` as one."""
     places = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
     return np.asarray(np.minimum(places, _MOST_TARGETS - 1)[codes])
 
@@ -56,14 +58,14 @@ def _indicators(codes: Integers) -> Floats:
 
 
 def _number_targets(own: Levels) -> Floats:
-    """Each row's quantile in its column, and beside it whether it is a gap, if any is."""
+    """Returns each row's quantile in its column, and beside it whether it is a gap, if any is."""
     counts = np.bincount(own[own > 0], minlength=1)
     quantiles = ((np.cumsum(counts) - counts / 2) / max(int(counts.sum()), 1))[own]
     return quantiles[:, None] if own.all() else np.column_stack([np.where(own > 0, quantiles, 0.5), own == 0])
 
 
 def _most_related(inputs: Levels, targets: Floats) -> Integers:
-    """The places of the `_MOST_INPUTS` inputs that correlate most with the targets."""
+    """Returns the places of the `_MOST_INPUTS` inputs that correlate most with the targets."""
     if len(inputs) <= _MOST_INPUTS:
         return np.arange(len(inputs))
     covariances = inputs @ (targets - targets.mean(0))
@@ -71,8 +73,8 @@ def _most_related(inputs: Levels, targets: Floats) -> Integers:
     return np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])
 
 
-def _grown(table: Table, levels: Levels, column: int, random_state: int) -> Tree:
-    """The tree that predicts one column from those before it."""
+def _grown(table: TableSchema, levels: Levels, column: int, random_state: int) -> Tree:
+    """Returns the tree that predicts one column from those before it."""
     if not column:
         return Tree(np.zeros(0, int), {}, np.array([-1]), np.zeros(1, int), np.zeros((1, 2), int))
     trees, own = import_extra("sklearn.tree", "study"), levels[column]
@@ -85,7 +87,7 @@ def _grown(table: Table, levels: Levels, column: int, random_state: int) -> Tree
     ranks = _category_ranks(table, levels[:column], targets)
     earlier = ranked(levels, np.arange(column), ranks)
     inputs = _most_related(earlier, targets)
-    with warnings.catch_warnings():  # of many categories in few rows, which do no harm here
+    with warnings.catch_warnings():  # Many categories in few rows do no harm here.
         warnings.filterwarnings("ignore", "The number of unique classes")
         found = kind(min_samples_leaf=_ROWS_A_LEAF, random_state=random_state).fit(earlier[inputs].T, wanted)
     nodes = found.tree_
@@ -98,8 +100,8 @@ def _grown(table: Table, levels: Levels, column: int, random_state: int) -> Tree
     )
 
 
-def grow_trees(table: Table, levels: Levels, random_state: int, advance: Advance) -> list[Tree]:
-    """A tree for each column, from the first `MOST_TREE_ROWS` rows. The label takes no part."""
+def grow_trees(table: TableSchema, levels: Levels, random_state: int, advance: Advance) -> list[Tree]:
+    """Returns a tree for each column, from the first `MOST_TREE_ROWS` rows. The label takes no part."""
     trees = []
     for column in range(len(levels)):
         trees.append(_grown(table, levels[:, :MOST_TREE_ROWS], column, random_state))
@@ -115,7 +117,7 @@ class _Classifiers:
     """A logistic regression and boosted trees, fitted to the same rows."""
 
     def __init__(
-        self, table: Table, design: Design, levels: Levels, labels: Integers, k: int, state: int
+        self, table: TableSchema, design: Design, levels: Levels, labels: Integers, k: int, state: int
     ) -> None:
         self._design, self._k = design, k
         self._ranks = _category_ranks(table, levels, _indicators(_commonest(labels)))
@@ -123,12 +125,14 @@ class _Classifiers:
         self._boosted = import_extra("sklearn.ensemble", "study").HistGradientBoostingClassifier(
             max_iter=int(np.clip(_MOST_TREES // k, _LEAST_ROUNDS, _ROUNDS)),
             max_leaf_nodes=MOST_LEAVES,
-            min_samples_leaf=int(np.clip(len(labels) // 20, 2, 20)),  # the usual 20, unless the table is tiny
-            l2_regularization=1.0,  # without it the leaves of a rare class diverge
+            min_samples_leaf=int(
+                np.clip(len(labels) // 20, 2, 20)
+            ),  # It is the usual 20 unless the table is tiny.
+            l2_regularization=1.0,  # Without it the leaves of a rare class diverge.
             early_stopping=False,
             random_state=state,
         )
-        with warnings.catch_warnings():  # a score short of its optimum gives an exact posterior all the same
+        with warnings.catch_warnings():  # A score short of its optimum gives an exact posterior all the same.
             warnings.simplefilter("ignore", import_extra("sklearn.exceptions", "study").ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
             self._linear.fit(design.matrix(levels), labels)
@@ -139,20 +143,20 @@ class _Classifiers:
         return ranked(levels, np.arange(len(levels)), self._ranks).T.astype(float)
 
     def _logits(self, levels: Levels) -> list[Floats]:
-        """Each classifier's (classes, rows) scores."""
+        """Returns each classifier's (classes, rows) scores."""
         both = (self._linear, self._design.matrix(levels)), (self._boosted, self._ranked(levels))
         each = (model.decision_function(inputs).T for model, inputs in both)
         return [np.stack([0 * raw, raw]) if raw.ndim == 1 else raw for raw in each]
 
     def evidence(self, levels: Levels) -> Floats:
-        """(2, k, rows): each classifier's log p(c | x) - log p(c), which is 0 for a class that it never saw."""
+        """Returns each classifier's log p(c | x) - log p(c) as (2, k, rows), with 0 for a class that it never saw."""
         result = np.zeros((2, self._k, levels.shape[1]))
         for own, logits in zip(result, self._logits(levels), strict=True):
             own[self._linear.classes_] = log_softmax(logits) - self._log_shares[:, None]
         return result
 
     def scores(self, weights: Floats, probe: Levels) -> Scores:
-        """The weighted sum of the two, checked against scikit-learn's own on the `probe` rows."""
+        """Returns the weighted sum of the two, checked against scikit-learn's own on the `probe` rows."""
         coefficients = np.zeros((self._design.widths.sum(), self._k))
         coefficients[:, -len(self._linear.coef_) :] = weights[0] * self._linear.coef_.T
         by_class = zip(*self._boosted._predictors, strict=True) if weights[1] else ()
@@ -165,7 +169,7 @@ class _Classifiers:
 
 
 def _booster(trees: list[Any], weight: float) -> Booster:
-    """From the node arrays of scikit-learn's trees."""
+    """Copies the node arrays of scikit-learn's trees into a `Booster`."""
     splits, leaf_values = [], np.zeros((len(trees), MOST_LEAVES))
 
     def copy(tree: int, node: int, first_leaf: int) -> int:
@@ -184,7 +188,8 @@ def _booster(trees: list[Any], weight: float) -> Booster:
 
 
 def _stacked(evidence: Floats, labels: Integers, priors: Floats) -> tuple[Floats, Integers]:
-    """The two classifiers' non-negative weights by held-out likelihood, and the combined rule's predictions.
+    """Returns the two classifiers' non-negative weights by held-out likelihood, and the combined rule's
+    predictions.
 
     Both weights are 0 unless a likelihood-ratio test finds the gain over the priors alone to be real.
     """
@@ -212,19 +217,21 @@ def _stacked(evidence: Floats, labels: Integers, priors: Floats) -> tuple[Floats
 
 
 class FittedScores(NamedTuple):
+    """The fitted scores, and for each held-out row whether the combined rule got it wrong."""
+
     scores: Scores
-    mistakes: Any  # for each held-out row, whether the combined rule got it wrong
+    mistakes: Any
 
 
 def folds_of(labels: Integers) -> Integers:
-    """A fold for each of some shuffled rows, even within each class. A class's first row is in fold 0."""
+    """Returns a fold for each of some shuffled rows, even within each class. A class's first row is in fold 0."""
     return places_in_class(labels) % FOLDS
 
 
 def fit_scores(
-    table: Table, levels: Levels, labels: Integers, random_state: int, advance: Advance
+    table: TableSchema, levels: Levels, labels: Integers, random_state: int, advance: Advance
 ) -> FittedScores:
-    """The scores for p(y | x), from rows in random order. It calls `advance` at most `FOLDS` + 1 times."""
+    """Returns the scores for p(y | x), from rows in random order. It calls `advance` at most `FOLDS` + 1 times."""
     n, k, design, folds = len(labels), int(labels.max()) + 1, Design.of(table, levels), folds_of(labels)
 
     def fitted(rows: Any) -> _Classifiers:
@@ -232,7 +239,7 @@ def fit_scores(
         advance()
         return classifiers
 
-    if n >= _ONE_SPLIT_ROWS and (held_out := folds == FOLDS - 1).any():  # this leaves every class a row
+    if n >= _ONE_SPLIT_ROWS and (held_out := folds == FOLDS - 1).any():  # This leaves every class a row.
         final = fitted(~held_out)
         evidence = final.evidence(levels[:, held_out])
     else:
