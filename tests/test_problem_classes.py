@@ -1,6 +1,8 @@
 """Problems with a density for each class, several clusters, complex centres and very many classes."""
 
 import json
+import re
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -139,3 +141,11 @@ def test_a_million_classes():
     assert (problem.predict(X) == y).all()
     with pytest.raises(ValueError, match="at most 100,000"):
         jw.Problem(10**6, lam=1, density=D.student_t(3, loc=1))
+
+
+def test_the_prior_shift_in_the_docs_shares_no_rows():
+    page = (Path(__file__).parents[1] / "docs/data.md").read_text()
+    exec(re.search(r"### A prior shift.*?```python\n(.*?)```", page, re.S)[1], names := {"jw": jw})
+    assert not np.isin(names["X_test"], names["X_train"]).any()
+    same_seed = names["source"].with_priors([0.6, 0.4]).sample(2000)[0]
+    assert np.isin(same_seed, names["X_train"]).mean() > 0.5

@@ -261,6 +261,9 @@ class Problem(Distribution):
     def with_priors(self, priors: ArrayLike | None) -> "Problem":
         """The same class distributions and transforms in other proportions.
 
+        With the same seed and number of rows, the two problems' samples share many rows. Give a test set
+        another seed than its training set.
+
         Args:
             priors: the k classes' probabilities, or None for equal ones.
 

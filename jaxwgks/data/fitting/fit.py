@@ -31,6 +31,7 @@ _ENOUGH_HELD_OUT = 2000  # This many real rows give an error or an AUC to about 
 _FAR_APART, _SIGMAS = 0.03, 3  # Two errors draw a warning if they differ by more than both of these.
 _OUTSIDE_SHARE = 0.05  # A column draws a warning if more of its made values leave its real range.
 _BY_CHANCE = 1e-3  # Truly Gaussian data draw that warning no more often than this.
+_LOOSE_PRIOR = 0.05  # A posterior that is off by a smaller share of itself decides few rows.
 _SHOWN = 3  # A warning names this many columns, so that it stays one line.
 
 
@@ -62,7 +63,9 @@ def _warn(messages: Iterator[str]) -> None:
         warnings.warn(message, AccuracyWarning, stacklevel=4)
 
 
-def _fit_trees(table: TableSchema, levels: Any, labels: Integers, names: Names, request: Request) -> Problem:
+def _fit_trees(
+    table: TableSchema, levels: Any, labels: Integers, names: Names, request: Request
+) -> TreeProblem:
     (d, n), k, state = levels.shape, len(names.classes or ()), request.random_state
     transitions, priors = transition_matrix(request.label_noise, k), np.bincount(labels) / n
     checks.fits_memory(f"a fit of {n:,} rows in {k:,} classes", 64 * n * (d + 2 * k), "pass fewer rows")
@@ -158,6 +161,16 @@ def _error_warnings(report: Any) -> Iterator[str]:
         )
 
 
+def _prior_warnings(problem: TreeProblem) -> Iterator[str]:
+    """Yields a warning if a class is too rare for the reference sample to fix its share."""
+    relative = problem.priors_stderr / problem.priors
+    if relative.max() > _LOOSE_PRIOR:
+        yield (
+            f"the prior of class {problem.class_names[relative.argmax()]!r} is met only to {relative.max():.0%} of "
+            "itself, and so is its posterior on rows with exact class counts; draw rows with stratify=False"
+        )
+
+
 def _range_warnings(x: Floats, made: Floats, names: list[str]) -> Iterator[str]:
     """Yields a warning if made values leave a column's real range too often.
 
@@ -215,6 +228,7 @@ def fit_problem(
         problem, made = _fit_gaussians(x, labels, names, request)
         _warn(_range_warnings(x, made, problem.feature_names))
     else:
-        problem = _fit_trees(table, levels, labels, names, request)
+        problem = twin = _fit_trees(table, levels, labels, names, request)
+        _warn(_prior_warnings(twin))
     _warn(_error_warnings(problem.fit_report))
     return problem

@@ -22,7 +22,7 @@ from jaxwgks.random.host_random import HostRandom
 
 _BLOCK_ROWS = 2**13  # This many rows hide NumPy's cost for each call, and still stay in the cache.
 _FIRST_ROWS = 2**17  # These give a typical error a standard error of 4e-4.
-_MOST_SCORES = 2**22  # The sample stops growing here, since a search holds about eight arrays of this size.
+_MOST_SCORES = 2**23  # The sample stops growing here, since a search holds about eight arrays of this size.
 # A target is met to these tolerances, as for any other problem.
 _ERROR_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 0.05
 _NEXT_TO_CHANCE = 0.02  # A target this close to chance draws a warning, as for any other problem.
@@ -213,7 +213,7 @@ def _search(
             floor = min(error.value for _, error in tried.values())
             raise ValueError(
                 f"bayes_error must lie between about {floor:.3g} and {chance:.6g} for this table; got {target:g}. "
-                "Below that, label noise or rows with equal scores keep the classes mixed at any lam"
+                "Label noise, rows with equal scores, or the size of the reference sample set that floor"
             )
         low, high = high, 4 * high
     lam = brentq(excess, low, high, rtol=1e-4)  # This is far finer than the sample's own noise.

@@ -167,8 +167,12 @@ def as_data_frame(X: Any) -> Any:
         return X
     if names is not None:  # X is the DataFrame of another library.
         return pandas.DataFrame({name: np.asarray(X[name]) for name in names})
-    # NumPy would turn a list of numbers and text into text.
-    cells = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
+    try:
+        cells = np.asarray(X)
+    except ValueError:
+        raise ValueError("the rows of X differ in length; give each row every feature") from None
+    if isinstance(X, list | tuple) and cells.dtype.kind in "SU":  # NumPy has turned any numbers into text.
+        cells = np.array(X, object)
     if cells.ndim != 2:
         raise ValueError(f"X must have shape (rows, features); got {cells.shape}")
     if np.ma.is_masked(X):
