@@ -18,6 +18,7 @@ FILES = {
     "adult": ("adult.csv", {}),
     "white wine": ("wine-white.csv", {}),
     "white wine, no repeats": ("wine-white.csv", {}),
+    "white wine over 5, no repeats": ("wine-white.csv", {}),
     "penguins": ("penguins.csv", {"label": "species"}),
 }
 MODELS = ("logistic regression", "boosted trees", "15-NN")
@@ -40,7 +41,8 @@ def read(name):
     data = read_dataset(Path(folder, file), missing="keep", progress=False, **options)
     X = data.to_frame()
     kept = ~X.duplicated().to_numpy() if name.endswith("no repeats") else slice(None)
-    return X[kept].reset_index(drop=True), data.codes[kept]
+    y = (data.y > 5).astype(int) if "over 5" in name else data.codes
+    return X[kept].reset_index(drop=True), y[kept]
 
 
 def cross_validated_errors(X, y, seed):

@@ -151,6 +151,7 @@ def test_targets_keep_the_priors(numbers, target):
 
 
 @pytest.mark.filterwarnings("ignore:.*repeat an earlier row")
+@pytest.mark.slow
 def test_a_target_out_of_reach_is_refused_with_the_range():
     rng = np.random.default_rng(0)
     X = rng.random((400, 1)) < 0.5
@@ -165,6 +166,7 @@ def test_a_target_out_of_reach_is_refused_with_the_range():
         assert jw.Problem.fit(X, y, bayes_error=y.mean()).lam == 0
 
 
+@pytest.mark.slow
 def test_shuffled_labels_give_chance(numbers):
     y = np.random.default_rng(0).permutation(numbers[1])
     problem = jw.Problem.fit(numbers[0], y)
@@ -174,6 +176,7 @@ def test_shuffled_labels_give_chance(numbers):
         jw.Problem.fit(numbers[0], y, bayes_error=0.1)
 
 
+@pytest.mark.slow
 def test_units_origin_class_order_and_float_type_do_not_matter(numbers):
     X, y = numbers[0].filled(np.nan), numbers[1]
     first = jw.Problem.fit(X, y)
@@ -228,6 +231,7 @@ def test_json_keeps_everything(noisy):
     assert again.fit_report == noisy.fit_report and again.mutual_information == shifted.mutual_information
 
 
+@pytest.mark.slow
 def test_odd_columns_come_back():
     rng, y = np.random.default_rng(0), np.arange(60) % 2
     X = pandas.DataFrame(

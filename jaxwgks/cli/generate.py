@@ -231,11 +231,16 @@ def _generate(args: Args) -> None:
     extras = {"posteriors": args.posteriors, "clean_labels": args.clean_labels, "progress": not args.quiet}
     recipe = jw.generate(problem, args.samples, args.out, **rows, **extras)
     if args.plot:
+        from jaxwgks.plots.figure import finish
         from jaxwgks.plots.scatter import MOST_ROWS
 
         X, y = next(problem.batches(args.samples, MOST_ROWS, **rows))
         names = problem.class_names
-        jw.plots.plot_data(_as_points(X), [names[label] for label in y], args.plot)
+        points = _as_points(X)
+        figure = jw.plots.plot_data(points, [names[label] for label in y])
+        if points is not X:
+            figure.axes[0].set_title(f"{len(X):,} rows, standardised, with an indicator for each category")
+        finish(figure, args.plot)
     fields = {"n_samples": args.samples, **problem_fields(problem)}
     report(args, {}, {**fields, "out": args.out, "recipe": str(recipe), "plot": args.plot})
 

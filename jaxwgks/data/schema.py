@@ -175,7 +175,7 @@ def _describe_classes(fields: dict[str, Any]) -> str:
 def _describe_trees(fields: dict[str, Any]) -> str:
     return (
         "and were fitted to real data, whose own Bayes error is unknown. Each column was drawn from the real values "
-        "in the leaf of a decision tree on the columns before it. Each class was drawn from the softmax of a "
+        "in a leaf of a decision tree on the columns before it. Each class was drawn from the softmax of a "
         f"logistic regression plus boosted trees, scaled by λ = {fields['lam']:.8g}. "
     )
 

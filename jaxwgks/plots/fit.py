@@ -51,6 +51,7 @@ def _draw_column(axes: Any, name: str, real: Any, made: Any) -> None:
         _draw_bars(axes, real.astype(float), made.astype(float), in_order=True)
     else:
         _draw_histograms(axes, real, made)
+        axes.locator_params(axis="x", nbins=4)  # Long numbers would overlap.
     gaps = real.isna().mean(), made.isna().mean()
     note = f"\ngaps: {gaps[0]:.1%} real, {gaps[1]:.1%} made" if any(gaps) else ""
     axes.set_title(literal(name) + note, fontsize=9)

@@ -114,8 +114,9 @@ class TreeProblem(Problem):
         links = [
             (column, source)
             for column, model in enumerate(self._features)
-            # The first is a leaf's -1.
-            for source in model.tree.inputs[np.unique(model.tree.split_input)[1:]]
+            for pooled in model
+            for source in pooled.tree.columns_read()
+            if varies[source]
         ]
         for column, source in reversed(links):  # Informative columns are drawn from these.
             related[source] |= related[column]

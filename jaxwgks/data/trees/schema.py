@@ -13,7 +13,7 @@ from jaxwgks.data.columns import Names
 from jaxwgks.data.fitting.report import Measurement
 from jaxwgks.data.noise import checked_noise
 from jaxwgks.data.trees.calibration import Calibration, LabelModel, Reference
-from jaxwgks.data.trees.features import ColumnModel, Ranks, Tree
+from jaxwgks.data.trees.features import PooledTree, Ranks, Tree
 from jaxwgks.data.trees.problem import TreeProblem, transition_matrix
 from jaxwgks.data.trees.scores import Booster, Design, Scores
 from jaxwgks.data.trees.table import Column, TableSchema
@@ -78,17 +78,17 @@ def _decode_ranks(fields: dict[str, str]) -> Ranks:
     return {int(column): _unpacked(own) for column, own in fields.items()}
 
 
-def _encode_model(model: ColumnModel) -> dict[str, Any]:
+def _encode_tree(model: PooledTree) -> dict[str, Any]:
     arrays = {**model.tree._asdict(), "pool": model.pool, "starts": model.starts}
     return {
         name: _encode_ranks(value) if name == "ranks" else _packed(value) for name, value in arrays.items()
     }
 
 
-def _decode_model(fields: dict[str, Any]) -> ColumnModel:
+def _decode_tree(fields: dict[str, Any]) -> PooledTree:
     arrays: dict[str, Any] = {name: _unpacked(value) for name, value in fields.items() if name != "ranks"}
     pool, starts = arrays.pop("pool"), arrays.pop("starts")
-    return ColumnModel(Tree(**arrays, ranks=_decode_ranks(fields["ranks"])), pool, starts)
+    return PooledTree(Tree(**arrays, ranks=_decode_ranks(fields["ranks"])), pool, starts)
 
 
 def _encode_scores(scores: Scores) -> dict[str, Any]:
@@ -126,14 +126,15 @@ def encode(problem: TreeProblem) -> dict[str, Any]:
         "fitted_priors_stderr": calibration.priors_stderr.tolist(),
         "array_dtype": problem._table.array_dtype,
         "columns": [*map(_encode_column, problem._table.columns)],
-        "column_models": [*map(_encode_model, problem._features)],
+        "column_models": [[*map(_encode_tree, model)] for model in problem._features],
         "scores": _encode_scores(problem._scores),
     }
 
 
 def decode(fields: dict[str, Any]) -> TreeProblem:
     table = TableSchema(tuple(map(_decode_column, fields["columns"])), fields["array_dtype"])
-    features, scores = tuple(map(_decode_model, fields["column_models"])), _decode_scores(fields["scores"])
+    features = tuple(tuple(map(_decode_tree, model)) for model in fields["column_models"])
+    scores = _decode_scores(fields["scores"])
     noise = checked_noise(fields["label_noise"], scores.k)
     arrays = (
         np.array(fields[name], float) for name in ("intercepts", "fitted_priors", "fitted_priors_stderr")

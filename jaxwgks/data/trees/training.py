@@ -1,5 +1,6 @@
 """Fits both parts of a twin with scikit-learn, and copies what it found into plain arrays."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,13 +10,18 @@ import numpy as np
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.data.trees.calibration import log_softmax
-from jaxwgks.data.trees.features import ColumnModel, Ranks, Tree, ranked
+from jaxwgks.data.trees.features import SUM_SHIFT, ColumnModel, PooledTree, Ranks, Tree, ranked, with_sum
 from jaxwgks.data.trees.rows import places_in_class
 from jaxwgks.data.trees.scores import MOST_LEAVES, Booster, Design, Scores
 from jaxwgks.data.trees.table import Levels, TableSchema
+from jaxwgks.random.host_random import HostRandom
 
 Advance = Callable[[], Any]  # It tells a progress bar of one more step.
 
+_MOST_COLUMN_TREES = 6  # This many lower the AUC of a small table by about 0.03.
+_TREE_SHARE = 0.7  # Each of several trees is grown on this share of the rows, so that they differ.
+_RIDGE_ROWS = 1.0  # This small ridge keeps the regression solvable where a column is a copy of another.
+_SUM_RANGE = 2**20  # A weighted sum stays within this, so that scikit-learn's float32 holds it exactly.
 FOLDS = 5  # Each fit then sees most of the rows, at the cost of five fits.
 _ROWS_A_LEAF = 10  # Fewer would copy real rows, and more would blur the columns' dependence.
 # A column's tree is grown on no more rows, to save time. All the rows then fill its leaves.
@@ -73,10 +79,25 @@ def _most_related(inputs: Levels, targets: Floats) -> Integers:
     return np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])
 
 
+def _sum_weights(inputs: Levels, targets: Floats) -> Integers:
+    """Returns fixed-point weights that predict the targets' first principal component by ridge regression.
+
+    A small tree can read only a few columns on its way to a leaf. Their weighted sum lets it use them all at once.
+    """
+    centered, spread = targets - targets.mean(0), inputs.std(1).clip(np.finfo(float).eps)
+    z = (inputs - inputs.mean(1, keepdims=True)) / spread[:, None]
+    slopes = np.linalg.solve(z @ z.T + _RIDGE_ROWS * np.eye(len(z)), z @ centered)
+    weights = slopes @ np.linalg.eigh(slopes.T @ z @ centered)[1][:, -1] / spread
+    reach = np.abs(weights) @ np.maximum(inputs.max(1), 1)
+    return np.round(weights * (_SUM_RANGE * 2**SUM_SHIFT / reach if reach else 0)).astype(np.int64)
+
+
 def _grown(table: TableSchema, levels: Levels, column: int, random_state: int) -> Tree:
     """Returns the tree that predicts one column from those before it."""
     if not column:
-        return Tree(np.zeros(0, int), {}, np.array([-1]), np.zeros(1, int), np.zeros((1, 2), int))
+        return Tree(
+            np.zeros(0, int), {}, np.zeros(0, int), np.array([-1]), np.zeros(1, int), np.zeros((1, 2), int)
+        )
     trees, own = import_extra("sklearn.tree", "study"), levels[column]
     wanted: Any
     if table.columns[column].is_number:
@@ -87,30 +108,41 @@ def _grown(table: TableSchema, levels: Levels, column: int, random_state: int) -
     ranks = _category_ranks(table, levels[:column], targets)
     earlier = ranked(levels, np.arange(column), ranks)
     inputs = _most_related(earlier, targets)
+    weights = _sum_weights(earlier[inputs], targets)
     with warnings.catch_warnings():  # Many categories in few rows do no harm here.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        found = kind(min_samples_leaf=_ROWS_A_LEAF, random_state=random_state).fit(earlier[inputs].T, wanted)
+        found = kind(min_samples_leaf=_ROWS_A_LEAF, random_state=random_state).fit(
+            with_sum(earlier[inputs], weights).T, wanted
+        )
     nodes = found.tree_
     return Tree(
         inputs,
         {j: ranks[j] for j in inputs.tolist() if j in ranks},
+        weights,
         nodes.feature.clip(-1).astype(int),
         np.floor(nodes.threshold).astype(int),
         np.column_stack([nodes.children_left, nodes.children_right]).astype(int),
     )
 
 
-def grow_trees(table: TableSchema, levels: Levels, random_state: int, advance: Advance) -> list[Tree]:
-    """Returns a tree for each column, from the first `MOST_TREE_ROWS` rows. The label takes no part."""
-    trees = []
+def grow_trees(table: TableSchema, levels: Levels, random_state: int, advance: Advance) -> list[list[Tree]]:
+    """Returns the trees of each column, from the first `MOST_TREE_ROWS` rows. The label takes no part.
+
+    A large table gets one tree a column. A small one gets several, each from a random part of the rows.
+    """
+    n, random = min(levels.shape[1], MOST_TREE_ROWS), HostRandom(random_state, "tree rows")
+    count = min(MOST_TREE_ROWS // n, _MOST_COLUMN_TREES)
+    size = n if count == 1 else math.ceil(_TREE_SHARE * n)
+    parts, trees = [levels[:, random.permutation(n)[:size]] for _ in range(count)], []
     for column in range(len(levels)):
-        trees.append(_grown(table, levels[:, :MOST_TREE_ROWS], column, random_state))
+        trees.append([_grown(table, part, column, random_state) for part in parts])
         advance()
     return trees
 
 
-def feature_model(trees: list[Tree], levels: Levels) -> tuple[ColumnModel, ...]:
-    return tuple(ColumnModel.pooled(tree, levels, column) for column, tree in enumerate(trees))
+def feature_model(trees: list[list[Tree]], levels: Levels) -> tuple[ColumnModel, ...]:
+    """Returns p(x), with the given rows in the leaves of each column's trees."""
+    return tuple(tuple(PooledTree.of(tree, levels, j) for tree in own) for j, own in enumerate(trees))
 
 
 class _Classifiers:
