@@ -120,7 +120,7 @@ def test_an_interrupted_run_leaves_both_files(cli, recipe, monkeypatch):
     def interrupt(self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(record.Witness, "evidence", interrupt)
+    monkeypatch.setattr(record.Fingerprinter, "fingerprint", interrupt)
     assert cli("generate --k 2 --lam 2 --samples 60 --out d.csv")[0] == 130
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before
 

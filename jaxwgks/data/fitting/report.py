@@ -83,5 +83,6 @@ def real_or_made_auc(real: Any, made: Any, is_category: Any, random_state: int) 
     scores = selection.cross_val_predict(model, x, is_real, cv=_AUC_FOLDS, method="decision_function")
     # For each row, the share of the other kind's rows that score lower.
     below = [(rankdata(scores)[kind] - rankdata(scores[kind])) / n for kind in (is_real, ~is_real)]
-    stderr = math.sqrt(sum(own.var(ddof=1) for own in below) / n)
+    # Each fold both trains on the others and is scored by them, which up to doubles the variance.
+    stderr = math.sqrt(2 * sum(own.var(ddof=1) for own in below) / n)
     return Measurement(float(below[0].mean()), max(stderr, 1 / n))
