@@ -241,6 +241,7 @@ def test_odd_columns_come_back():
             "flag": pandas.array(rng.choice([True, False, None], 60), "boolean"),
             "mixed": pandas.Series([1, "one", None] * 20, dtype=object),
             "boxed": pandas.Series(rng.integers(99, size=60).tolist(), dtype=object),
+            "arrow": pandas.Series(["u", "v", None] * 20, dtype="utf8[pyarrow]"),
             "empty": np.nan,
             "constant": 5.5,
         }

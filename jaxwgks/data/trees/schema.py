@@ -47,6 +47,8 @@ def _plain(value: Any) -> Any:
 def _encode_dtype(dtype: Any) -> Any:
     if isinstance(dtype, dict):
         return dtype
+    if str(dtype) == "string[pyarrow]":  # pandas would read this name back as another of its text types.
+        return "utf8[pyarrow]"
     if str(dtype) != "category":
         return str(dtype)
     given = dtype.categories.tolist()
