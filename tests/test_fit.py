@@ -87,6 +87,7 @@ def test_from_a_file_to_its_twin(cli, iris):
     made = cli.json(f"fit iris.csv --error 0.1 --keep {names[2]} --out problem.json")
     assert made["bayes_error"] == pytest.approx(0.1, abs=1e-3) and made["lam"] < 1
     problem = jw.Problem.from_json(Path("problem.json").read_bytes())
+    assert problem.fit_report.held_out_error == made["held_out_error"] < 0.1
     for suffix in ("csv", "arff", "parquet", "npz", "mat"):
         cli.json(f"generate --problem problem.json --samples 9000 --out twin.{suffix}")
         twin = jw.read_dataset(f"twin.{suffix}", keep=names[2])

@@ -351,3 +351,26 @@ def test_a_large_table_with_a_class_of_one_row():
     )
     assert problem.k == 4 and (np.bincount(problem.sample(24_000)[1])[3] == 1)
     assert_agrees(problem.bayes_error, problem.fit_report.held_out_error_stderr, 1 - p.max(1).mean())
+
+
+@pytest.mark.slow
+def test_a_reference_sample_that_is_too_small_says_so(numbers, monkeypatch):
+    monkeypatch.setattr("jaxwgks.data.trees.calibration._MOST_SCORES", 1)
+    X, y = numbers[0], np.where(np.arange(400) < 2, 2, numbers[1])
+    with pytest.warns(jw.AccuracyWarning) as caught:
+        problem = jw.Problem.fit(X, y, bayes_error=0.002)
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "known only as" in messages and "prior of class 2" in messages
+    made, labels = problem.sample(200_000, stratify=False)
+    assert_rate(labels == 2, 0.005, problem.priors_stderr[2])
+    assert_rate(problem.predict(made) != labels, problem.bayes_error, problem.bayes_error_stderr)
+
+
+@pytest.mark.slow
+def test_numbers_with_gaps_go_into_array_files(numbers, tmp_path):
+    problem = jw.Problem.fit(*numbers)
+    for name in ("twin.npz", "twin.mat"):
+        jw.generate(problem, 200, tmp_path / name)
+        np.testing.assert_array_equal(
+            jw.read_dataset(tmp_path / name, missing="keep").X, problem.sample(200)[0]
+        )
