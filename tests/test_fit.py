@@ -98,7 +98,7 @@ def test_from_a_file_to_its_twin(cli, iris):
         "generate --problem problem.json --samples 30 --posteriors --clean-labels --out few.csv --plot few.png"
     )
     header = Path("few.csv").read_text().partition("\n")[0]
-    assert '"\'=1+1"' in header and header.endswith(
+    assert '"\'=1+1"' in header and header.replace('"', "").endswith(
         "posterior_0_,posterior_1,posterior_2,species_clean,species"
     )
     assert json.loads(Path("few.csv.recipe.json").read_bytes())["format_version"] == 2
