@@ -162,6 +162,35 @@ def test_wide_noise_columns_draw_a_caveat_that_scaling_lifts():
     assert found.bayes_error_low > 0.3 and "correlated features" in found.bounds_caveat
 
 
+def test_a_category_among_wide_numbers_draws_a_caveat_that_scaling_lifts():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=8000)
+    points = np.c_[30 * rng.standard_normal((8000, 2)), y ^ (rng.random(8000) < 0.1)]
+    found = jw.measure_boundary(points, y, categorical=[2])
+    assert found.bayes_error_low > 0.2 and "times as widely as column 2" in found.bounds_caveat
+    found = jw.measure_boundary(points, y, categorical=[2], scale="standard")
+    assert found.bayes_error_low < 0.1 < found.bayes_error_high and found.bounds_caveat is None
+
+
+def test_many_combinations_of_categories_draw_a_caveat():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4000)
+    points = np.c_[rng.standard_normal(4000) - 2 * ndtri(0.1) * y, rng.integers(40, size=(4000, 2))]
+    found = jw.measure_boundary(points, y, categorical=[1, 2], scale="minmax")
+    assert found.bayes_error_low > 0.12 and "combinations of categories" in found.bounds_caveat
+
+
+@pytest.mark.parametrize("far_rows", [1, 800])
+def test_far_rows_that_squeeze_a_scaled_feature_draw_a_caveat(far_rows):
+    """Rows that hold a code for "unknown" are coin flips, so the Bayes error is at most 0.14."""
+    rng = np.random.default_rng(0)
+    y, points = rng.integers(2, size=8000), rng.standard_normal((8000, 4))
+    points[:, 0] -= 2 * ndtri(0.1) * y
+    points[:far_rows, 0] = 99_999
+    found = jw.measure_boundary(points, y, scale="standard")
+    assert found.bayes_error_low > 0.3 and "apart from outlying rows" in found.bounds_caveat
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("error", "k", "d"), [(0.02, 2, 2), (0.2, 2, 5), (0.3, 4, 2)])
 def test_the_bounds_cover_where_the_lower_one_is_attained(error, k, d):

@@ -174,3 +174,62 @@ def test_leaks_and_ids_are_found_among_categories_and_gaps():
     assert table_doubts(frame, y) == []
     found = table_doubts(frame.assign(copy=np.char.upper(y), name=[f"t{i}" for i in range(N)]), y)
     assert len(found) == 2 and "'name' has 120 categories" in found[0] and "'copy' alone gives" in found[1]
+
+
+@pytest.mark.parametrize(
+    "spelling", ["${}", "{},5", "{}%", "{} kg", "{}kg", "{} days", "{}°C", "{} °F", "₹{}", "USD {}", "{} EUR"]
+)
+def test_text_that_stands_for_numbers_is_never_a_category_unasked(spelling, tmp_path):
+    frame, y = table()
+    frame["zone"] = frame.zone.map(spelling.format)
+    with pytest.raises(ValueError, match=r"column 'zone'.*categorical="):
+        jw.measure_boundary(frame, y)
+    truth = cross_edges(frame, y, {"soil", "shaded", "zone"})
+    assert jw.measure_boundary(frame, y, categorical="zone").cross_edges == truth
+    if spelling != "{},5":  # A file's reader knows decimal commas.
+        frame.assign(y=y).to_csv(tmp_path / "a.csv", index=False)
+        with pytest.raises(ValueError, match="column 'zone' is not a number"):
+            jw.read_dataset(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("spelling", ["{}th", "{}0-99", "{} doors", "{}b", "A{}"])
+def test_names_with_digits_are_categories(spelling, tmp_path):
+    frame, y = table()
+    frame["zone"] = frame.zone.map(spelling.format)
+    frame.assign(y=y).to_csv(tmp_path / "a.csv", index=False)
+    assert jw.read_dataset(tmp_path / "a.csv").categorical == [2, 3, 4]
+    assert jw.measure_boundary(frame, y).cross_edges == cross_edges(frame, y, {"soil", "shaded", "zone"})
+
+
+def test_measurements_mostly_below_a_limit_are_no_categories():
+    frame, y = table()
+    with pytest.raises(ValueError, match=r"'girth' of X holds '<0\.5'"):
+        jw.measure_boundary(frame.assign(girth=frame.girth.astype(str).where(frame.girth > 0.5, "<0.5")), y)
+
+
+def test_a_number_that_names_one_column_and_indexes_another_is_refused():
+    frame, y = table()
+    with pytest.raises(ValueError, match="named 4 or the one at that index"):
+        jw.measure_boundary(frame.set_axis(range(1, 6), axis=1), y, categorical=[4])
+    found = jw.measure_boundary(frame.set_axis(range(5), axis=1), y, categorical=[4])
+    assert found.cross_edges == cross_edges(frame, y, {"soil", "shaded", "zone"})
+
+
+@pytest.mark.parametrize("start", [pd.Timestamp("2020-01-01"), pd.Timedelta(0)])
+def test_times_that_count_as_categories_draw_a_warning(start, tmp_path):
+    frame, y = table()
+    frame = frame.assign(zone=start + pd.to_timedelta(frame.zone, unit="h"), y=y)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_parquet(tmp_path / "a.parquet")
+    for path in (tmp_path / "a.csv", tmp_path / "a.parquet"):
+        with pytest.warns(jw.AccuracyWarning, match="'zone' holds dates or times"):
+            jw.read_dataset(path)
+        assert jw.read_dataset(path, categorical="zone").categorical == [2, 3, 4]
+
+
+def test_a_declared_category_of_few_values_is_no_id(tmp_path):
+    frame, y = table()
+    frame.astype({"zone": "category"}).rename(columns={"zone": "zone_id"}).assign(y=y).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    assert jw.read_dataset(tmp_path / "a.parquet").categorical == [2, 3, 4]

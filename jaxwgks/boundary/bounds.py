@@ -8,7 +8,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.boundary.inputs import Features
 from jaxwgks.boundary.labelled_tree import LabelledTree
+from jaxwgks.boundary.scaling import Points
 
 _Z = float(ndtri(0.975))  # Each bound holds with a confidence of 97.5%, and so the pair with 95%.
 _FEW_EDGES = 20  # With fewer cross edges, their clustering cannot be estimated.
@@ -17,6 +19,8 @@ _STRAY_DEGREE = 2.5  # A stray row makes a cluster of all its edges, of which it
 _ROWS_A_CLASS, _FEATURES_A_DOUBLING = 500, 2  # d features need 500·2^(d/2) rows a class.
 _FREE_STRETCH = 16  # The rule above has this much to spare for features of unequal spread.
 _CROSS_EDGES = 100  # With fewer, the count is uncertain by more than a quarter.
+_CATEGORY_VARIANCE = 0.25  # That of two equally common values, which are 1 apart.
+_BULK = 0.75  # This share of a feature's rows sets its spread when the far ones are ignored.
 _NULL_VARIANCE = 1e-12  # Below this share of the largest variance, a direction holds only rounding.
 
 
@@ -60,40 +64,80 @@ def _log_stretch(variances: Floats) -> float:
     return float(np.log2(variances / variances.min()).sum() / 2)
 
 
+def _times(ratio: float) -> str:
+    return f"{float(f'{ratio:.3g}'):,g}"
+
+
+def _too_unequal(variances: Floats, names: Sequence[str], spare: float) -> str | None:
+    """Names the widest and the narrowest, if the spreads need more than `spare` doublings of the rows."""
+    varying = np.flatnonzero(variances > 0)
+    if len(varying) < 2 or _log_stretch(variances[varying]) <= spare:
+        return None
+    narrow, wide = int(varying[variances[varying].argmin()]), int(variances.argmax())
+    ratio = math.sqrt(variances[wide]) / math.sqrt(variances[narrow])
+    return f"{names[wide]} spreads {_times(ratio)} times as widely as {names[narrow]}, which the tree barely sees"
+
+
+def _bulk_variances(X: Floats, codes: Integers) -> Floats:
+    """Returns the variances within the classes as a Gaussian's quantile gives them, which far rows cannot inflate."""
+    parts = np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1])
+    reach = [
+        np.quantile(np.abs(column - np.array([np.median(column[rows]) for rows in parts])[codes]), _BULK)
+        for column in X.T
+    ]
+    return np.square(np.array(reach) / float(ndtri((1 + _BULK) / 2)))
+
+
 def _unequal_spreads(
-    X: Floats, codes: Integers, names: Sequence[str], spare: float, deep: bool
+    X: Floats, codes: Integers, names: Sequence[str], category: str | None, spare: float, deep: bool
 ) -> str | None:
     """Says which spreads within the classes differ by more than `spare` doublings of the rows make up for.
 
-    The narrowest feature may be the one that tells the classes apart, and the tree sees it last. With `deep`
-    the same is asked of every direction, for features that are correlated.
+    The narrowest feature may be the one that tells the classes apart, and the tree sees it last. That may be a
+    `category`, if there is one. With `deep` the same is asked of every direction, for features that are
+    correlated, and of the bulk of the rows, for a feature whose spread comes from a few far ones.
     """
-    X = np.ldexp(X, -np.frexp(np.abs(X).max())[1])
+    exponent = int(np.frexp(np.abs(X).max())[1])
+    X = np.ldexp(X, -exponent)
     first = np.unique(codes, return_index=True)[1]
     X -= X[first][codes]  # A constant then leaves no rounding.
     for column in X.T:
         column -= (np.bincount(codes, column) / np.bincount(codes))[codes]
-    variances = np.einsum("ij,ij->j", X, X)
-    if len(varying := np.flatnonzero(variances > 0)) < 2:
+    variances = np.einsum("ij,ij->j", X, X) / len(X)
+    if not variances.any():
         return None
-    if _log_stretch(variances[varying]) > spare:
-        narrow, wide = varying[variances[varying].argmin()], variances.argmax()
-        ratio = math.sqrt(variances[wide]) / math.sqrt(variances[narrow])
-        return f"{names[wide]} spreads {ratio:,.3g} times as widely as {names[narrow]}, which the tree barely sees"
-    if deep:
-        along = np.linalg.eigvalsh(X.T @ X)
-        along = along[along > _NULL_VARIANCE * along.max()]
-        if _log_stretch(along) > spare:
-            ratio = math.sqrt(along.max() / along.min())
-            return f"correlated features spread {ratio:,.3g} times as widely in one direction as in another"
-    return None
+    if unequal := _too_unequal(variances, names, spare):
+        return unequal
+    if category and exponent > 0:
+        step = max(math.ldexp(_CATEGORY_VARIANCE, -2 * exponent), np.finfo(float).tiny)
+        wider = np.where(variances > step, variances, 0)
+        if unequal := _too_unequal(np.append(wider, step), [*names, category], spare):
+            return unequal
+    if not deep:
+        return None
+    along = np.linalg.eigvalsh(X.T @ X)
+    along = along[along > _NULL_VARIANCE * along.max()]
+    if _log_stretch(along) > spare:
+        ratio = math.sqrt(along.max() / along.min())
+        return f"correlated features spread {_times(ratio)} times as widely in one direction as in another"
+    bulk = _bulk_variances(X, codes)
+    unequal = _too_unequal(np.where(bulk > _NULL_VARIANCE**2 * variances, bulk, variances), names, spare)
+    return unequal and f"apart from outlying rows, {unequal}"
+
+
+def _combinations(categories: Floats) -> int:
+    """Counts the distinct rows of the categories' codes."""
+    combined = np.zeros(len(categories), np.int64)
+    for column in categories.T:
+        combined = np.unique(combined * len(column) + column.astype(np.int64), return_inverse=True)[1]
+    return int(combined.max()) + 1
 
 
 def caveat(
-    numbers: Floats,
+    features: Features,
+    points: Points,
     names: Sequence[str],
     codes: Integers,
-    d: int,
     cross: int,
     *,
     scaled: bool,
@@ -102,24 +146,37 @@ def caveat(
     """Returns why the figures may be no bounds, or None if no reason is known.
 
     Args:
-        numbers, names: the numeric features as the tree saw them, and what to call each.
+        features, points, names: the features as given and as the tree saw them, and what to call each.
         codes: the class of each row.
-        d: the number of features that vary, categories included.
         cross: the number of cross edges.
         scaled: whether the features were scaled.
         distorted: whether ties or a warning about the data apply.
     """
-    rows_a_class = len(codes) / (codes.max() + 1)
+    values, categorical = features
+    varying = values.min(axis=0) < values.max(axis=0)
+    d, rows_a_class = int(varying.sum()), len(codes) / (codes.max() + 1)
     spare = math.log2(rows_a_class / _ROWS_A_CLASS) - d / _FEATURES_A_DOUBLING
-    reasons = []
+    allowed, reasons = max(spare, 0) + math.log2(_FREE_STRETCH), []
     if spare < 0:
         reasons.append(
             f"{rows_a_class:,.0f} rows a class are too few for {d:,} features, so both may be too high"
         )
-    if numbers.shape[1] > 1 and (spare >= 0 or not scaled):
-        allowed = max(spare, 0) + math.log2(_FREE_STRETCH)
-        if unequal := _unequal_spreads(numbers, codes, names, allowed, spare >= 0):
-            remedy = "" if scaled else '; try scale="standard"'
+    else:
+        # The tree stays within a combination of categories while it can, so each needs rows of its own.
+        groups = _combinations(values[:, categorical])
+        if math.log2(groups) > allowed:
+            reasons.append(
+                f"{rows_a_class:,.0f} rows a class are too few for {groups:,} combinations of categories, so "
+                "both may be too high"
+            )
+        else:
+            allowed -= math.log2(groups)
+    if not categorical.all() and (spare >= 0 or not scaled):
+        numbers = points.coordinates[:, ~categorical[points.feature]]
+        of_numbers = [names[j] for j in np.flatnonzero(~categorical).tolist()]
+        category = next((names[j] for j in np.flatnonzero(categorical & varying).tolist()), None)
+        if unequal := _unequal_spreads(numbers, codes, of_numbers, category, allowed, spare >= 0):
+            remedy = "" if scaled else f'; try scale="{"minmax" if category else "standard"}"'
             reasons.append(unequal + ", so both may be too high" * (not reasons) + remedy)
     if not reasons and distorted:
         reasons.append("ties, repeated rows or one column distort the tree")

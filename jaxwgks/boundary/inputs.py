@@ -1,6 +1,7 @@
 """Turns users' features and labels into clean arrays."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from jaxwgks.boundary.tree import check_memory
 from jaxwgks.io.cells import MISSING
 from jaxwgks.io.dataset import Category
 from jaxwgks.io.gaps import with_mean
+from jaxwgks.io.values import are_words
 
 
 class Features(NamedTuple):
@@ -109,6 +111,11 @@ def _declared(categorical: Any, names: list[Any]) -> NDArray[np.bool_]:
         elif (
             isinstance(column, int | np.integer) and not isinstance(column, bool) and 0 <= column < len(names)
         ):
+            if column in names and names[column] != column:
+                raise ValueError(
+                    f"categorical={column} could be the column named {column} or the one at that index; give the "
+                    'column the dtype "category" instead'
+                )
             declared[column] = True
         else:
             raise ValueError(
@@ -132,19 +139,29 @@ def _is_gap(cell: Any) -> bool:
 
 
 def _fault(column: NDArray[Any], name: Any) -> str | None:
-    """Describes the first cell that is no number, or returns None if the column is text for the most part."""
+    """Describes the first cell that is no number, or returns None if the column is text for the most part.
+
+    It is judged as a file's column is, so that $5 and 1,5 count as numbers that cannot be read.
+    """
     cells = column.astype(str).tolist() if column.dtype.kind in "mM" else column.tolist()
     if any(isinstance(cell, Category) for cell in cells):
         return None
-    others, numbers = [], 0
+    others = []
     for row, cell in enumerate(cells):
         try:
-            numbers += not _is_gap(cell) and not math.isnan(float(cell))
+            if not _is_gap(cell):
+                float(cell)
         except (TypeError, ValueError, OverflowError):
             others.append(row)
     is_text = column.dtype.kind in "OSU" and all(isinstance(cells[row], str | bytes) for row in others)
-    if is_text and len(others) > numbers:
-        return None
+    if is_text:
+        counts = Counter(
+            cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+            for cell in cells
+            if not _missing(cell)
+        )
+        if are_words(list(counts), np.array(list(counts.values()))):
+            return None
     row = others[0] if others else 0
     return f"column {name!r} of X holds {cells[row]!r:.40} at row {row} (counting from 0), which is not a real number"
 

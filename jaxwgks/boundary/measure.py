@@ -121,15 +121,8 @@ def measure_boundary(
     for note in notes:
         warnings.warn(note, AccuracyWarning, stacklevel=2)
     low, high, stderr = bounds.henze_penrose(tree, cross, n, k)
-    numeric = ~features.categorical
     caveat = bounds.caveat(
-        points.coordinates[:, numeric[points.feature]],
-        [name for name, is_numeric in zip(names, numeric, strict=True) if is_numeric],
-        codes,
-        int((features.values.min(axis=0) < features.values.max(axis=0)).sum()),
-        cross,
-        scaled=scale is not None,
-        distorted=bool(notes) or ties_matter,
+        features, points, names, codes, cross, scaled=scale is not None, distorted=bool(notes) or ties_matter
     )
     length, stderr = cross / (n - 1), stderr * n / (n - 1)
     return Boundary(length, cross, most, touched / n, low, high, n, d, k, scale, ties, caveat, stderr)

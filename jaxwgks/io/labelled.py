@@ -25,7 +25,7 @@ from jaxwgks.io.cells import Cells, check_size
 from jaxwgks.io.dataset import Category, Dataset
 from jaxwgks.io.formats import open_cells
 from jaxwgks.io.layout import HEADER_REMEDY
-from jaxwgks.io.numbers import DECIMAL_REMEDY, NumberReader, is_number
+from jaxwgks.io.numbers import DECIMAL_REMEDY, NumberReader, is_number, is_time
 from jaxwgks.io.roles import FEW_ROWS, Column, Roles, is_id, is_named_id, is_row_number, listed
 from jaxwgks.io.values import WHOLE, Categories, ColumnReader, Fault, Feature
 
@@ -164,13 +164,14 @@ def _check_labels(labels: Categories, cells: Cells, roles: Roles, first_place: i
 
 
 def _leave_out_ids(features: dict[int, Feature], cells: Cells, roles: Roles) -> list[str]:
-    """Removes the columns that only name the rows, and returns the warnings about them."""
+    """Removes the columns that only name the rows, and returns the warnings about them and other odd ones."""
     notes, first = [], cells.names[next(iter(features))]
     for j in sorted(features.keys() - roles.kept - roles.categorical):
         name, (kind, numbers, categories) = cells.names[j], features[j]
         if numbers is not None:
             known = numbers[np.isfinite(numbers)]
-            if is_id(name, known):
+            few_categories = categories is not None and 2 * len(categories.names) <= len(known)
+            if is_id(name, known) and not few_categories:
                 del features[j]
                 notes.append(f"left out column {name!r}, as it is an ID; keep= makes it a feature")
             elif kind != "category" and is_row_number(name, known):
@@ -185,6 +186,11 @@ def _leave_out_ids(features: dict[int, Feature], cells: Cells, roles: Roles) -> 
                 notes.append(
                     f"left out column {name!r}, as its text is nearly unique, with {values:,} values in "
                     f"{filled:,} rows; keep= makes it a category"
+                )
+            elif values > 2 and all(map(is_time, categories.names)):
+                notes.append(
+                    f"column {name!r} holds dates or times, which count as categories without an order; save "
+                    "them as numbers, leave them out with drop=, or confirm it with categorical="
                 )
     if not features:
         raise ValueError(f"its only features are IDs, such as {first!r}; keep= makes one count")

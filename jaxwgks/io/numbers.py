@@ -14,7 +14,18 @@ TRUTHS = {"true": 1.0, "false": 0.0}
 DECIMAL_REMEDY = 'name the decimal mark with decimal="." or decimal=","'
 LARGEST_WHOLE = 2**53  # Beyond it a float64 skips whole numbers.
 
-_QUANTITY = re.compile(r"[-+−(]?[$€£¥]?\s*[-+−]?\d[\d\s.,'’]*([eE][-+−]?\d+)?(\s*[%$€£¥)]|\s[a-zµ°]{1,2})?")
+_CURRENCY = "[$£¥\u20a0-\u20bf]|(?:US|R)\\$|USD|EUR|GBP|JPY|CHF|CNY|INR"
+# Any one or two letters after a space are a unit. Others are listed, as 1st, 2b and "3 doors" are names.
+_UNIT = (
+    "[%‰)]|°[CF]?|[kmµ]?g|lbs?|oz|[kcmµn]?m|ft|m[lL]|ms|[kMG]?Hz|[kKMGT]B|kWh?|km/h|m/s|mph"
+    "|(?:sec|second|min|minute|hr|hour|day|week|month|yr|year|mile)s?"
+)
+_QUANTITY = re.compile(
+    rf"[-+−(]?({_CURRENCY})?\s*[-+−]?\d[\d\s.,'’]*([eE][-+−]?\d+)?(\s?({_CURRENCY}|{_UNIT})|\s[a-zµ°]{{1,2}})?"
+)
+_TIME = re.compile(
+    r"(\d{4}([-/])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T]\d.*)?|(-?\d+ days?,? \+?)?\d+:\d\d(:\d\d.*)?"
+)
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPED = {
     decimal: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{decimal}\d*)?")
@@ -36,6 +47,11 @@ def is_number(cell: str) -> bool:
 def is_quantity(cell: str) -> bool:
     """Whether the cell is a number, or one that we cannot read for its currency, per cent sign, unit or grouping."""
     return is_number(cell) or bool(_QUANTITY.fullmatch(cell))
+
+
+def is_time(cell: str) -> bool:
+    """Whether the cell is a date, a time of day or a duration."""
+    return bool(_TIME.fullmatch(cell))
 
 
 class NumberReader:

@@ -47,6 +47,22 @@ class Fault(NamedTuple):
     where: str
 
 
+def _is_text(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.strip() not in MISSING and not is_number(cell)
+
+
+def are_words(cells: Sequence[Any], rows: Integers) -> bool:
+    """Whether a column's distinct cells, each in so many `rows`, are names rather than numbers with faults."""
+    words, numbers = [], []
+    for code, cell in enumerate(cells):
+        text = "" if cell is None else str(cell).strip()
+        if text.lower() in TRUTHS or (_is_text(cell) and not is_quantity(text)):
+            words.append(code)
+        elif text not in MISSING:
+            numbers.append(code)
+    return bool(rows[words].sum() > rows[numbers].sum()) and len(numbers) <= max(len(words), _MOST_CODES)
+
+
 class ColumnReader:
     """Takes one column block by block.
 
@@ -84,7 +100,7 @@ class ColumnReader:
             distinct, first = np.unique(codes, return_index=True)
             self._first_places += [places[i] for i in first[distinct >= known].tolist()]
         if len(code_of) > _MOST_CODES and not self._keep_cells:
-            if any(map(self._is_text, code_of)):
+            if any(map(_is_text, code_of)):
                 self._keep_cells = True
             else:
                 self._parts, self._code_of, self._first_places = [self._floats()], None, []
@@ -105,10 +121,6 @@ class ColumnReader:
         if self._code_of is None:
             return self._joined()
         return self._read(list(self._code_of), self._first_places)[self._joined()]
-
-    @staticmethod
-    def _is_text(cell: Any) -> bool:
-        return isinstance(cell, str) and cell.strip() not in MISSING and not is_number(cell)
 
     def feature(self, categorical: bool) -> Feature | Fault:
         """Returns the whole column. `categorical` says that the user declared it to hold categories."""
@@ -135,17 +147,7 @@ class ColumnReader:
         """Whether the column holds text for its values, rather than numbers with a few faults among them."""
         if self._nominal:
             return any(isinstance(cell, str) and (cell in MISSING or not is_number(cell)) for cell in cells)
-        if not any(map(self._is_text, cells)):
-            return False
-        rows = np.bincount(self._joined())
-        words, numbers = [], []
-        for code, cell in enumerate(cells):
-            text = "" if cell is None else str(cell).strip()
-            if text.lower() in TRUTHS or (self._is_text(cell) and not is_quantity(text)):
-                words.append(code)
-            elif text not in MISSING:
-                numbers.append(code)
-        return bool(rows[words].sum() > rows[numbers].sum()) and len(numbers) <= max(len(words), _MOST_CODES)
+        return any(map(_is_text, cells)) and are_words(cells, np.bincount(self._joined()))
 
     def categories(self) -> Categories:
         """Returns the column as categories in order. Numbers go by their value, and 1 and 1.0 are one."""
