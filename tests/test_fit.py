@@ -166,6 +166,18 @@ def test_opposite_correlations_survive_and_a_constant_is_noise():
     assert jw.Problem.fit(X, y, n_components=2).feature_roles[2] == "noise"
 
 
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_a_variance_beyond_float64_is_refused(unit):
+    with pytest.raises(ValueError, match="variance of feature 1 is too large or too small"):
+        jw.Problem.fit(np.random.default_rng(0).normal(size=(60, 2)) * [1, unit], np.arange(60) % 2)
+
+
+def test_a_gaussian_fit_to_noise_says_so():
+    X, y = np.random.default_rng(5).normal(size=(150, 30)), np.arange(150) % 3 == 0
+    with pytest.warns(jw.AccuracyWarning, match="not clearly below chance, 0.333"):
+        assert jw.Problem.fit(X, y).bayes_error < 0.3
+
+
 def test_a_gaussian_fit_warns_where_it_misleads():
     X, y = datasets.load_breast_cancer(return_X_y=True)
     with pytest.warns(jw.AccuracyWarning) as caught:

@@ -104,6 +104,8 @@ def test_what_cannot_be_selected(options, columns, cause):
         (D.gaussian(TILTED), ALONG_X0, 2, "iin"),  # x1 tells of the noise in x0
         (D.gaussian(TILTED), [[0, 0, 0], [1, 0.5, 0]], 2, "irn"),  # and here adds nothing to x0
         (D.gaussian(), ALONG_X0, 0, "nnn"),
+        (D.gaussian(), [[[0, 0, 0], [0, 3, 0]], [[1, 0, 0], [1, 3, 0]]], 2, "inn"),  # clusters that all share
+        (D.gaussian(), [[[0, 0, 0], [1, 1, 0]], [[0, 1, 0], [1, 0, 0]]], 2, "iin"),  # XOR
         (D.mixture([D.gaussian(loc=[0, 2, 0]), D.gaussian(loc=[0, -2, 0])]), ALONG_X0, 2, "inn"),
         ([D.gaussian(), D.gaussian(scale=[1, 1, 2])], ALONG_X0, 2, "ini"),
         ([D.gaussian(), D.gaussian(TILTED)], ALONG_X0, 0, "iin"),
@@ -115,6 +117,13 @@ def test_what_cannot_be_selected(options, columns, cause):
 def test_roles_do_not_depend_on_the_spelling(density, centers, lam, roles):
     problem = jw.Problem(2, lam=lam, density=density, centers=centers, transforms=[T.Embed(4, noise=True)])
     assert "".join(role[0] for role in problem.feature_roles) == roles + "n"
+
+
+@pytest.mark.parametrize("far", [10, 1e5])
+def test_a_far_class_hides_no_role(far):
+    centers = [[0, 0, 0], [0, 1, 0], [far, 0, 0]]
+    problem = jw.Problem(3, lam=1, density=D.gaussian(np.eye(3)), centers=centers)
+    assert problem.feature_roles == ["informative", "informative", "noise"]
 
 
 def test_geometry_seed_picks_the_clusters_and_random_state_does_not():

@@ -171,6 +171,7 @@ def test_shuffled_labels_give_chance(numbers):
     y = np.random.default_rng(0).permutation(numbers[1])
     problem = jw.Problem.fit(numbers[0], y)
     assert problem.bayes_error == pytest.approx(min(y.mean(), 1 - y.mean()))
+    assert problem.bayes_error_stderr == 0
     assert problem.mutual_information < 1e-12 and problem.feature_roles == ["noise"] * 2
     with pytest.raises(ValueError, match="invents no signal"):
         jw.Problem.fit(numbers[0], y, bayes_error=0.1)
@@ -189,6 +190,58 @@ def test_units_origin_class_order_and_float_type_do_not_matter(numbers):
     narrow, wide = first.sample(500, dtype=np.float32)[0], first.sample(500)[0]
     assert narrow.dtype == np.float32 and (first.posterior(narrow) == first.posterior(wide)).all()
     np.testing.assert_array_equal(first.sample_jax(500, dtype=np.float32)[0], narrow)
+
+
+def one_signal(n=200):
+    u, noise = np.random.default_rng(0).normal(size=(2, n))
+    return u, u + 0.4 * noise > 0
+
+
+@pytest.mark.parametrize(
+    ("column", "method"),
+    [
+        (lambda u: np.append(1, 10 ** (20 * u[1:] - 150)), "sample"),  # p-values, which underflow
+        (lambda u: np.append(0, 1.7e9 + 10 * u[1:]), "sample"),  # times, with a 0 that widens the spread
+        (lambda u: 1e200 * u, "batches"),
+        (lambda u: (1.7e9 + 10 * u).astype(int), "sample_jax"),
+    ],
+)
+def test_float32_warns_where_it_changes_the_posteriors(column, method):
+    u, y = one_signal()
+    problem = jw.Problem.fit(
+        pandas.DataFrame({"fine": np.cos(99 * u), "coarse": column(u)}), y, model="trees"
+    )
+    with pytest.warns(jw.AccuracyWarning, match="float32 is too coarse for column 'coarse'"):
+        getattr(problem, method)(*[100] * (1 + (method == "batches")), dtype=np.float32)
+
+
+def test_float32_may_merge_values_that_the_posterior_does_not_part():
+    u, y = one_signal()
+    u[u.argsort()[-3:]] = 3 + 1e-12 * np.arange(3)
+    problem = jw.Problem.fit(u[:, None], y, model="trees")
+    X, labels = problem.sample(5000, dtype=np.float32)
+    assert_rate(problem.predict(X) != labels, problem.bayes_error)
+
+
+def test_labels_and_categories_are_matched_as_files_hold_them(tmp_path):
+    u, y = one_signal()
+    X = pandas.DataFrame({("a", 1): u, ("a", 2): np.cos(99 * u)})
+    problem = jw.Problem.fit(X, y, model="trees")
+    stored = jw.Problem.from_json(problem.to_json())
+    np.testing.assert_array_equal(stored.posterior(X.iloc[:, ::-1]), problem.posterior(X))
+
+    problem = jw.Problem.fit(pandas.DataFrame({"u": np.cos(99 * u), "c": np.where(u > 0, "1", "-")}), y)
+    jw.generate(problem, 100, tmp_path / "rows.csv", posteriors=True)
+    rows = pandas.read_csv(tmp_path / "rows.csv")
+    np.testing.assert_allclose(problem.posterior(rows), rows.filter(like="posterior"))
+
+
+def test_a_file_does_not_merge_categories(tmp_path):
+    u, y = one_signal()
+    X = pandas.DataFrame({"u": np.cos(99 * u), "c": [1 if each > 0 else "1" for each in u]})
+    with pytest.raises(ValueError, match="column 'c' has categories that a file cannot tell apart"):
+        jw.generate(jw.Problem.fit(X, y), 100, tmp_path / "rows.csv")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("stratify", [True, False])

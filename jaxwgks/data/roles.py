@@ -13,7 +13,8 @@ from jaxwgks.transforms.maps import Affine, Map, Select, Waves
 Flags = NDArray[np.bool_]
 
 _ROUNDING = 1e-10  # An inverse or a correlation leaves less than this where it should have a zero.
-_NO_CHANGE = 1e-8  # Rounding moves a log posterior by less than this share of the row's largest.
+# Rounding moves a log posterior by less than this share of itself, plus the second share of the row's largest.
+_NO_CHANGE, _SPILL = 1e-8, 1e-14
 _PROBE_VALUES = 2**18  # The rows that are probed hold about this many values.
 _LEAST_ROWS, _MOST_ROWS = 256, 2**14  # The edges of a bounded density show only in many rows.
 _FEW_ROWS = 16  # These already show most of the coordinates that are read.
@@ -33,7 +34,8 @@ def _coordinates_read(x: Floats, labels: Integers, log_posterior: Callable[[Floa
     for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
         partner[rows] = np.roll(rows, 1)
     before = log_posterior(x)
-    tolerance = _NO_CHANGE * (1 + np.abs(before).max(1, where=np.isfinite(before), initial=0, keepdims=True))
+    size = np.where(np.isfinite(before), np.abs(before), 0)
+    tolerance = _NO_CHANGE * (1 + size) + _SPILL * size.max(1, keepdims=True)
 
     def matters(coordinates: Any, n: int) -> bool:
         swapped = x[:n].copy()
@@ -55,11 +57,14 @@ def _links(problem: Any, x: Floats, labels: Integers) -> tuple[Flags, Flags]:
     classes, dim = problem._classes, x.shape[1]
     if all(map(runs_in_numpy, classes.densities)):
         covariances = np.array([covariance(density, dim) for density in classes.densities])
+        centers = problem.centers.reshape(classes.k, -1, dim)
+        apart = (centers - centers.mean(1, keepdims=True)).reshape(-1, dim)  # Clusters link coordinates too.
+        covariances = np.abs(covariances) + np.abs(apart.T @ apart) / len(apart)
         spreads = np.sqrt(np.einsum("cii->ci", covariances))
         linked = (np.abs(covariances) > _ROUNDING * spreads[:, :, None] * spreads[:, None]).any(0)
         means = np.array([mean(density, dim) for density in classes.densities])
-        means = (means - means[0])[:, None] + problem.centers.reshape(classes.k, -1, dim)
-        return linked, np.ptp(means, axis=(0, 1)) > _ROUNDING * spreads.max(0)
+        means = means - means[0] + centers.mean(1)
+        return linked, np.ptp(means, axis=0) > _ROUNDING * spreads.max(0)
     ranks = x.argsort(0).argsort(0)  # Heavy tails have no correlation.
     correlated = np.abs(np.corrcoef(np.column_stack([ranks, labels]).T)) > _SIGMAS / np.sqrt(len(x))
     return correlated[:-1, :-1], correlated[-1, :-1]
@@ -74,7 +79,9 @@ def _own_roles(problem: Any) -> tuple[Flags, Flags]:
         return read, read.copy()
     if classes.shared and classes.densities[0].independent:
         read = np.ptp(classes.centers, axis=(0, 1)) > 0
-        return read, read.copy()
+        # A coordinate on which every class has the same clusters may matter, as in XOR, or may not.
+        if np.ptp(np.sort(classes.centers, axis=1), axis=0).any(0)[read].all():
+            return read, read.copy()
     n = int(np.clip(_PROBE_VALUES // max(classes.dim, classes.k), _LEAST_ROWS, _MOST_ROWS))
     x, labels = problem.sample(n, stratify=False)
     read = _coordinates_read(x, labels, problem.log_posterior)

@@ -29,6 +29,7 @@ from jaxwgks.random.host_random import HostRandom
 _MADE_ROWS = 4096  # The report measures this many made rows, which gives a share to 0.008 or better.
 _ENOUGH_HELD_OUT = 2000  # This many real rows give an error or an AUC to about 0.01.
 _FAR_APART, _SIGMAS = 0.03, 3  # Two errors draw a warning if they differ by more than both of these.
+_CLEARLY = 2  # A held-out error shows a signal if it is this many standard errors below chance.
 _OUTSIDE_SHARE = 0.05  # A column draws a warning if more of its made values leave its real range.
 _BY_CHANCE = 1e-3  # Truly Gaussian data draw that warning no more often than this.
 _LOOSE_PRIOR = 0.05  # A posterior that is off by a smaller share of itself decides few rows.
@@ -149,8 +150,8 @@ def _fit_gaussians(x: Floats, labels: Integers, names: Names, request: Request) 
     return problem, made
 
 
-def _error_warnings(report: Any) -> Iterator[str]:
-    """Yields a warning if the fit is much easier or harder than the real data."""
+def _error_warnings(report: Any, chance: float) -> Iterator[str]:
+    """Yields a warning if the fit is much easier or harder than the real data, or may have invented its signal."""
     distance = abs(report.held_out_error - report.fitted_bayes_error)
     noise = math.hypot(report.held_out_error_stderr, report.fitted_bayes_error_stderr)
     if distance > max(_FAR_APART, _SIGMAS * noise):
@@ -158,6 +159,16 @@ def _error_warnings(report: Any) -> Iterator[str]:
         yield (
             f"the fit has a Bayes error of {report.fitted_bayes_error:.3f}, but its rule errs on "
             f"{report.held_out_error:.3f} of held-out real rows, so its difficulty is not the real data's{remedy}"
+        )
+    elif (
+        report.model == "gaussian"  # Trees keep no score unless held-out rows bear it out.
+        and min(chance, report.held_out_error) - report.fitted_bayes_error > _FAR_APART
+        and chance - report.held_out_error < min(distance, _CLEARLY * report.held_out_error_stderr)
+    ):
+        yield (
+            f"the fit has a Bayes error of {report.fitted_bayes_error:.3f}, but its rule errs on "
+            f"{report.held_out_error:.3f} of held-out real rows, which is not clearly below chance, {chance:.3f}, so "
+            'it may have fitted noise; try model="trees"'
         )
 
 
@@ -230,5 +241,5 @@ def fit_problem(
     else:
         problem = twin = _fit_trees(table, levels, labels, names, request)
         _warn(_prior_warnings(twin))
-    _warn(_error_warnings(problem.fit_report))
+    _warn(_error_warnings(problem.fit_report, 1 - np.bincount(labels).max() / n))
     return problem

@@ -129,7 +129,13 @@ def fit_gaussians(
     checks.fits_memory(f"{count:,} covariances of {d:,} features", 200 * count * d * d + 48 * n * d)
     varies = np.ptp(x, axis=0) > 0
     middle = np.where(varies, x.mean(0), x[0])
-    spread = np.where(varies, (x - middle).std(0), 1)
+    with np.errstate(over="ignore"):
+        spread = np.where(varies, (x - middle).std(0), 1)
+    if (beyond := ~np.isfinite(spread) | (spread == 0)).any():
+        raise ValueError(
+            f"the variance of feature {beyond.argmax()} is too large or too small for float64; change its unit, "
+            'or use model="trees"'
+        )
     z = (x - middle) / spread
     differences = np.diff(np.sort(z, axis=0), axis=0)
     steps = differences.min(0, where=differences > 0, initial=np.inf)

@@ -51,6 +51,10 @@ class Calibration(NamedTuple):
         return self.lam * scores + self.intercepts[:, None]
 
 
+def tolerance_for(error: float) -> float:
+    return min(_ERROR_TOLERANCE, _RELATIVE_TOLERANCE * error)
+
+
 def log_softmax(logits: Floats) -> Floats:
     shifted = logits - logits.max(0)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(0)))
@@ -172,6 +176,8 @@ def estimated(reference: Reference, statistic: Callable[[Floats], Measurement]) 
     """Returns the statistic on enough of the reference sample for two standard errors to fit the tolerance."""
     n = reference.first_rows
     pilot = statistic(reference.scores(n))
+    if not reference.scores(n).any():  # Every row has the same posterior, so only rounding is left.
+        return pilot._replace(stderr=0.0)
     needed = reference.rows_needed(n, 2 * pilot.stderr / _ERROR_TOLERANCE)
     return pilot if needed == n else statistic(reference.scores(needed))
 
@@ -240,7 +246,7 @@ def calibrate_to(reference: Reference, target: float, fit: LabelModel) -> tuple[
             f"bayes_error can only be {chance:.12g}, which is chance: on held-out rows the features say nothing "
             f"about the label, and the fit invents no signal; got {target:g}"
         )
-    tolerance = min(_ERROR_TOLERANCE, _RELATIVE_TOLERANCE * target)
+    tolerance = tolerance_for(target)
     found, error = _search(reference.scores(n), target, fit, chance)
     needed = reference.rows_needed(n, max(2 * error.stderr / tolerance, _prior_excess(found.calibration)))
     if needed > n:

@@ -19,13 +19,11 @@ from jaxwgks.data.fitting.report import Measurement
 from jaxwgks.data.noise import warn_of_empty_class
 from jaxwgks.data.problem import Problem
 from jaxwgks.data.rows import MAX_ROWS, checked_share
-from jaxwgks.data.trees.calibration import LabelModel, Reference, estimated, log_softmax
+from jaxwgks.data.trees.calibration import LabelModel, Reference, estimated, log_softmax, tolerance_for
 from jaxwgks.data.trees.features import ColumnModel
 from jaxwgks.data.trees.rows import BLOCK_ROWS, MadeRows, TableDraw
 from jaxwgks.data.trees.scores import Scores
 from jaxwgks.data.trees.table import TableSchema
-
-_FLOAT32_ROUNDING = 0.01  # float32 draws a warning if it moves a value by this share of its column's spread.
 
 
 def transition_matrix(label_noise: Any, k: int) -> Floats:
@@ -166,16 +164,52 @@ class TreeProblem(Problem):
         other._label_noise = 0.0
         return other
 
-    def _draw_table(self, n: int | None, seed: seeds.Seed, stratify: bool, dtype: np.dtype[Any]) -> TableDraw:
+    def _too_coarse(self, narrowed: list[int]) -> int | None:
+        """Returns one of these columns that float32 would spoil, if there is any.
+
+        The score reads the order of a column's values too, so even a tiny rounding matters if it makes them equal.
+        """
+        moves = {}
+        for j in narrowed:
+            if (places := self._table.columns[j].places_in_float32()) is None:
+                return j
+            if (places != np.arange(len(places))).any():
+                moves[j] = np.append(0, places + 1)
+        if not moves:
+            return None
+        as_fitted = self._label_model._replace(priors=self._label_model.calibration.priors)
+        rows = TableDraw(self._features, self._scores, as_fitted, None, 0, False).rows(0, BLOCK_ROWS)
+        exact = np.exp(self._log_posterior_of(rows.scores))
+        weights = self._label_model.weights[rows.clean_labels]
+
+        def change(columns: Any) -> float:
+            """Returns the mean total variation of the posteriors when these columns are rounded."""
+            levels = rows.levels.copy()
+            for j in columns:
+                levels[j] = moves[j][levels[j]]
+            rounded = np.exp(self._log_posterior_of(self._scores(levels)))
+            return float(np.average(np.abs(rounded - exact).sum(1), weights=weights)) / 2
+
+        if change(moves) <= tolerance_for(float(np.average(1 - exact.max(1), weights=weights))):
+            return None
+        return max(moves, key=lambda j: change([j]))
+
+    def _warn_of_float32(self, narrowed: list[int]) -> None:
+        if (j := self._too_coarse(narrowed)) is not None:
+            message = (
+                f"float32 is too coarse for column {self._table.names[j]!r}, and rounding may change the"
+            )
+            warnings.warn(f"{message} Bayes error; use float64", AccuracyWarning, stacklevel=5)
+
+    def _draw_table(
+        self, n: int | None, seed: seeds.Seed, stratify: bool, dtype: np.dtype[Any], as_floats: bool = False
+    ) -> TableDraw:
+        """`as_floats` says that every column will get the dtype, and not just those of fractional numbers."""
         if is_traced(seed):
             raise ValueError("seed is traced, and rows cannot be drawn inside jit or vmap; draw them outside")
-        for column in self._table.columns:
-            if dtype == np.float32 and str(column.dtype) == "float64" and len(column.values) > 1:
-                with np.errstate(over="ignore"):
-                    rounding = np.abs(column.values.astype(np.float32) - column.values).max()
-                if rounding > _FLOAT32_ROUNDING * column.values.std():
-                    message = f"float32 is too coarse for column {column.name!r}, and rounding may change the"
-                    warnings.warn(f"{message} Bayes error; use float64", AccuracyWarning, stacklevel=4)
+        if dtype == np.float32:
+            columns = enumerate(self._table.columns)
+            self._warn_of_float32([j for j, column in columns if as_floats or column.narrows])
         return TableDraw(self._features, self._scores, self._label_model, n, seed, stratify)
 
     def _check_table(self, rows: int) -> None:
@@ -184,9 +218,16 @@ class TreeProblem(Problem):
             f"{rows:,} rows of {self.n_features:,} features", size, "stream them in small batches"
         )
 
-    def _whole(self, n_samples: float, seed: seeds.Seed, stratify: bool, dtype: np.dtype[Any]) -> MadeRows:
+    def _whole(
+        self,
+        n_samples: float,
+        seed: seeds.Seed,
+        stratify: bool,
+        dtype: np.dtype[Any],
+        as_floats: bool = False,
+    ) -> MadeRows:
         self._check_table(n := checks.count("n_samples", n_samples, most=MAX_ROWS))
-        return self._draw_table(n, seed, stratify, dtype).rows(0, n)
+        return self._draw_table(n, seed, stratify, dtype, as_floats).rows(0, n)
 
     def sample(
         self,
@@ -213,7 +254,7 @@ class TreeProblem(Problem):
             raise ValueError(
                 "JAX would truncate float64 arrays at their first use; enable x64, or use float32"
             )
-        rows = self._whole(n_samples, seed, stratify, dtype)
+        rows = self._whole(n_samples, seed, stratify, dtype, as_floats=True)
         X = self._table.numbers_at(rows.levels).astype(dtype)
         return jax.device_put(X), jax.device_put(rows.labels.astype(integer))
 

@@ -72,13 +72,29 @@ class Column:
         x = _finite_numbers(cells, self.name)
         if not self.values.size:
             raise ValueError(f"column {self.name!r} holds {x[0]:g}, but had only gaps in the fitted table")
+        return self._nearest_places(x)
+
+    def _nearest_places(self, x: Floats) -> NDArray[Any]:
         above = np.searchsorted(self.values, x).clip(max=len(self.values) - 1)
         below = (above - 1).clip(0)
         return np.where(self.values[above] - x < x - self.values[below], above, below)
 
+    @property
+    def narrows(self) -> bool:
+        """Whether a request for float32 applies to the column, in a DataFrame or in a file."""
+        return str(self.dtype) in ("float64", "object") and self.values.dtype.kind == "f"
+
+    def places_in_float32(self) -> NDArray[Any] | None:
+        """Returns the place that each value is taken for once it is rounded to float32, or None if that overflows."""
+        with np.errstate(over="ignore"):
+            rounded = self.values.astype(np.float32).astype(float)
+        return self._nearest_places(rounded) if np.isfinite(rounded).all() else None
+
     def _places(self, cells: Any) -> NDArray[Any]:
         # A file holds categories as text, so the category 1 or True may come back as "1" or "True".
-        place = {str(value): i for i, value in enumerate(self.values)}
+        # A CSV file also marks some text with an apostrophe, which other readers than ours leave in.
+        place: dict[Any, int] = {f"'{value}": i for i, value in enumerate(self.values)}
+        place |= {str(value): i for i, value in enumerate(self.values)}
         place |= {value: i for i, value in enumerate(self.values)}
         codes, distinct = cells.factorize()
         found = [place.get(value, place.get(str(value))) for value in distinct.tolist()]
@@ -108,6 +124,11 @@ class Column:
         if self.is_number:
             dtype = "Int64" if self.values.dtype.kind == "i" else "float64"
             return replace(self, dtype=dtype) if str(self.dtype) == "object" else self
+        if len(set(map(str, self.values))) < len(self.values):
+            raise ValueError(
+                f"column {self.name!r} has categories that a file cannot tell apart, such as 1 and '1', among "
+                f"{self.values.tolist()!r:.120}; merge or rename them, and fit again"
+            )
         if isinstance(self.dtype, dict) or str(self.dtype) == "category":
             return self
         if all(isinstance(value, bool) for value in self.values):
@@ -219,7 +240,13 @@ class TableSchema:
                 raise ValueError(f"X must have shape (rows, {len(self.columns)}); got {frame.shape}")
             return frame
         given = list(frame.columns)
-        return frame[matching_columns(given, feature_names) if missing(self.names, given) else self.names]
+        if not missing(self.names, given):
+            return frame[self.names]
+        # A stored twin has only the text of a label that JSON cannot hold, such as a tuple or a date.
+        by_text, texts = {str(name): name for name in given}, list(map(str, self.names))
+        if len(by_text) == len(given) and len(set(texts)) == len(texts) and not missing(texts, list(by_text)):
+            return frame[[by_text[text] for text in texts]]
+        return frame[matching_columns(given, feature_names)]
 
     def levels_of(self, frame: Any) -> Levels:
         """Returns the (columns, rows) levels of a DataFrame whose columns are in the table's order."""
