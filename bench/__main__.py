@@ -13,6 +13,8 @@ SUITES = (
     "boundary",
     "studies",
     "rare",
+    "quadrature",
+    "invariance",
     "coverage",
     "memory",
     "plan",
@@ -27,6 +29,10 @@ if unknown := set(suites) - set(SUITES):
 
 print(describe_machine())
 for suite in suites:
-    columns = "" if suite in ("coverage", "plan") else f"{'first, s':>10}{'warm, s':>10}{'peak, MB':>10}"
+    columns = (
+        ""
+        if suite in ("coverage", "invariance", "plan")
+        else f"{'first, s':>10}{'warm, s':>10}{'peak, MB':>10}"
+    )
     print(f"\n{suite:<52}{columns}".rstrip())
     importlib.import_module(f"bench.{suite}").main()

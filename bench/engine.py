@@ -1,5 +1,6 @@
 """The Gaussian engine on one sweep: 9 values of k, 64 of λ, and 2**18 samples."""
 
+import importlib
 import math
 import os
 import subprocess
@@ -52,6 +53,46 @@ def tuned_sweep(xp, n):
 
 def tuned_numpy():
     return lambda: tuned_sweep(np, N)
+
+
+def _tail_quantile(xp):
+    """The normal quantile, from SciPy or from CuPy's copy of it."""
+    return importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special").ndtri
+
+
+def _errors_by_sorting(xp, margins):
+    return 1 - xp.searchsorted(xp.sort(margins), xp.asarray(LAMS / math.sqrt(2))) / len(margins)
+
+
+def words_sweep(xp, n):
+    """The algorithm of `orthant`, for NumPy or CuPy: the minimum of raw words, and one quantile for each k."""
+    rng, quantile, block = xp.random.default_rng(0), _tail_quantile(xp), min(n, 2**16 if xp is np else n)
+
+    def words():
+        if xp is np:  # the generator's own 64 bits are two words
+            return rng.bit_generator.random_raw(block // 2).view(np.uint32)
+        return rng.integers(0, 2**32 - 1, block, dtype=xp.uint32, endpoint=True)
+
+    margins = xp.empty((KS.size, n))
+    for first in range(0, n, block):
+        own, lowest, seen = rng.standard_normal(block), words(), 2
+        for i, k in enumerate(KS):
+            for _ in range(seen, k):
+                xp.minimum(lowest, words(), out=lowest)
+            margins[i, first : first + block], seen = -quantile((lowest + 0.5) / 2**32) - own, k
+    return np.array(xp.stack([_errors_by_sorting(xp, each) for each in margins]).tolist())
+
+
+def maximum_sweep(xp, n):
+    """The algorithm of `extreme`, for NumPy or CuPy: the maximum drawn directly, and then a sort."""
+    rng, quantile = xp.random.default_rng(0), _tail_quantile(xp)
+    own, exponential = rng.standard_normal(n), rng.standard_exponential(n)
+    margins = (-quantile(-xp.expm1(-exponential / (k - 1))) - own for k in KS.tolist())
+    return np.array(xp.stack([_errors_by_sorting(xp, each) for each in margins]).tolist())
+
+
+def same_algorithm(method):
+    return lambda: {"orthant": words_sweep, "extreme": maximum_sweep}[method](np, N)
 
 
 def sweep(method, n=N, ks=KS, shift=0):
@@ -112,11 +153,14 @@ def startup():
 def main():
     paper = measure("sweep, the paper's NumPy", paper_numpy, repeats=0)
     tuned = measure("sweep, tuned NumPy", tuned_numpy, repeats=2)
+    words, maximum = (
+        measure(f"sweep, NumPy on {m}'s algorithm", same_algorithm, m) for m in ("orthant", "extreme")
+    )
     orthant = measure("sweep, orthant", sweep, "orthant")
     extreme = measure("sweep, extreme", sweep, "extreme")
     paper_b = measure("sweep, posterior, 2**11 samples", sweep, "posterior", 2**11, repeats=1)
     tilted = measure("sweep, tilted", sweep, "tilted", repeats=1)
-    for timing in (paper, tuned, orthant, extreme):
+    for timing in (paper, tuned, words, maximum, orthant, extreme):
         np.testing.assert_allclose(timing.result, tilted.result, atol=6 * 0.5 / math.sqrt(N))
     library = measure("as many words from jax.random, threefry4x32", jax_bits, repeats=2)
     small = measure("extreme, k = 10, 2**22 samples", sweep, "extreme", 2**22, np.array([10]))
@@ -131,6 +175,8 @@ def main():
         measure("table, 10× the samples", table, 0.002 / math.sqrt(10), repeats=0),
     ]
 
+    target("orthant against NumPy on the same algorithm", words.warm / orthant.warm)
+    target("extreme against NumPy on the same algorithm", maximum.warm / extreme.warm)
     target("orthant against tuned NumPy", tuned.warm / orthant.warm, at_least=6)
     target("orthant against the paper's NumPy", paper.warm / orthant.warm, at_least=40)
     target("orthant's share of the raw bit rate", WORDS / rates()["words"] / orthant.warm, at_least=0.8)

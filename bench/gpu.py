@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 
-from bench.engine import KS, LAMS, sweep, table, tuned_sweep
+from bench.engine import KS, LAMS, maximum_sweep, sweep, table, tuned_sweep, words_sweep
 from bench.harness import in_fresh_process, measure, target
 
 
@@ -20,10 +20,42 @@ def _on_gpu():
     return not runtime.on_cpu()
 
 
-def cupy_sweep(n):
+def cupy_sweep(algorithm, n):
     import cupy
 
-    return lambda: tuned_sweep(cupy, n)
+    return lambda: algorithm(cupy, n)
+
+
+def torch_same_algorithm(method, n, device):
+    """The minimum of raw words for `orthant`, or the maximum drawn directly for `extreme`, and then histograms."""
+    import torch
+
+    edges = torch.tensor(LAMS / math.sqrt(2), device=device)
+    block = torch.empty((8, n // 2), dtype=torch.int64, device=device)  # each entry is two words
+
+    def tails():
+        if method == "extreme":
+            exponential = torch.empty(n, dtype=torch.float64, device=device).exponential_()
+            yield from (-torch.expm1(-exponential / (k - 1)) for k in KS.tolist())
+            return
+        lowest, seen = torch.full((n,), 2**31 - 1, dtype=torch.int32, device=device), 1
+        for k in KS.tolist():
+            for start in range(seen, k, len(block)):
+                words = block[: k - start].random_(-(2**63), None).view(torch.int32)
+                torch.minimum(lowest, words.amin(0), out=lowest)
+            seen = k
+            yield (lowest.double() + (2**31 + 0.5)) / 2**32
+
+    def run():
+        own, errors = torch.randn(n, dtype=torch.float64, device=device), []
+        for tail in tails():
+            bins = torch.bincount(
+                torch.bucketize(-torch.special.ndtri(tail) - own, edges), minlength=LAMS.size + 1
+            )
+            errors.append(1 - bins.cumsum(0)[:-1] / n)
+        return torch.stack(errors).cpu().numpy()
+
+    return run
 
 
 def torch_sweep(n, device):
@@ -55,15 +87,23 @@ def main():
 
     n = 2**24 if on_gpu else 2**17
     orthant, extreme = (measure(f"sweep, {m}, {n:,} samples", sweep, m, n) for m in ("orthant", "extreme"))
-    peers = [measure("sweep, PyTorch", torch_sweep, n, "cuda" if on_gpu else "cpu", repeats=3)]
-    peers += [measure("sweep, CuPy", cupy_sweep, n, repeats=3)] if on_gpu else []
-    peers = [peer for peer in peers if peer.result is not None]
-    for other in (extreme, *peers):
-        np.testing.assert_allclose(other.result, orthant.result, atol=6 * 0.71 / math.sqrt(n))
-    ratio = min((peer.warm for peer in peers), default=math.nan) / orthant.warm
+    device, ratios = "cuda" if on_gpu else "cpu", {}
+    for name, ours, algorithm in (("orthant", orthant, words_sweep), ("extreme", extreme, maximum_sweep)):
+        peers = [measure(f"PyTorch on {name}'s algorithm", torch_same_algorithm, name, n, device, repeats=3)]
+        peers += (
+            [measure(f"CuPy on {name}'s algorithm", cupy_sweep, algorithm, n, repeats=3)] if on_gpu else []
+        )
+        if name == "orthant":  # on a GPU plain normal draws may be the faster way to the same numbers
+            peers += [measure("PyTorch, normal draws", torch_sweep, n, device, repeats=3)]
+            peers += [measure("CuPy, normal draws", cupy_sweep, tuned_sweep, n, repeats=3)] if on_gpu else []
+        peers = [peer for peer in peers if peer.result is not None]
+        for other in (ours, *peers):
+            np.testing.assert_allclose(other.result, orthant.result, atol=6 * 0.71 / math.sqrt(n))
+        ratios[name] = min((peer.warm for peer in peers), default=math.nan) / ours.warm
+    target("extreme against its best peer", ratios["extreme"])
     if not on_gpu:
-        return target("orthant against PyTorch, on the CPU", ratio)
+        return target("orthant against PyTorch, on the CPU", ratios["orthant"])
     rows = measure("table, every k to 1e6, standard error 1e-4", table, 1e-4, repeats=0)
     target("orthant, coordinates a second (target for an H100)", n * KS.max() / orthant.warm, at_least=1e11)
-    target("orthant against the better of CuPy and PyTorch", ratio, at_least=3)
+    target("orthant against the better of CuPy and PyTorch", ratios["orthant"], at_least=3)
     return target("the table, seconds (target for an H100)", rows.first, at_most=60)

@@ -4,36 +4,41 @@ These are counts of what the card would be told to do. None of them is a speed.
 """
 
 import importlib.util
+import itertools
 import os
 
 from bench.harness import in_fresh_process
 
 _INSTALL = "pip install jax==0.11.2 jax-cuda13-plugin==0.11.2 jax-cuda13-pjrt==0.11.2"
+_SHAPES = 45  # programs drawn at random, five for each kind of model; their names start with ?
 _MOST_KERNELS = {"orthant": 20, "extreme": 20}
 
 
 def _misses():
     from bench import h100  # noqa: I001
 
-    from bench.programs import OTHERS, SWEEPS
+    from bench.programs import OTHERS, SWEEPS, drawn
     from jaxwgks.base import runtime
 
-    print(f"  {'':<38}{'tile':>10}{'kernels':>9}{'waits':>7}{'atomics':>9}{'MB':>7}{'compile, s':>12}")
+    print(f"  {'':<58}{'tile':>10}{'kernels':>9}{'waits':>7}{'atomics':>9}{'MB':>7}{'compile, s':>12}")
     misses = []
-    for name, make in (SWEEPS | OTHERS).items():
+    random = (drawn(number) for number in range(int(os.environ.get("SHAPES", _SHAPES))))
+    for name, make in itertools.chain(
+        SWEEPS.items(), OTHERS.items(), ((f"? {name}", make) for name, make in random)
+    ):
         if os.environ.get("PROGRAM", "") not in name:
             continue
         with runtime.pinned():
             function, *arguments = make()
             found = h100.counts(function, *arguments)
         # A sweep's loop over its tiles is the one that may wait.
-        limits = h100.Counts(_MOST_KERNELS.get(name, found.kernels), int(name in SWEEPS), 0, 2000, 15)
+        limits = h100.Counts(_MOST_KERNELS.get(name, found.kernels), int(name not in OTHERS), 0, 2000, 15)
         over = [
             field for field, value, most in zip(found._fields, found, limits, strict=True) if value > most
         ]
         row = "{:9}{:7}{:9}{:7.0f}{:12.1f}".format(*found)
         print(
-            f"  {name:<38}{getattr(function, 'tile', ''):>10}{row}  {'OVER: ' * bool(over)}{', '.join(over)}",
+            f"  {name:<58}{getattr(function, 'tile', ''):>10}{row}  {'OVER: ' * bool(over)}{', '.join(over)}",
             flush=True,
         )
         misses += [name] * bool(over)

@@ -97,14 +97,32 @@ def search(name, error):
     lam = arguments.pop("lam")
 
     def run():
-        found = jw.solve_edge_length(error, **arguments)
+        found = jw.solve_edge_length(error, solver="multisection", **arguments)
         assert found.converged
         return abs(found.lam - lam) / found.lam_stderr
 
     return run
 
 
+def golay_words():
+    """The extended Golay code, from the cyclic one's generator polynomial."""
+    rows = np.array([np.roll([1, 0, 1, 0, 1, 1, 1, 0, 0, 0, 1, 1] + [0] * 11, i) for i in range(12)])
+    words = (np.arange(4096)[:, None] >> np.arange(12) & 1) @ rows % 2
+    return np.c_[words, words.sum(1) % 2].astype(float)
+
+
+def golay():
+    """Its error at this edge length is 3e-5."""
+    import jaxwgks as jw
+
+    return lambda: jw.estimate_error(3.77, 4096, centers=golay_words(), rtol=0.05, progress=False)
+
+
 def main():
+    code = measure("3e-5 to 5%: the 4,096 words of the Golay code", golay, repeats=0)
+    target(
+        f"the Golay code at {code.result.error:.2g} by {code.result.method}, seconds", code.first, at_most=60
+    )
     shown = [name for name in FORMS if name not in ("box", "four bumps")]
     timings = [measure(f"1e-9 to 2%: {name}", estimate, name, 1e-9, repeats=0) for name in shown]
     common, rare = (

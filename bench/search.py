@@ -39,6 +39,36 @@ def numpy_search():
     return run
 
 
+def numpy_paths_search():
+    """Our own algorithm: the recursion of `paths`, a pilot, one Newton step on all the samples, and a check."""
+    rows, rng = 2**13, np.random.default_rng(0)
+
+    def losses(lam, noise):
+        state, lost = np.zeros((2, rows))
+        for j, z in enumerate(noise, 1):
+            a, here = lam / np.sqrt(2 * j * (j + 1)), np.abs(z)
+            state += here
+            lost += np.exp(np.minimum(state - np.abs(z - (j + 1) * a), 0))
+            state = np.maximum(state - np.abs(z - a), here - np.abs(z + j * a))
+        return lost / K
+
+    def error(lam, blocks):
+        return np.mean([losses(lam, rng.laplace(size=(K - 1, rows))).mean() for _ in range(round(blocks))])
+
+    def run():
+        from scipy.optimize import brentq
+
+        pilot = rng.laplace(size=(16, K - 1, rows))
+        lam = brentq(lambda lam: np.mean([losses(lam, z) for z in pilot]) - ERROR, 0, 20, xtol=1e-3)
+        slope = np.mean([losses(lam + 0.05, z) - losses(lam - 0.05, z) for z in pilot]) / 0.1
+        blocks = np.var([losses(lam, z) for z in pilot]) / (TOLERANCE / 5) ** 2 / rows
+        lam += (ERROR - error(lam, blocks)) / slope
+        assert abs(error(lam, 0.4 * blocks) - ERROR) < 2 * TOLERANCE
+        return lam
+
+    return run
+
+
 def search(name, k, tolerance):
     import jax
 
@@ -51,7 +81,9 @@ def search(name, k, tolerance):
     }[name]
 
     def run():
-        solution = jw.solve_edge_length(ERROR, k, density=density, error_tol=tolerance, progress=False)
+        solution = jw.solve_edge_length(
+            ERROR, k, density=density, error_tol=tolerance, solver="multisection", progress=False
+        )
         assert solution.converged
         return solution.lam
 
@@ -64,10 +96,10 @@ def method_b(n):
     return lambda: jw.estimate_error(6, K, density=jw.densities.laplace(), n_samples=n, progress=False).error
 
 
-def numpy_scores(k, n):
-    """Method B by the same identity, in blocks that stay in the cache."""
+def numpy_scores(k, n, block):
+    """Method B by the same identity, in blocks of values that stay in the cache."""
     j = np.arange(1.0, k)
-    step, rows = 1 / np.sqrt(2 * j * (j + 1)), max(1, 2**14 // k)
+    step, rows = 1 / np.sqrt(2 * j * (j + 1)), max(1, block // k)
 
     def run():
         rng, total = np.random.default_rng(0), 0.0
@@ -102,7 +134,11 @@ def large_k():
     a_sample = {}
     for k in (10, 100, 1000, 10_000):
         n = 3 * 10**7 // k
-        baseline = measure(f"Laplace, k = {k:,}, {n:,} samples, NumPy", numpy_scores, k, n, repeats=2)
+        label = f"Laplace, k = {k:,}, NumPy in blocks of {{:,}}"
+        each = [
+            measure(label.format(block), numpy_scores, k, n, block, repeats=2) for block in (2**14, 2**16)
+        ]
+        baseline = min(each, key=lambda timing: timing.warm)
         ours = measure(f"Laplace, k = {k:,}, {n:,} samples", linear_scores, k, n, repeats=3)
         np.testing.assert_allclose(ours.result, baseline.result, atol=4 / n**0.5)
         target(f"k = {k:,} against NumPy", baseline.warm / ours.warm, at_least=3)
@@ -116,14 +152,16 @@ def large_k():
 def main():
     large_k()
     baseline = measure("Laplace, k = 10, to 2e-4, NumPy and brentq", numpy_search, repeats=0)
+    same = measure("the same by our algorithm in NumPy", numpy_paths_search, repeats=0)
     ours = measure("Laplace, k = 10, to 2e-4", search, "laplace", K, TOLERANCE, repeats=2)
     own = measure("the same from two plain functions", search, "own laplace", K, TOLERANCE, repeats=1)
-    np.testing.assert_allclose([ours.result, own.result], baseline.result, atol=0.006)
+    np.testing.assert_allclose([ours.result, own.result, same.result], baseline.result, atol=0.006)
     large = [
         measure("Laplace, k = 100, to 1e-3", search, "laplace", 100, 1e-3, repeats=0),
         measure("Student t, k = 10,000, to 1e-3", search, "t", 10_000, 1e-3, repeats=1),
     ]
     target("the search against NumPy, warm", baseline.warm / ours.warm, at_least=10)
+    target("the search against NumPy on the same algorithm, warm", same.warm / ours.warm)
     target("the search against NumPy, first call", baseline.first / ours.first, at_least=1)
     one_pass = measure("Laplace, k = 10, 1e7 samples, class by class", method_b, 10**7, repeats=1)
     floor("method B", one_pass, words=2e7 * (K + 1), exps=1e7 * (2 * K - 1))

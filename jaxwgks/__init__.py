@@ -27,18 +27,22 @@ if TYPE_CHECKING:
     from jaxwgks.data.problem import Problem as Problem
     from jaxwgks.densities.density import Density as Density
     from jaxwgks.engine.estimate import Estimate as Estimate
+    from jaxwgks.engine.estimate import InformationEstimate as InformationEstimate
     from jaxwgks.engine.estimate import estimate_error as estimate_error
+    from jaxwgks.engine.estimate import estimate_information as estimate_information
     from jaxwgks.evaluation.evaluate import Evaluation as Evaluation
     from jaxwgks.evaluation.evaluate import evaluate as evaluate
     from jaxwgks.io.dataset import Dataset as Dataset
     from jaxwgks.io.labelled import read_dataset as read_dataset
-    from jaxwgks.models.exact import bayes_error as bayes_error
-    from jaxwgks.models.exact import edge_length as edge_length
+    from jaxwgks.quadrature.calls import bayes_error as bayes_error
+    from jaxwgks.quadrature.calls import edge_length as edge_length
     from jaxwgks.recipes.replay import Replay as Replay
     from jaxwgks.recipes.replay import replay as replay
     from jaxwgks.recipes.simplex import generate as generate
+    from jaxwgks.search.edge_length import solve_edge_length as solve_edge_length
+    from jaxwgks.search.parameter import ParameterSolution as ParameterSolution
+    from jaxwgks.search.parameter import solve_parameter as solve_parameter
     from jaxwgks.search.solution import Solution as Solution
-    from jaxwgks.search.solve import solve_edge_length as solve_edge_length
     from jaxwgks.studies.boundary import study_boundary as study_boundary
     from jaxwgks.studies.learning import LearningCurve as LearningCurve
     from jaxwgks.studies.learning import learning_curve as learning_curve
@@ -61,17 +65,20 @@ _HOMES = {
     "Estimate": "engine.estimate",
     "Evaluation": "evaluation.evaluate",
     "FitReport": "data.fitting.report",
+    "InformationEstimate": "engine.estimate",
     "LearningCurve": "studies.learning",
+    "ParameterSolution": "search.parameter",
     "Problem": "data.problem",
     "Replay": "recipes.replay",
     "Solution": "search.solution",
     "Study": "studies.results",
     "Table": "tables.table",
-    "bayes_error": "models.exact",
+    "bayes_error": "quadrature.calls",
     "build_curves": "tables.curves.build",
     "build_table": "tables.build",
-    "edge_length": "models.exact",
+    "edge_length": "quadrature.calls",
     "estimate_error": "engine.estimate",
+    "estimate_information": "engine.estimate",
     "evaluate": "evaluation.evaluate",
     "generate": "recipes.simplex",
     "label_boundary": "boundary.generate",
@@ -85,7 +92,8 @@ _HOMES = {
     "measure_boundary": "boundary.measure",
     "read_dataset": "io.labelled",
     "replay": "recipes.replay",
-    "solve_edge_length": "search.solve",
+    "solve_edge_length": "search.edge_length",
+    "solve_parameter": "search.parameter",
     "study_boundary": "studies.boundary",
     "study_nn": "studies.nn",
 }

@@ -35,6 +35,7 @@ sys.exit(main(["check", "--json", "--quiet"]))
     for plan in ("cpu", "gpu"):
         rows = [row for row in report["checks"] if row["plan"] == plan and row["ok"]]
         subjects = {*methods.METHODS, "kernels.log_error", "kernels.smoothed_error", "replay"}
+        subjects |= {"information", "cost", "quadrature"}
         assert {row["subject"] for row in rows} == subjects
         assert {row["case"] for row in rows} >= {"independent scores", "list of densities"}
         assert min(row["samples_per_second"] for row in report["speeds"] if row["plan"] == plan) > 0

@@ -12,11 +12,13 @@ from truth import SIGMAS, assert_agrees, overlap_error, student_t_error
 
 import jaxwgks as jw
 from jaxwgks.engine import checkpoint
-from jaxwgks.search.curve import Passes
+from jaxwgks.search.passes import Passes
 from jaxwgks.tables.curves.lookup import COLUMNS
 
 D = jw.densities
-SMALL = {"k": 2, "density": D.laplace(), "errors": [0.3, 0.1, 0.02], "rtol": 0.02}
+# A second feature, along which both classes lie at the same place, changes no error but makes them need sampling.
+SAMPLED = {"density": D.laplace([1, 1]), "centers": [[[0, 0], [0, 0]], [[1, 0], [1, 0]]]}
+SMALL = {"k": 2, **SAMPLED, "errors": [0.3, 0.1, 0.02], "rtol": 0.02}
 
 
 @pytest.fixture(scope="module")
@@ -164,7 +166,7 @@ def test_an_interrupted_build_resumes_to_the_same_table(laplace, tmp_path, monke
     assert drawn == [0]
     jw.build_curves(**SMALL)
     assert drawn == [in_two_runs]
-    for name, other in {"rtol": 0.05, "density": D.uniform(), "errors": [0.3, 0.01], "seed": 1}.items():
+    for name, other in {"rtol": 0.05, "density": D.uniform([0, 0]), "errors": [0.3, 0.01], "seed": 1}.items():
         with pytest.raises(ValueError, match=f"another {name.rstrip('s')}"):
             jw.build_curves(**SMALL | {name: other}, checkpoint=tmp_path / "run")
 
@@ -184,6 +186,7 @@ def test_it_refuses_to_extrapolate():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
+        ({"k": [2, 3]}, "need a scalar k"),
         ({"k": [1, 2]}, "whole number of classes"),
         ({"k": []}, "a number or a list"),
         ({"k": range(2, 5000)}, "at most 1,000 values"),
@@ -192,7 +195,10 @@ def test_it_refuses_to_extrapolate():
         ({"errors": [0.6, 0.7]}, "under chance for k = 2"),
         ({"rtol": 5}, "rtol must lie"),
         ({"density": [D.laplace()] * 2}, "one density"),
-        ({"k": 10**4, "errors": [1e-9, 0.1]}, "needs about"),
+        (
+            {"k": 10**4, "errors": [1e-9, 0.1], "density": D.student_t(loc=1), "centers": None},
+            "raise max_samples",
+        ),
     ],
 )
 def test_bad_requests(change, cause):
@@ -236,12 +242,13 @@ def test_a_damaged_or_foreign_file_is_refused(laplace, tmp_path):
             jw.load_curves(path)
 
 
-def test_the_command_line_builds_and_serves_it(cli, laplace):
+def test_the_command_line_builds_and_serves_it(cli):
+    laplace = jw.build_curves(2, density=D.laplace(), errors=SMALL["errors"], rtol=0.02)
     built = cli.json("table --density laplace --k 2 --errors 0.3,0.1,0.02 --rtol 0.02")
     assert built["out"] == "curves.csv" and built["lam"] == pytest.approx(laplace.lam)
     for given in ("", "--density laplace"):
         found = cli.json(f"lambda --table curves.csv --k 2 --error 0.05 {given}")
-        assert_agrees(found["lam"], found["lam_stderr"], 2 * np.log(10))
+        assert found["lam"] == pytest.approx(2 * np.log(10), rel=1e-3)
     for line, cause in [
         ("lambda --table curves.csv --k 3 --error 0.05", "within the table"),
         ("lambda --table curves.csv --k 2 --error 0.05 --density laplace:scale=2", "its own density"),

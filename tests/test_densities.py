@@ -164,7 +164,7 @@ def test_a_spherical_density_must_fall_with_distance():
             "use posterior or confusion",
         ),
         (lambda: jw.estimate_error(1, 3, centers=np.eye(2)), r"shape \(3, d\)"),
-        (lambda: jw.estimate_error(1, [3, 4], centers="grid"), "scalar k"),
+        (lambda: jw.estimate_error(1, [3, 4], centers=np.eye(3)), "scalar k"),
     ],
 )
 def test_bad_input(call, cause):

@@ -12,11 +12,13 @@ from jaxwgks.methods import METHODS
 from jaxwgks.models.build import as_model
 from jaxwgks.random.streams import named_stream
 from jaxwgks.sampling.intervals import Proportion
+from jaxwgks.sampling.method import Request
+from jaxwgks.tables.build import table_methods
 
 LAM = np.array([4.0, 0.0, 1.5, 4.0, 7.0])
 KS = np.array([30, 2, 9, 30])[:, None]
 N = 20_001
-WHITE = [name for name, method in METHODS.items() if method.any_k]
+WHITE = table_methods()
 pytestmark = pytest.mark.filterwarnings("ignore:.*do not resolve")
 
 
@@ -32,9 +34,9 @@ def test_methods_agree_with_the_quadrature_on_an_untidy_grid(method, compilation
     )
     assert est.error[0, 0] == est.error[3, 3]
     with compilations() as seen:
-        other = jw.estimate_error(np.arange(5) + 0.1, KS, method=method, n_samples=N, seed=2**70)
+        other = jw.estimate_error(LAM + 0.1, KS, method=method, n_samples=N, seed=2**70)
     assert not seen
-    assert_agrees(other.error, other.stderr, jw.bayes_error(np.arange(5) + 0.1, KS))
+    assert_agrees(other.error, other.stderr, jw.bayes_error(LAM + 0.1, KS))
 
 
 def test_the_compilation_counter_counts(compilations):
@@ -140,13 +142,13 @@ def test_the_cap_is_reported_cell_by_cell():
 
 def test_counts_stay_right_past_two_to_the_32():
     model, stream = as_model(2, None, None, None), named_stream(0, "test")
-    sampler = METHODS["extreme"].sampler(model, np.array([0.0, 50.0]), np.array([1e15, 1e15]), False)
+    sampler = METHODS["extreme"].sampler(Request(model, np.array([0.0, 50.0]), np.array([1e15, 1e15])))
     run = engine.Run(sampler, stream, 2**33, 2**32 - 5000)
     run.totals[1] = run.n  # as if it had put that many samples between the two edges
     run.extend(2**32 + 5000)
     assert sampler.summarize(run.totals, run.n).count.tolist() == [2**32 + 5000, 0]
 
-    sampler, totals = METHODS["extreme"].sampler(model, np.linspace(0, 5, 50), np.full(50, 5.0), False), []
+    sampler, totals = METHODS["extreme"].sampler(Request(model, np.linspace(0, 5, 50), np.full(50, 5.0))), []
     for start in (0, 2**32):
         run = engine.Run(sampler, stream, 2**33, start)
         run.extend(start + 5000)

@@ -94,12 +94,12 @@ def test_device_memory(monkeypatch):
     "allocate", [lambda: np.empty(2**57), lambda: jax.numpy.zeros(2**47).block_until_ready()]
 )
 def test_running_out_of_memory_is_one_line(cli, monkeypatch, allocate):
-    monkeypatch.setattr("jaxwgks.models.exact.edge_length", lambda *_, **__: allocate())
+    monkeypatch.setattr("jaxwgks.models.white_error.edge_length", lambda *_, **__: allocate())
     cli.refuses("lambda --k 10 --error 0.1", "ask for fewer")
 
 
 def test_a_bug_keeps_its_traceback(cli, monkeypatch):
-    monkeypatch.setattr("jaxwgks.models.exact.edge_length", lambda *_, **__: next(iter(None)))
+    monkeypatch.setattr("jaxwgks.models.white_error.edge_length", lambda *_, **__: next(iter(None)))
     with pytest.raises(TypeError):
         cli("lambda --k 10 --error 0.1")
 

@@ -14,6 +14,7 @@ from truth import assert_agrees
 import jaxwgks as jw
 from jaxwgks import methods
 from jaxwgks.cli import build_parser
+from jaxwgks.statistics import STATISTICS
 
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted(path.relative_to(ROOT) for path in (ROOT / "jaxwgks").glob("*/**/*.py"))
@@ -27,6 +28,7 @@ LAYERS = [
     "densities",
     "models",
     "transforms",
+    "quadrature",
     "statistics",
     "sampling",
     "methods",
@@ -87,7 +89,7 @@ def test_docstring_examples():
 @pytest.mark.slow
 def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
+    names = {"__name__": __name__}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
         exec(compile(block, str(page), "exec"), names)
 
@@ -140,7 +142,11 @@ def test_every_public_callable_documents_its_arguments_and_its_result():
         documented = {
             word for names in re.findall(r"^    ([\w, *]+): ", text, re.M) for word in names.split(", ")
         }
-        lacking += [(name, argument) for argument in signature.parameters.keys() - documented - {"self"}]
+        lacking += [
+            (name, argument)
+            for argument in signature.parameters.keys() - documented - {"self"}
+            if argument[0] != "_"
+        ]
         if not inspect.isclass(found) and signature.return_annotation is not None:
             lacking += [(name, "result")] * (not re.search(r"^(Returns|Yields):", text, re.M))
     assert lacking == []
@@ -158,9 +164,13 @@ def test_every_flag_has_help():
 
 
 @pytest.mark.slow
-def test_the_method_on_the_architecture_page_works(monkeypatch, cli):
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1], names)
+def test_the_examples_on_the_architecture_page_work(monkeypatch, cli):
+    names = {"__name__": __name__}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S):
+        exec(block, names)
+    monkeypatch.setitem(STATISTICS, "top2", names["TopTwo"]())
+    found = cli.json("error --k 5 --lam 0 --statistic top2")
+    assert found["top2"] == pytest.approx(3 / 5)
     monkeypatch.setitem(methods.METHODS, "mirrored", names["METHOD"])
     found = cli.json("error --k 3 --lam 2 --priors 0.2,0.3,0.5 --method mirrored")
     assert_agrees(found["error"], found["stderr"], jw.bayes_error(2, 3, priors=[0.2, 0.3, 0.5]))

@@ -7,7 +7,7 @@ from scipy import stats
 from truth import assert_agrees, assert_covers
 
 import jaxwgks as jw
-from bench.rare import FORMS, request
+from bench.rare import FORMS, golay_words, request
 from jaxwgks.engine.run import Run
 from jaxwgks.methods.annealing import levels
 
@@ -71,15 +71,46 @@ def test_a_rare_wide_component_takes_over(dim):
 
 
 @slow
-def test_a_rare_bump_that_lands_on_the_other_class_is_not_vouched_for():
+def test_a_rare_bump_that_lands_on_the_other_class():
     density = D.mixture([D.gaussian(), D.gaussian(loc=30)], [1 - 1e-9, 1e-9])
-    with pytest.warns(jw.AccuracyWarning, match="annealing cannot vouch"):
-        est = jw.estimate_error(30, 2, density=density, rtol=0.05)
-    assert not est.converged and est.low <= 1e-9 / 2 <= est.high
+    est = jw.estimate_error(30, 2, density=density, rtol=0.05)
+    assert est.converged
+    assert_agrees(est.error, est.stderr, 1e-9 / 2)
+
+
+def impulsive(chance, scale, dim):
+    density = D.mixture([D.gaussian(), D.gaussian(scale=scale)], [1 - chance, chance])
+    return {"k": 2, "density": density, "centers": np.eye(2, dim) * [[1], [0]]}
 
 
 @slow
-def test_levels_that_miss_mass_are_not_vouched_for(monkeypatch):
+def test_an_error_floor_is_found_or_not_trusted():
+    options, truth = impulsive(1e-5, 100, 32), stats.norm.sf(5) + 1e-5 * stats.norm.sf(0.05)
+    est = jw.estimate_error(10, rtol=0.05, **options)
+    assert est.converged and est.method == "annealing"
+    assert_agrees(est.error, est.stderr, truth)
+    plain = jw.Density(options["density"].sample, options["density"].log_prob)
+    with pytest.warns(jw.AccuracyWarning, match="cannot be trusted.*densities.mixture"):
+        est = jw.estimate_error(10, rtol=0.05, **options | {"density": plain})
+    assert not est.converged and est.low <= truth <= est.high
+
+
+def test_a_search_passes_an_error_floor():
+    found = jw.solve_edge_length(1e-7, **impulsive(1e-6, 1000, 16))
+    assert found.lam == pytest.approx(2000 * stats.norm.isf(0.1), rel=1e-3)
+
+
+@slow
+def test_thousands_of_centres():
+    """At so rare an error the union bound over the code's known weights is all but exact."""
+    bound = np.array([759, 2576, 759]) @ stats.norm.sf(6 * np.sqrt([8, 12, 16]) / 2)
+    est = jw.estimate_error(6, 4096, centers=golay_words(), rtol=0.05)
+    assert est.method == "halfspace" and est.converged
+    assert_agrees(est.error, np.hypot(est.stderr, 0.002 * bound), bound)
+
+
+@slow
+def test_levels_that_miss_mass_are_not_trusted(monkeypatch):
     """Tempering a heavy tail, in place of parting the classes, finds the errors only after the weights are spent."""
     survey = levels.survey
     monkeypatch.setattr("jaxwgks.methods.annealing.method.survey", lambda model: (survey(model)[0], False))
@@ -100,9 +131,12 @@ def test_annealing_intervals_cover():
     """`python -m bench coverage` has more kinds of density."""
     runs = [
         jw.estimate_error(2000, 2, density=D.student_t(3), method="annealing", n_samples=2**15, seed=seed)
-        for seed in range(40)
+        for seed in range(150)
     ]
-    assert_covers(sum(est.low <= stats.t.sf(1000, 3) <= est.high for est in runs), 40)
+    assert_covers(sum(est.low <= stats.t.sf(1000, 3) <= est.high for est in runs), 150)
+    # Coverage alone has little power, so the spread of the errors must match the standard errors too.
+    z = [(est.error - stats.t.sf(1000, 3)) / est.stderr for est in runs]
+    assert abs(np.mean(z)) < 5 / 150**0.5 and np.std(z) < 1.03 + 4 / 300**0.5
     assert all(est.converged for est in runs)
 
 
@@ -139,14 +173,14 @@ def test_an_unresolved_cell_says_so_wherever_it_is_shown(cli):
 )
 @slow
 def test_the_search_reaches_rare_errors(target, options, lam):
-    found = jw.solve_edge_length(target, error_tol=target / 10, **options)
+    found = jw.solve_edge_length(target, error_tol=target / 10, solver="multisection", **options)
     assert found.converged and not found.other_crossings
     assert_agrees(found.lam, found.lam_stderr, lam)
 
 
 @slow
 def test_a_rare_search_passes_the_bumps():
-    found = jw.solve_edge_length(1e-7, 2, density=BUMPS, error_tol=2e-8)
+    found = jw.solve_edge_length(1e-7, 2, density=BUMPS, error_tol=2e-8, solver="multisection")
     assert_agrees(found.lam, found.lam_stderr, 4 + stats.norm.isf(2e-7))
 
 
@@ -159,7 +193,7 @@ def test_a_search_that_cannot_finish_is_refused_before_it_draws(monkeypatch):
 @slow
 def test_a_tolerance_as_wide_as_the_target_warns_and_is_not_used():
     with pytest.warns(jw.AccuracyWarning, match="as wide as the target"):
-        found = jw.solve_edge_length(1e-9, 16, centers="grid", error_tol=1e-4)
+        found = jw.solve_edge_length(1e-9, 16, centers="grid", error_tol=1e-4, solver="multisection")
     assert found.converged and grid_error(found.lam) == pytest.approx(1e-9, rel=0.5)
 
 

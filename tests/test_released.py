@@ -1,4 +1,4 @@
-"""What release 0.1.0 promised: its arguments, its flags, its rows and its files."""
+"""What the releases promised: its arguments, its flags, its rows and its files."""
 
 import functools
 import inspect
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from examples import NORMAL, D
 from released_calls import CALLS, PROBLEMS
+from scipy import stats
 from truth import assert_agrees, student_t_error
 
 import jaxwgks as jw
@@ -43,7 +44,9 @@ def test_flags_stay():
 def test_seeded_data_keep_their_rows(name):
     with np.load(STORED / "released.npz") as stored:
         for i, part in enumerate(CALLS[name]()):
-            np.testing.assert_allclose(part, stored[f"{name} {i}"], rtol=1e-9, atol=1e-9)
+            # A searched λ may move within its tolerance, and each row moves with its centre.
+            slack = 0.03 if name.startswith(("searched", "make_wgks on")) else 1e-9
+            np.testing.assert_allclose(part, stored[f"{name} {i}"], rtol=1e-9, atol=slack)
 
 
 @pytest.mark.slow
@@ -92,3 +95,40 @@ def test_a_stored_table_checkpoint_continues(tmp_path):
     path = shutil.copy(STORED / "checkpoint-1-table.npz", tmp_path)
     tables = (jw.build_table(range(2, 12), n_samples=30_000, checkpoint=p) for p in (path, None))
     np.testing.assert_array_equal(*(table.shift for table in tables))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "lam", "options", "truth"),
+    [
+        ("laplace", LAM, {"k": [[2], [3]], "density": D.laplace()}, None),
+        ("halfspace", LAM, {"k": 4, "centers": "grid"}, 1 - stats.norm.cdf(LAM / 2) ** 2),
+        ("annealing", 10 * LAM, {"k": 2, "density": D.laplace()}, np.exp(-5 * LAM) / 2),
+    ],
+)
+def test_checkpoints_of_format_2_continue(name, lam, options, truth, tmp_path):
+    path = shutil.copy(STORED / f"checkpoint-2-{name}.npz", tmp_path)
+    estimate = jw.estimate_error(lam, n_samples=2**16, checkpoint=path, **options)
+    assert_agrees(estimate.error, estimate.stderr, jw.bayes_error(lam, **options) if truth is None else truth)
+    with pytest.raises(ValueError, match="holds 65,536"):
+        jw.estimate_error(lam, n_samples=100, checkpoint=path, **options)
+
+
+@pytest.mark.slow
+def test_stored_checkpoints_of_a_search_and_of_curves_continue(tmp_path):
+    search, curves = (
+        shutil.copy(STORED / f"checkpoint-2-{name}.npz", tmp_path) for name in ("search", "curves")
+    )
+    options = {"density": D.laplace(), "solver": "multisection", "checkpoint": search}
+    with pytest.raises(ValueError, match="another error_tol"):
+        jw.solve_edge_length(0.1, 2, **options)
+    found = jw.solve_edge_length(0.1, 2, error_tol=5e-3, **options)
+    assert_agrees(found.lam, found.lam_stderr, 2 * np.log(5))
+    table = jw.build_curves(2, density=D.student_t(3, loc=1), errors=[0.3, 0.1], rtol=0.05, checkpoint=curves)
+    assert stats.t.sf(table.edge_length(0.2, 2) / 2, 3) == pytest.approx(0.2, rel=0.1)
+
+
+def test_stored_curves_open():
+    curves = jw.load_curves(STORED / "curves-1.csv")
+    assert (curves.density, curves.rtol, set(curves.k)) == ("laplace scale=1.0", 0.05, {2, 3, 5})
+    assert_agrees(curves.edge_length(0.2, 2), curves.edge_length_stderr(0.2, 2), 2 * np.log(2.5))

@@ -25,7 +25,9 @@ def assert_solves(solution, true_error):
 @pytest.mark.parametrize(("solver", "used"), [("auto", "gradient"), ("gradient",) * 2, ("multisection",) * 2])
 def test_solvers_agree_with_the_quadrature(solver, used):
     priors = [0.1, 0.2, 0.7]
-    solution = jw.solve_edge_length([0.02, 0.2, 0.02], 3, density=NORMAL, priors=priors, solver=solver)
+    solution = jw.solve_edge_length(
+        [0.02, 0.2, 0.02], 3, density=NORMAL, priors=priors, solver=solver, method="posterior"
+    )
     assert solution.solver == used and not solution.other_crossings.any()
     assert_solves(solution, lambda lam: jw.bayes_error(lam, 3, priors=priors))
 
@@ -57,23 +59,24 @@ def test_the_users_optimiser_descends():
 )
 @pytest.mark.slow
 def test_hard_densities(density, target, true_error):
-    assert_solves(jw.solve_edge_length(target, 2, density=density), true_error)
+    assert_solves(jw.solve_edge_length(target, 2, density=density, method="posterior"), true_error)
 
 
 @pytest.mark.slow
 def test_centres_and_many_classes():
     assert_solves(
-        jw.solve_edge_length(0.3, 4, density=GUMBEL, centers=np.eye(4)),
+        jw.solve_edge_length(0.3, 4, density=GUMBEL, centers=np.eye(4), method="paths"),
         lambda lam: 1 - 1 / (1 + 3 * np.exp(-lam)),
     )
-    solution = jw.solve_edge_length(0.1, 10_000, density=D.student_t(3))
+    solution = jw.solve_edge_length(0.1, 10_000, density=D.student_t(3), method="extreme")
     assert_solves(solution, lambda lam: student_t_error(lam, 10_000, 3, jw.bayes_error))
 
 
 @pytest.mark.slow
 def test_lam_stderr_is_honest():
     runs = [
-        jw.solve_edge_length(0.1, 2, density=D.laplace(), error_tol=0.01, seed=seed) for seed in range(60)
+        jw.solve_edge_length(0.1, 2, density=D.laplace(), error_tol=0.01, seed=seed, solver="multisection")
+        for seed in range(60)
     ]
     z = np.array([(run.lam + 2 * np.log(0.2)) / run.lam_stderr for run in runs])
     assert abs(z.mean()) < 5 / 60**0.5 and z.std() == pytest.approx(1, abs=5 / 120**0.5)
@@ -83,7 +86,7 @@ def test_lam_stderr_is_honest():
 @pytest.mark.slow
 def test_the_first_of_several_crossings(solver):
     with pytest.warns(jw.AccuracyWarning, match="not monotone"):
-        solution = jw.solve_edge_length(0.1, 2, density=BUMPS, solver=solver)
+        solution = jw.solve_edge_length(0.1, 2, density=BUMPS, solver=solver, method="posterior")
     assert solution.other_crossings and solution.lam < 2
     assert_solves(solution, lambda lam: overlap_error(bumps_pdf, lam))
 
@@ -91,7 +94,7 @@ def test_the_first_of_several_crossings(solver):
 @pytest.mark.parametrize(("density", "k"), [(D.uniform(), 5), (EXPONENTIAL, 3)], ids=["cube", "one-sided"])
 @pytest.mark.slow
 def test_jumps_never_pass_for_a_gradients_answer(density, k, recwarn):
-    right = jw.solve_edge_length(0.1, k, density=density)
+    right = jw.solve_edge_length(0.1, k, density=density, method="posterior")
     assert right.converged and right.solver == "multisection"
     descended = jw.solve_edge_length(0.1, k, density=density, solver="gradient")
     if descended.converged:
@@ -103,7 +106,9 @@ def test_jumps_never_pass_for_a_gradients_answer(density, k, recwarn):
 def test_chance_caps_and_unreachable_targets():
     assert jw.solve_edge_length(0.5, 2, density=D.laplace()).lam == 0
     with pytest.warns(jw.AccuracyWarning, match="max_samples"):
-        assert not jw.solve_edge_length(0.1, 2, density=D.laplace(), max_samples=2000).converged
+        assert not jw.solve_edge_length(
+            0.1, 2, density=D.laplace(), max_samples=2000, method="posterior"
+        ).converged
     with pytest.raises(ValueError, match=r"\(0, 0.5\]"):
         jw.solve_edge_length(0.6, 2, density=D.laplace())
     with pytest.raises(ValueError, match=r"\(0.333333, 0.666667\]"):
@@ -111,14 +116,16 @@ def test_chance_caps_and_unreachable_targets():
 
 
 def test_command_line(cli):
-    found = cli.json("lambda --k 2 --error 0.1 --density laplace:scale=2 --plot search.png")
+    found = cli.json(
+        "lambda --k 2 --error 0.1 --density laplace:scale=2 --solver multisection --plot search.png"
+    )
     assert_agrees(found["lam"], found["lam_stderr"], -4 * np.log(0.2))
     assert Path("search.png").read_bytes().startswith(b"\x89PNG")
     Path("mine.py").write_text("import jaxwgks as jw\nbox = jw.densities.uniform(0, 4)\n")
     for density in ("mine.py:box", "uniform(0,4)"):
         result = cli.json(f"sweep --k 2 --lam 1,2 --density {density}")
         assert_agrees(result["error"][0], result["stderr"][0], np.array([0.375, 0.25]))
-    assert cli.json("error --k 2 --lam 1 --density uniform")["class_error"][0] == 0
+    assert cli.json("error --k 2 --lam 1 --density uniform --rtol 0.01")["class_error"][0] == 0
     cli.refuses("error --k 2 --lam 1 --density cauchy", "none of gaussian")
     cli.refuses("error --k 2 --lam 1 --density laplace:df=2", "df")
     cli.refuses("error --k 2 --lam 1 --density mine.py:other", "defines no")
@@ -128,5 +135,5 @@ def test_command_line(cli):
 @pytest.mark.slow
 def test_lam_stderr_owns_up_where_priors_flatten_the_curve():
     priors = [0.1, 0.2, 0.7]
-    solution = jw.solve_edge_length([0.2999, 0.298], 3, density=NORMAL, priors=priors)
+    solution = jw.solve_edge_length([0.2999, 0.298], 3, density=NORMAL, priors=priors, method="posterior")
     assert_agrees(solution.lam, solution.lam_stderr, jw.edge_length(solution.target, 3, priors=priors))

@@ -11,7 +11,7 @@ from scipy import special
 
 import jaxwgks as jw
 from jaxwgks.base import plans, runtime
-from jaxwgks.models import exact
+from jaxwgks.models import white_error as exact
 from jaxwgks.random.quantile import upper_quantile
 from jaxwgks.special import gaussian_error as formulas
 from jaxwgks.special import normal

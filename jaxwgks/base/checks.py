@@ -164,6 +164,18 @@ def priors(values: ArrayLike | None, k: Floats | int, name: str = "priors") -> F
     return values if abs(total - 1) < 1e-15 else values / total  # so that a second pass changes nothing
 
 
+def cost_matrix(cost: ArrayLike, k: int) -> Floats:
+    """Checks a matrix whose entry [c, j] is the cost of predicting j for a row of class c."""
+    matrix = numbers("cost", cost)
+    if matrix.shape != (k, k):
+        raise ValueError(
+            f"cost must have shape ({k}, {k}), a row for each true class and a column for each prediction; "
+            f"got {matrix.shape}"
+        )
+    require("cost", matrix, np.abs(matrix) < 1e100, "finite, and under 1e100 in size")
+    return matrix
+
+
 def covariance(name: str, value: ArrayLike) -> Floats:
     """A symmetric positive semi-definite matrix, without the asymmetry that rounding leaves."""
     matrix = numbers(name, value)

@@ -18,12 +18,17 @@ def add_density(parser: Any) -> None:
     )
 
 
-def add_setting(parser: Parser) -> None:
-    add_density(parser)
+def add_centers(parser: Any) -> None:
     parser.add_argument(
         "--centers",
-        help="circle, grid, or for each class a point or a list of clusters, as in '[[0,0],[1,0],[0,2]]' or '[0,1,2j]'",
+        help="axes, circle, grid, or for each class a point or a list of clusters, as in '[[0,0],[1,0],[0,2]]' or "
+        "'[0,1,2j]'",
     )
+
+
+def add_setting(parser: Parser) -> None:
+    add_density(parser)
+    add_centers(parser)
     parser.add_argument("--priors", type=numbers, help="k class probabilities, such as 0.1,0.2,0.7")
 
 
@@ -33,11 +38,16 @@ def is_white(args: Args) -> bool:
 
 
 def setting(args: Args) -> dict[str, Any]:
-    """The keywords that `add_setting` asked for."""
-    centers = args.centers
-    if centers is not None and not centers.isalpha():
-        centers = parse_call("--centers", centers, {})
-    return {"density": load_density(args.density), "centers": centers, "priors": args.priors}
+    """Returns the keywords that `add_setting` asked for."""
+    return {
+        "density": load_density(args.density),
+        "centers": load_centers(args.centers),
+        "priors": args.priors,
+    }
+
+
+def load_centers(text: str | None) -> Any:
+    return text if text is None or text.isalpha() else parse_call("--centers", text, {})
 
 
 def load_density(text: str | None) -> Any:

@@ -3,9 +3,9 @@
 from typing import Any
 
 import jaxwgks as jw
-from jaxwgks.cli import density, options, startup
+from jaxwgks.cli import density, estimates, options, startup
 from jaxwgks.cli.options import Args, numbers
-from jaxwgks.cli.output import estimate_fields, report
+from jaxwgks.cli.output import report
 
 _SEARCH_FLAGS = ("solver", "method", "error_tol", "max_samples", "plot", "checkpoint")
 
@@ -32,8 +32,9 @@ def register(commands: Any) -> None:
     search = parser.add_argument_group("the search, with --density or --centers")
     search.add_argument(
         "--solver",
-        choices=("auto", "gradient", "multisection"),
-        help="auto uses gradients where they prove right",
+        choices=options.Names("jaxwgks.search.solvers", "SOLVERS", "auto"),
+        metavar="NAME",
+        help="%(choices)s; auto draws no samples where it can, and else uses gradients where they prove right",
     )
     options.add_method(search)
     search.add_argument("--error-tol", type=options.number, help="absolute; default: min(1e-3, error / 20)")
@@ -47,9 +48,10 @@ def register(commands: Any) -> None:
         commands,
         "error",
         _error,
-        "the Bayes error at an edge length: exact, unless a density or a Monte Carlo option is given",
+        "the Bayes error at an edge length: without sampling where it can be, unless a Monte Carlo option is given",
         "error --k 10 --lam 4.2",
         "error --k 5 --lam 3 --density laplace --samples 1e6",
+        "error --k 16 --lam 3 --centers grid --statistic information",
     )
     parser.add_argument("--k", type=numbers, required=True, help="the number of classes, or several: 2,10")
     parser.add_argument("--lam", type=numbers, required=True, help="the edge length, or several")
@@ -92,15 +94,18 @@ def _look_up(args: Args, k: Any) -> None:
 
 
 def _on_curves(args: Args, k: Any, curves: Any) -> None:
-    if args.centers is not None or args.priors is not None:
-        raise ValueError("a table holds only equally likely classes on the simplex; leave out --table")
-    if args.density is not None:
+    if args.priors is not None:
+        raise ValueError("a table holds only equally likely classes; leave out --table")
+    if not density.is_white(args):
         from jaxwgks.tables.curves.build import label
 
         # The name of a custom density does not tell it from another.
-        if ".py:" in args.density or label(density.load_density(args.density)) != curves.density:
+        if (
+            ".py:" in (args.density or "")
+            or label(density.load_density(args.density), args.centers) != curves.density
+        ):
             raise ValueError(
-                f"the table brings its own density, {curves.density}; leave out --density or --table"
+                f"the table brings its own density, {curves.density}; leave out --density and --centers, or --table"
             )
     lam, stderr = curves.edge_length(args.error, k), curves.edge_length_stderr(args.error, k)
     cells = {"k": k.astype(int), "lam": lam, "lam_stderr": stderr, "error": args.error}
@@ -137,19 +142,21 @@ def _search(args: Args, k: Any) -> None:
 def _error(args: Args) -> None:
     k = options.grid(args.k, args.lam)
     sampled = any(value is not None for value in (args.samples, args.rtol, args.max_samples, args.checkpoint))
-    exact = density.is_white(args) and not sampled
-    if args.method == "exact" and not exact:
+    setting = density.setting(args)
+    if args.method == "exact" and (sampled or not estimates.is_error(args)):
         raise ValueError(
-            "--method exact takes no --density or --centers, and draws no samples; leave them out"
+            "--method exact gives only the Bayes error, and draws no samples; leave out the other options"
         )
-    if exact and args.method in (None, "exact"):
-        cells, run = (
-            {"error": jw.bayes_error(args.lam, k, priors=args.priors, progress=not args.quiet)},
-            {"method": "exact"},
-        )
+    if args.method == "exact" or (
+        args.method is None
+        and not sampled
+        and estimates.is_error(args)
+        and estimates.is_unsampled(k, setting)
+    ):
+        cells = {"error": jw.bayes_error(args.lam, k, progress=not args.quiet, **setting)}
+        run = {"method": "exact" if density.is_white(args) else "quadrature"}
     else:
-        estimate = jw.estimate_error(args.lam, k, **options.sampling(args), **density.setting(args))
-        cells, run = estimate_fields(estimate)
+        estimate, cells, run = estimates.estimated(args, args.lam, k, setting)
         # Where every class has the same error there is nothing to add.
         if estimate.class_error is not None and estimate.class_error.strides[-1]:
             run |= {"class_error": estimate.class_error, "class_stderr": estimate.class_stderr}

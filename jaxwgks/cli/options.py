@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import argparse
+import importlib
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -13,14 +14,24 @@ Args = argparse.Namespace
 class _Methods:
     """The names of the methods, which are imported only when a flag names one or the help is shown."""
 
-    def __init__(self, *others: str, any_k: bool) -> None:
-        self._others, self._any_k = others, any_k
+    def __init__(self, *others: str, for_tables: bool) -> None:
+        self._others, self._for_tables = others, for_tables
 
     def __iter__(self) -> Iterator[str]:
         from jaxwgks.methods import METHODS
+        from jaxwgks.tables.build import table_methods
 
-        yield from ("auto", *self._others)
-        yield from (name for name, method in METHODS.items() if method.any_k or not self._any_k)
+        yield from ("auto", *self._others, *(table_methods() if self._for_tables else METHODS))
+
+
+class Names:
+    """The keys of a dict in a module, such as the statistics or the solvers, which is imported as late."""
+
+    def __init__(self, module: str, name: str, *others: str) -> None:
+        self._module, self._name, self._others = module, name, others
+
+    def __iter__(self) -> Iterator[str]:
+        yield from (*self._others, *getattr(importlib.import_module(self._module), self._name))
 
 
 class Parser(argparse.ArgumentParser):
@@ -78,12 +89,25 @@ def add_checkpoint(parser: Any) -> None:
     parser.add_argument("--checkpoint", metavar="FILE", help="save the run here, and continue it from here")
 
 
-def add_method(parser: Any, *others: str, any_k: bool = False) -> None:
+def add_method(parser: Any, *others: str, for_tables: bool = False) -> None:
     text = "%(choices)s; auto takes the cheapest that can deliver"
-    parser.add_argument("--method", choices=_Methods(*others, any_k=any_k), metavar="NAME", help=text)
+    parser.add_argument(
+        "--method", choices=_Methods(*others, for_tables=for_tables), metavar="NAME", help=text
+    )
 
 
 def add_sampling(parser: Parser, *other_methods: str) -> None:
+    what = parser.add_mutually_exclusive_group()
+    text = "%(choices)s: what to estimate; the information is in nats (default: error)"
+    what.add_argument(
+        "--statistic", choices=Names("jaxwgks.statistics", "STATISTICS"), metavar="NAME", help=text
+    )
+    what.add_argument(
+        "--cost",
+        metavar="MATRIX",
+        help="estimate the least expected cost; entry [c][j] is that of predicting j for class c, "
+        "as in '[[0,1],[5,0]]'",
+    )
     add_method(parser, *other_methods)
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--samples", type=count, help="the number of samples")
@@ -96,7 +120,7 @@ def add_sampling(parser: Parser, *other_methods: str) -> None:
 
 
 def sampling(args: Args) -> dict[str, Any]:
-    """The keywords of `estimate_error` that `add_sampling` asked for."""
+    """Returns the keywords of `estimate_error` that `add_sampling` asked for."""
     return {
         "method": args.method or "auto",
         "n_samples": args.samples,

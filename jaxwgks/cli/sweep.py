@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import jaxwgks as jw
-from jaxwgks.cli import density, options, startup
+from jaxwgks.cli import density, estimates, options, startup
 from jaxwgks.cli.options import Args, number, numbers
-from jaxwgks.cli.output import columns, estimate_fields, report
+from jaxwgks.cli.output import columns, report
 
 
 def register(commands: Any) -> None:
@@ -66,17 +66,18 @@ def _sweep(args: Args) -> None:
     elif lam is None:
         lam = jw.solve_edge_length(args.error, given, seed=args.seed, progress=not args.quiet, **setting).lam
     lam = np.atleast_2d(lam)
-    estimate = jw.estimate_error(lam, given, **options.sampling(args), **setting)
-    cells, run = estimate_fields(estimate)
+    estimate, cells, run = estimates.estimated(args, lam, given, setting)
     cells = {"k": k, "lam": lam, **cells}
-    if white:
-        cells["exact"] = jw.bayes_error(lam, given, priors=args.priors, progress=not args.quiet)
+    if unsampled := estimates.is_error(args) and estimates.is_unsampled(given, setting):
+        cells["exact"] = estimates.beside(lam, given, setting, not args.quiet)
     run["seed"] = args.seed
     if args.out and hosts.is_leader():
         with progress_bar(estimate.error.size, "writing", not args.quiet, "rows") as bar:
             table = columns({**cells, **{name: run[name] for name in ("n_samples", "method", "seed")}})
             write_columns(args.out, table, advance=bar.update)
     if args.plot and hosts.is_leader():
-        jw.plots.plot_sweep(lam, k, estimate, args.plot, exact=white and args.priors is None)
+        exact = white and args.priors is None if white or not unsampled else cells["exact"]
+        name = "cost" if args.cost else args.statistic or "error"
+        jw.plots.plot_sweep(lam, k, estimate, args.plot, exact=exact if unsampled else False, statistic=name)
     summary = {"cells": estimate.error.size, **run, "out": args.out, "plot": args.plot}
     report(args, cells, summary, rows=not args.out)

@@ -7,7 +7,7 @@ from jaxwgks.cli import density, options, startup
 from jaxwgks.cli.options import Args, count
 from jaxwgks.cli.output import report
 
-_LAW_FLAGS, _DENSITY_FLAGS = ("method", "stderr", "samples"), ("errors", "rtol")
+_LAW_FLAGS, _DENSITY_FLAGS = ("method", "stderr", "samples"), ("errors", "rtol", "max_samples")
 
 
 def register(commands: Any) -> None:
@@ -18,27 +18,37 @@ def register(commands: Any) -> None:
         "build a lookup table: that of the erfcinv law, or the curves of any density",
         "table --k-max 1e6 --out table.csv --plot table.png",
         "table --k-max 1e12 --points 500 --method exact --out table.csv",
-        "table --density laplace --k 2,5,10,100 --out curves.csv",
+        "table --density laplace --k-max 1e6 --errors 1e-12,0.9 --out curves.csv",
     )
     rows = parser.add_mutually_exclusive_group(required=True)
     rows.add_argument("--k", type=options.numbers, help="the numbers of classes: 2,5,10")
-    rows.add_argument("--k-max", type=count, help="every number of classes up to this one")
+    rows.add_argument(
+        "--k-max",
+        type=count,
+        help="every number of classes up to this one; for curves, enough to look up every one",
+    )
     parser.add_argument("--points", type=count, help="with --k-max, this many log-spaced k instead of all")
     parser.add_argument("--every-to", type=count, metavar="K", help="with --points, also every k up to K")
     law = parser.add_argument_group("the erfcinv law, for white Gaussians")
-    options.add_method(law, "exact", any_k=True)
+    options.add_method(law, "exact", for_tables=True)
     size = law.add_mutually_exclusive_group()
     size.add_argument("--stderr", type=options.number, help="the shifts' standard error (default: 0.002)")
     size.add_argument("--samples", type=count, help="the number of samples")
     curves = parser.add_argument_group("the curves of any density")
     density.add_density(curves)
+    density.add_centers(curves)
+    curves.add_argument(
+        "--max-samples", type=count, help="the most samples in one pass, where samples are needed"
+    )
     curves.add_argument(
         "--errors",
         type=options.numbers,
         help="the errors to store, which bound the table (default: 0.001 to 0.9)",
     )
     curves.add_argument(
-        "--rtol", type=options.number, help="how tight each error's 95%% interval is (default: 0.01)"
+        "--rtol",
+        type=options.number,
+        help="how tight each error's 95%% interval is (default: 0.01)",
     )
     options.add_seed(parser)
     options.add_checkpoint(parser)
@@ -70,12 +80,12 @@ def _rows(args: Args) -> Any:
 
 
 def _table(args: Args) -> None:
-    is_law = args.density is None
+    is_law = density.is_white(args)
     if unused := [f for f in (_DENSITY_FLAGS if is_law else _LAW_FLAGS) if getattr(args, f) is not None]:
         owner = (
             "a density's curves; add --density" if is_law else "the erfcinv law; with --density give --rtol"
         )
-        raise ValueError(f"--{unused[0]} belongs to {owner}, or leave it out")
+        raise ValueError(f"--{unused[0].replace('_', '-')} belongs to {owner}, or leave it out")
     if args.out is None:
         args.out = "erfcinv-table.csv" if is_law else "curves.csv"
     options.check_outputs(args.out, args.plot, args.checkpoint)
@@ -83,17 +93,21 @@ def _table(args: Args) -> None:
 
 
 def _curves(args: Args) -> None:
-    from jaxwgks.base import hosts
+    from jaxwgks.base import checks, hosts
+    from jaxwgks.tables.curves.build import classes_up_to
     from jaxwgks.tables.curves.lookup import COLUMNS
 
+    classes = {"density": density.load_density(args.density), "centers": density.load_centers(args.centers)}
+    picks_its_own = args.k is None and args.points is None and args.every_to is None
     curves = jw.build_curves(
-        _rows(args),
-        density=density.load_density(args.density),
+        classes_up_to(int(checks.classes(args.k_max)), **classes) if picks_its_own else _rows(args),
+        **classes,
         errors=args.errors,
+        rtol=0.01 if args.rtol is None else args.rtol,
+        max_samples=args.max_samples,
         seed=args.seed,
         checkpoint=args.checkpoint,
         progress=not args.quiet,
-        **({} if args.rtol is None else {"rtol": args.rtol}),
     )
     if not hosts.is_leader():
         return

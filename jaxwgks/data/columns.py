@@ -41,7 +41,9 @@ def matching_columns(given: list[Any], names: Sequence[str]) -> list[Any]:
     """Returns the `given` columns that hold the named features: by name, or failing that by position."""
     if not (lacking := missing(names, given)):
         return list(names)
-    if len(given) != len(names) or displaced(given, names):
+    # Numbered columns out of their order have been moved, and a problem does not know them by number.
+    shuffled = set(given) == set(range(len(given))) and given != sorted(given)
+    if len(given) != len(names) or displaced(given, names) or shuffled:
         raise ValueError(
             f"X has no column {lacking[0]!r}; name its columns as in problem.feature_names, "
             f"{list(names)!r:.80}, or pass an array in that order"

@@ -63,7 +63,12 @@ def features(model: Model, rows: Rows, clean: Any) -> Any:
     else:
         x = noise_by_class(model.stacks, rows, clean, dim, float)
     x = x + model.lam * unit_centers(centers, k, draw_clusters(rows, clean, m, float), float)
-    for i, step in enumerate(model.maps):
+    return transformed(model.maps, rows, x)
+
+
+def transformed(maps: tuple[Map, ...], rows: Rows, x: Any) -> Any:
+    """Returns the rows' points after the maps, some of which add random features."""
+    for i, step in enumerate(maps):
         x = step.apply(x, _standard_normal(rows, _FEATURES + i, step.n_noise) if step.n_noise else None)
     return x
 

@@ -1,11 +1,13 @@
-"""From a target error to λ and back.
+"""From a target error to λ and back, and the information in a problem's labels.
 
-Most errors are linear in the Bayes error of the clean classes under some priors, which the engine finds. The others
-are measured on rows, in `measured`.
+Most errors are linear in the Bayes error of the clean classes under some priors, which may be exact. Any other is a
+statistic of its own: a cost under a matrix of label noise, and `NoisyError` under a function. The engine and the
+search are imported only where they are needed, since small exact problems never start JAX.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,17 +15,23 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import chance_margins
+from jaxwgks.base.lazy import jax, jnp
+from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.data import measured
-from jaxwgks.data.dataset import Model
-from jaxwgks.data.noise import delivered_shares
+from jaxwgks.data.dataset import Model, is_distribution, transformed
+from jaxwgks.data.noise import NO_PROBABILITIES, delivered_shares
+from jaxwgks.io.atomic import PathLike
 from jaxwgks.models import ClassModel
+from jaxwgks.statistics import Cost, Error, Information, Statistic
+from jaxwgks.statistics.noisy import NoisyError
 
 BAYES, CLEAN, BALANCED = "bayes_error", "clean_bayes_error", "balanced_error"
 
 _NEXT_TO_CHANCE = 0.02  # of the error by chance or of the accuracy by chance, whichever is smaller
-_MEASURING_WORK = 1e10  # in the units of a method's cost
-_LEAST_COUNTED = 5e-6  # from this target up, a problem's λ, and so its rows, come from the plain method
+_MEASURING_WORK = 1e10  # nanoseconds on one core that a problem spends to state an error it was not given
+_MOST_SAMPLES = 4e6  # for that, which give a standard error of at most 2.5e-4
+_RTOL = 1e-3  # that an error without sampling must reach, or else it is sampled
+_OCTAVES_UNDER_NOISE = 12  # past where the classes have parted. Beyond that, little but the noise is left
 
 
 class Difficulty(NamedTuple):
@@ -38,6 +46,8 @@ class Setting(NamedTuple):
     error_tol: float | None
     progress: bool | None
     model_at: Callable[[float], tuple[Model, int]]  # for a λ, with its number of features
+    noise_marks: Callable[[], Any]  # a noise function's matrices at some rows
+    checkpoint: PathLike | None = None
 
 
 class Linear(NamedTuple):
@@ -83,31 +93,99 @@ def linear_form(kind: str, classes: ClassModel, noise: Any) -> Linear | None:
     return Linear(offset, weights.sum(), replace(classes, priors=priors))
 
 
-def _keywords(classes: ClassModel, progress: bool | None) -> dict[str, Any]:
-    density = classes.densities[0] if classes.shared else list(classes.densities)
-    return {"density": density, "centers": classes.centers, "priors": classes.priors, "progress": progress}
+def _estimated(
+    statistic: Statistic, classes: ClassModel, lam: float, error_tol: float | None, progress: bool | None
+) -> Difficulty:
+    """Without `error_tol` it takes a few seconds' samples."""
+    from jaxwgks.engine.choice import candidates
+    from jaxwgks.engine.grid import run_grid
+    from jaxwgks.engine.stopping import Goal
+    from jaxwgks.sampling.method import Request
+
+    request = Request.at(classes, lam, statistic)
+    cost = min(method.cost(request) for method in candidates(request, rare=False))
+    n = np.clip(_MEASURING_WORK / cost, 2**8, _MOST_SAMPLES) if error_tol is None else 2 + error_tol**-2
+    with warnings.catch_warnings(), _blaming_the_noise(statistic):
+        if not lam:  # only to tell the range of targets
+            warnings.simplefilter("ignore", AccuracyWarning)
+        found = run_grid(
+            statistic, lambda _: classes, request.lam, request.k, Goal(int(n), None, None), progress=progress
+        )
+    return Difficulty(lam, float(found.value[0]), float(found.stderr[0]))
+
+
+@contextmanager
+def _blaming_the_noise(statistic: Statistic) -> Iterator[None]:
+    from jaxwgks.sampling.method import NotANumber
+
+    try:
+        yield
+    except NotANumber as error:
+        if callable(getattr(statistic, "noise", None)):
+            raise ValueError(f"{NO_PROBABILITIES}; or {error}") from None
+        raise
 
 
 def _clean_error(
     classes: ClassModel, lam: float, error_tol: float | None, progress: bool | None
 ) -> Difficulty:
-    """Without `error_tol`, a few seconds' samples, and no more than give a standard error of 2.5e-4."""
     if classes.is_exact:
         return Difficulty(lam, float(classes.exact_error(lam, classes.k)), 0.0)
-    from jaxwgks import methods
-    from jaxwgks.engine.estimate import estimate_error
+    from jaxwgks.quadrature.errors import Quadrature
 
-    cost = methods.named("auto", classes).cost(classes, np.array([lam]), np.array([classes.k], float))
-    n = np.clip(_MEASURING_WORK / cost, 2**8, 4e6) if error_tol is None else 2 + error_tol**-2
-    with warnings.catch_warnings():
-        if not lam:  # only to tell the range of targets
-            warnings.simplefilter("ignore", AccuracyWarning)
-        estimate = estimate_error(lam, classes.k, n_samples=int(n), **_keywords(classes, progress))
-    return Difficulty(lam, estimate.error, estimate.stderr)
+    if quadrature := Quadrature.of_model(classes):
+        ((error,),), ((change,),) = quadrature.errors(np.array([lam]), np.array([classes.k], float), _RTOL)
+        if change <= min(_RTOL * error, (error_tol or 1) / 2):
+            return Difficulty(lam, float(error), float(change))
+    return _estimated(Error(), classes, lam, error_tol, progress)
+
+
+def _noise_at_points(noise: Any, maps: Any, rows: Any, x: Any) -> Any:
+    """Returns a noise function's matrices at the columns of x after the transforms, or NaN for invalid ones."""
+    matrices = noise(transformed(maps, rows, x.T)).astype(x.dtype)
+    return jnp.where(is_distribution(matrices)[..., None], matrices, jnp.nan)
+
+
+def _noise_operand(setting: Setting, lam: float) -> Any:
+    """Returns the label noise as `statistics.noisy` takes it."""
+    model = setting.model_at(lam)[0]
+    if callable(setting.label_noise):
+        return jax.tree_util.Partial(_noise_at_points, model.label_noise, model.maps)
+    return np.asarray(setting.label_noise)
+
+
+def _as_cost(kind: str, classes: ClassModel, noise: Any) -> tuple[ClassModel, Statistic]:
+    """Returns classes and a cost whose least mean is the error under a rate or a matrix of label noise."""
+    k, priors = classes.k, classes.class_priors
+    matrix = noise if np.ndim(noise) else np.where(np.eye(k), 1 - noise, noise / (k - 1))
+    if kind == BALANCED:
+        # Each label counts equally, however rare. So rare classes are drawn more often, and weighted back.
+        often = (priors + 1 / k) / 2
+        matrix = matrix * (priors / often)[:, None] / (k * delivered_shares(priors, noise))
+        classes = replace(classes, priors=often)
+    return classes, Cost.of(matrix.sum(1, keepdims=True) - matrix, k)
+
+
+def information(lam: float, setting: Setting, shares_of_rows: Callable[[], Any]) -> Difficulty:
+    """Returns the mutual information of the features and the labels as delivered, in the field `error`.
+
+    Under a noise function only rows can tell the labels' shares. An error of δ in those adds only about δ².
+    """
+    classes, noise, statistic = setting.classes, setting.label_noise, Information()
+    if callable(noise) or np.any(noise):
+        shares = (
+            shares_of_rows()
+            if callable(noise)
+            else delivered_shares(classes.class_priors, noise, allow_zero=True)
+        )
+        if np.count_nonzero(shares) < 2:
+            return Difficulty(lam, 0.0, 0.0)
+        statistic = Information(_noise_operand(setting, lam), np.where(shares > 0, shares, 1))
+    return _estimated(statistic, classes, lam, setting.error_tol, setting.progress)
 
 
 def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) -> float:
-    """It refuses one that no λ gives, and warns of one next to chance."""
+    """Returns the clean error that gives the target. It refuses one that no λ gives, and warns next to chance."""
     classes, noise = linear.classes, setting.label_noise
     chance = top = classes.chance
     spread = 0.0
@@ -135,40 +213,108 @@ def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) ->
     return clean
 
 
+@contextmanager
+def _passes(setting: Setting, classes: ClassModel, statistic: Statistic, target: float) -> Iterator[Any]:
+    """Opens the passes of a search, with its progress bar and its checkpoint."""
+    from jaxwgks.engine.checkpoint import Checkpoint, statistic_mark
+    from jaxwgks.search.passes import Passes
+
+    saved = None
+    if setting.checkpoint is not None:
+        options = {"statistic": statistic_mark(statistic), "error_tol": setting.error_tol}
+        saved = Checkpoint(
+            setting.checkpoint, "problem", 0, "auto", np.array(classes.k), np.array(target), classes, options
+        )
+    with progress_bar(None, "search", setting.progress) as bar, _blaming_the_noise(statistic):
+        yield Passes(0, saved, bar.update)
+    if saved:
+        saved.save()
+
+
+def _searched_clean(target: float, linear: Linear, setting: Setting) -> Difficulty:
+    from jaxwgks.quadrature.errors import Quadrature
+    from jaxwgks.search.edge_length import by_model, by_quadrature, warn_of, warn_of_wide_tolerance
+
+    classes, tolerance = linear.classes, setting.error_tol and setting.error_tol / linear.slope
+    warn_of_wide_tolerance(tolerance, target)
+    with _passes(setting, classes, Error(), target) as passes:
+        found = by_quadrature(
+            Quadrature.of_model(classes), np.array([target]), np.array([classes.k], float), tolerance, []
+        )
+        (answer,) = found.values() or by_model(classes, [target], tolerance, passes, [])
+    warn_of(answer, target, classes.k)
+    return Difficulty(float(answer.x), float(answer.error), float(answer.error_stderr))
+
+
+def _searched_noisy(kind: str, target: float, setting: Setting) -> Difficulty:
+    from jaxwgks.sampling.method import Request
+    from jaxwgks.search.curve import Curve
+    from jaxwgks.search.edge_length import warn_of
+    from jaxwgks.search.scan import OutOfReach, scales
+    from jaxwgks.search.target import AboveTop, solve_targets, with_top
+
+    grid = {"most_octaves": _OCTAVES_UNDER_NOISE}
+    if callable(setting.label_noise):
+        # The transforms adapt to λ, so each λ needs a pass of its own, and the grid is coarser.
+        marks, grid["per_octave"] = setting.noise_marks(), 4
+
+        def requests(lams: Any) -> list[Request]:
+            return [
+                Request.at(setting.classes, lam, NoisyError(_noise_operand(setting, lam), marks))
+                for lam in lams
+            ]
+    else:
+        classes, cost = _as_cost(kind, setting.classes, setting.label_noise)
+
+        def requests(lams: Any) -> list[Request]:
+            return [Request.at(classes, lams, cost)]
+
+    (example,) = requests(np.zeros(1))
+    with _passes(setting, example.model, example.statistic, target) as passes:
+        curve = Curve(requests, example, "auto", None, passes, 1.0)
+        try:
+            curve, stderr = with_top(curve, max(target, 1e-9), setting.error_tol)
+            if not target > 0:
+                raise OutOfReach("")
+            (answer,) = solve_targets(curve, [target], setting.error_tol, stderr, "auto", None, **grid)
+        except (AboveTop, OutOfReach):
+            top, low = curve.measure(
+                "grid", [0.0, 2**8 * scales(example.model)[1]], curve.samples(2**16)
+            ).error
+            low = min(low, *(step.error for step in curve.history if step.stderr < step.error / 20))
+            raise ValueError(
+                f"{kind} must lie between about {low:.4g} and {top:.4g}, the range that these classes have under "
+                f"this label_noise; got {target:g}"
+            ) from None
+    warn_of(answer, target, example.model.k)
+    return Difficulty(float(answer.x), answer.error, answer.error_stderr)
+
+
 def for_target(kind: str, target: Any, setting: Setting) -> dict[str, Difficulty]:
-    """The error of this kind at the λ that meets the target, and the clean error if that came with it."""
-    target, linear = checks.scalar(kind, target), linear_form(kind, *setting[:2])
+    """Returns the error of this kind at the λ that meets the target, and the clean error if that came with it."""
+    target, linear = checks.scalar(kind, target), linear_form(kind, setting.classes, setting.label_noise)
     if linear is None:
-        found = measured.search(kind, target, kind == BALANCED, *setting[2:])
-        return {kind: Difficulty(*found)}
+        return {kind: _searched_noisy(kind, target, setting)}
     classes, clean = linear.classes, _clean_target(kind, target, linear, setting)
     if classes.is_exact:
         own = Difficulty(float(classes.exact_edge_length(clean, classes.k)), clean, 0.0)
-        known = {kind: own._replace(error=target)}
     else:
-        from jaxwgks import methods
-        from jaxwgks.search.solve import solve_edge_length
-
-        counted = classes.shared and clean >= _LEAST_COUNTED
-        solution = solve_edge_length(
-            clean,
-            classes.k,
-            method=methods.named("auto", classes).name if counted else "auto",
-            error_tol=None if setting.error_tol is None else setting.error_tol / linear.slope,
-            **_keywords(classes, setting.progress),
-        )
-        own = Difficulty(float(solution.lam), float(solution.error), float(solution.error_stderr))
-        known = {kind: linear.of(own)}
+        own = _searched_clean(clean, linear, setting)
+    known = {kind: linear.of(own)._replace(error=target) if own.error == clean else linear.of(own)}
     return {CLEAN: own, **known} if classes is setting.classes else known
 
 
 def at_edge_length(kind: str, lam: float, setting: Setting, known: dict[str, Difficulty]) -> Difficulty:
-    """The clean error is taken from `known`, or left there, where it serves."""
-    linear = linear_form(kind, *setting[:2])
+    """Returns the error of this kind. The clean error is taken from `known`, or left there, where it serves."""
+    classes, noise, effort = setting.classes, setting.label_noise, (setting.error_tol, setting.progress)
+    linear = linear_form(kind, classes, noise)
+    if linear is None and callable(noise):
+        return _estimated(NoisyError(_noise_operand(setting, lam), None), classes, lam, *effort)
     if linear is None:
-        return Difficulty(lam, *measured.error_at(lam, kind == BALANCED, *setting[2:]))
-    if linear.classes is not setting.classes:
-        return linear.of(_clean_error(linear.classes, lam, setting.error_tol, setting.progress))
+        classes, cost = _as_cost(kind, classes, noise)
+        return _estimated(cost, classes, lam, *effort)
+    if linear.classes is not classes:
+        return linear.of(_clean_error(linear.classes, lam, *effort))
     if CLEAN not in known:
-        known[CLEAN] = _clean_error(linear.classes, lam, setting.error_tol, setting.progress)
+        known[CLEAN] = _clean_error(classes, lam, *effort)
     return linear.of(known[CLEAN])

@@ -54,7 +54,9 @@ class Distribution:
         return Model(self._classes, self._placement.lam, self._placement.maps, as_operand(self._label_noise))
 
     def _draw(self, n: int | None, seed: Any, stratify: bool, dtype: Any, *more: Any, **options: Any) -> Draw:
-        if dtype == np.float32 and self._placement.float32_rounding > 0.01:
+        if dtype == np.float32 and (
+            self._placement.float32_rounding > 0.01 or self._placement.float32_changes_density
+        ):
             message = (
                 "float32 is too coarse for this problem, and rounding may change its Bayes error; use float64"
             )

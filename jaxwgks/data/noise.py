@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks, runtime
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.fingerprint import fingerprint
 from jaxwgks.base.lazy import Array, jax
 from jaxwgks.base.results import AccuracyWarning, frozen
 from jaxwgks.data.dataset import is_distribution
@@ -20,10 +21,28 @@ NO_PROBABILITIES = (
 )
 
 
+class NoiseFunction:
+    """A user's function, as one problem's own: `jit` would give another problem what it computed for the first."""
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        self.function, self._fingerprint = function, None
+
+    def __call__(self, x: Array) -> Array:
+        with runtime.pinned():
+            now = fingerprint(self.function, jax.ShapeDtypeStruct((2, x.shape[1]), float))
+        self._fingerprint = self._fingerprint or now
+        if now != self._fingerprint:
+            raise ValueError(
+                "the label_noise function reads a global or an attribute that has changed since this problem was "
+                "made; make the problem again"
+            )
+        return self.function(x)
+
+
 def checked_noise(label_noise: Any, k: int) -> Any:
     """Returns the noise as a Python float, a read-only matrix, or the function itself."""
     if callable(label_noise):
-        return label_noise
+        return NoiseFunction(label_noise)
     values = checks.numbers("label_noise", label_noise)
     if not values.ndim:
         if not 0 <= values < (k - 1) / k:
@@ -72,11 +91,11 @@ def matrices_at(function: Callable[[Array], Array], x: Floats, k: int) -> Floats
     return matrices
 
 
-def delivered_shares(priors: Floats, noise: Any) -> Floats:
+def delivered_shares(priors: Floats, noise: Any, *, allow_zero: bool = False) -> Floats:
     """Returns the share of each label after noise that is a rate or a matrix."""
     k = len(priors)
     shares = priors @ noise if np.ndim(noise) else priors * (1 - k * noise / (k - 1)) + noise / (k - 1)
-    if not shares.all():
+    if not (allow_zero or shares.all()):
         raise ValueError(
             f"label_noise never gives the label {shares.argmin()}, so there is no balanced error"
         )

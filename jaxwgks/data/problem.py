@@ -21,6 +21,7 @@ from jaxwgks.data.distribution import Distribution
 from jaxwgks.data.fitting.report import FitReport
 from jaxwgks.data.roles import feature_roles
 from jaxwgks.io import documents
+from jaxwgks.io.atomic import PathLike
 from jaxwgks.models.build import Centers, as_model, with_priors
 from jaxwgks.models.clusters import unit_centers
 from jaxwgks.transforms.placement import Placement, place, widest
@@ -28,6 +29,9 @@ from jaxwgks.transforms.steps import Transform
 
 MAX_CLASSES = checks.MAX_PRIORS
 
+INFORMATION = "mutual_information"  # its key among the known errors
+
+_SHARE_ROWS = 2**17  # which tell the labels' shares well enough to move the information by about k·4e-6
 _FEW_FEATURES = 500  # Transforms of no more features than this are fitted before a bar could appear.
 
 
@@ -47,7 +51,7 @@ class Problem(Distribution):
         density: a `Density`, a NumPyro or Distrax distribution, or a list of k normalised ones, one for each
             class; the white Gaussian by default.
         centers: which λ multiplies: a (k, d) array, (k, m, d) for m equally likely clusters a class, complex
-            points in the plane, "circle" or "grid"; the simplex by default.
+            points in the plane, "circle", "grid" or "axes"; the simplex by default.
         label_noise: the chance that a label is replaced by one of the others, at random; a (k, k) matrix whose
             entry [c, j] is the chance that class c gets the label j; or a JAX function from the delivered
             rows (n, n_features) to such matrices (n, k, k).
@@ -55,6 +59,7 @@ class Problem(Distribution):
         seed: fixes the transforms' random parts. Some also adapt to λ and the priors, so for other priors on
             the same classes use `with_priors`. The seed of `sample` fixes the rows.
         error_tol: the absolute tolerance on an error that is not exact; by default min(1e-3, target / 20).
+        checkpoint: a file in which a Monte Carlo search for λ saves itself. The same call continues from it.
         progress: whether a long search shows a bar; by default only on a terminal.
 
     >>> X, y = Problem(3, bayes_error=0.1, priors=[0.1, 0.2, 0.7]).sample(30)
@@ -80,6 +85,7 @@ class Problem(Distribution):
         transforms: Iterable[Transform] = (),
         seed: seeds.Seed = 0,
         error_tol: float | None = None,
+        checkpoint: PathLike | None = None,
         progress: bool | None = None,
     ) -> None:
         targets = {BAYES: bayes_error, CLEAN: clean_bayes_error, BALANCED: balanced_error, "lam": lam}
@@ -90,7 +96,8 @@ class Problem(Distribution):
         if lam is None:
             if not self._classes.is_exact or callable(label_noise):
                 self._settle(0.0)  # refuses bad transforms or noise before the search
-            self._known = difficulty.for_target(given[0], targets[given[0]], self._setting(self._place))
+            setting = self._setting(self._place)._replace(checkpoint=checkpoint)
+            self._known = difficulty.for_target(given[0], targets[given[0]], setting)
             lam = self._known[given[0]].lam
         self._settle(checks.non_negative("lam", lam))
         warn_if_linear(self._model, self.n_features)
@@ -141,7 +148,9 @@ class Problem(Distribution):
             operand = noise.as_operand(self._label_noise)
             return Model(self._classes, float(lam), placement.maps, operand), placement.n_features
 
-        return Setting(self._classes, self._label_noise, self._error_tol, self._progress, model_at)
+        return Setting(
+            self._classes, self._label_noise, self._error_tol, self._progress, model_at, self._noise_marks
+        )
 
     @classmethod
     def fit(
@@ -207,7 +216,7 @@ class Problem(Distribution):
     @property
     def label_noise(self) -> Any:
         """The label noise as it was given: a rate, a matrix or a function."""
-        return self._label_noise
+        return self._label_noise.function if callable(self._label_noise) else self._label_noise
 
     @property
     def transforms(self) -> tuple[Transform, ...]:
@@ -233,6 +242,27 @@ class Problem(Distribution):
     def bayes_error_stderr(self) -> float:
         """The standard error of `bayes_error`, which is 0 where that is exact."""
         return self._difficulty(BAYES).stderr
+
+    @property
+    def mutual_information(self) -> float:
+        """I(X; Y) in nats, for the labels as delivered: a Monte Carlo estimate, made on first use."""
+        return self._information.error
+
+    @property
+    def mutual_information_stderr(self) -> float:
+        """The standard error of `mutual_information`."""
+        return self._information.stderr
+
+    @property
+    def _information(self) -> Difficulty:
+        def shares() -> Floats:
+            batches = self.batches(_SHARE_ROWS, 2**10, stratify=False, posteriors=True)
+            return sum(posteriors.sum(0) for *_, posteriors in batches) / _SHARE_ROWS  # type: ignore[return-value]
+
+        if INFORMATION not in self._known:
+            setting = self._setting(lambda lam: self._placement)
+            self._known[INFORMATION] = difficulty.information(self.lam, setting, shares)
+        return self._known[INFORMATION]
 
     def _difficulty(self, kind: str) -> Difficulty:
         if kind not in self._known:

@@ -194,5 +194,5 @@ def describe(fields: dict[str, Any]) -> str:
     elif noise:
         text += f"Each label was replaced by a random other one with probability {noise:g}. "
     stderr = fields["bayes_error_stderr"]
-    accuracy = f"a Monte Carlo estimate with standard error {stderr:.2g}" if stderr else "exact"
+    accuracy = f"a numerical estimate with standard error {stderr:.2g}" if stderr else "exact"
     return f"{text}The Bayes error is {fields['bayes_error']:.6g} ({accuracy})."

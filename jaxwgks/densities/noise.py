@@ -15,13 +15,20 @@ Stacks = tuple[tuple[Any, Any], ...]
 
 
 def noise(density: Any, rows: Rows, dim: int, dtype: Any) -> Array:
-    """(n, dim) samples of the density. Each row has a key of its own, so no batch size shows in the values."""
+    """Returns (n, dim) samples of the density. Each row has its own key, so no batch size shows in the values."""
+    return noise_from_keys(density, row_keys(rows), dim, dtype)
 
+
+def row_keys(rows: Rows) -> Array:
+    """Returns the (2, n) words of the keys from which the rows' noise is drawn."""
+    return lax.optimization_barrier(jnp.stack(rows.words(_NOISE)))
+
+
+def noise_from_keys(density: Any, keys: Array, dim: int, dtype: Any) -> Array:
     def one(words: Array) -> Array:
         return density.sample(jax.random.wrap_key_data(words, impl="threefry2x32"), (1, dim))[0]
 
     require_unchanged(density)
-    keys = lax.optimization_barrier(jnp.stack(rows.words(_NOISE)))
     with jax.default_matmul_precision("highest"):  # a GPU would give a user's float32 products three digits
         return jax.vmap(one, in_axes=1)(keys).astype(dtype)
 

@@ -12,18 +12,30 @@ import numpy as np
 from jaxwgks import __version__
 from jaxwgks.base import checks, hosts, runtime
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.lazy import jax
 from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.schema import encode_density, is_same_density
 from jaxwgks.io.archives import Arrays, read_archive, write_archive
 from jaxwgks.io.atomic import PathLike, check_writable, checked_path
 from jaxwgks.models import ClassModel
+from jaxwgks.statistics import Statistic
 
 FORMAT, VERSION = "jaxwgks checkpoint", 2
-INTERVAL = 3.0  # seconds between saves
+INTERVAL = 3.0  # seconds between saves: little work to lose, and little time spent on writing
 
 
 def _digest(values: Any) -> str | None:
     return None if values is None else hashlib.sha256((np.asarray(values, "<f8") + 0.0).tobytes()).hexdigest()
+
+
+def statistic_mark(statistic: Statistic) -> list[Any] | None:
+    """Returns what tells a statistic from every other, as plain values. Files without one hold the Bayes error."""
+    return None if statistic.is_error else [statistic.name, *map(_digest, statistic.describe())]
+
+
+def model_mark(model: ClassModel) -> list[Any]:
+    """Returns what tells a model's centres, priors and parameters from another's, as plain values."""
+    return list(map(_digest, [model.centers, model.priors, *jax.tree.leaves(model.densities)]))
 
 
 def _checksums(arrays: Arrays) -> str:
@@ -95,7 +107,7 @@ class Checkpoint:
             for name, v in (self._request["options"] or {}).items()
         }
         # A λ that was solved for differs in its last bits from one device to another.
-        name = "error" if self._request["task"] in ("search", "curves") else "lam"
+        name = "lam" if self._request["task"] in ("estimate", "table") else "error"
         same[name] = cells.shape == self._cells.shape and np.allclose(cells, self._cells, rtol=1e-11, atol=0)
         same.setdefault("method", self.method in ("auto", fields["method"]))
         same["density"] = len(fields["densities"]) == len(model.densities) and all(

@@ -1,52 +1,91 @@
-"""Chooses the cheapest method that can deliver."""
+"""Chooses the Monte Carlo method, for estimates, searches, tables and gradients alike.
+
+It knows a method only by what its `Method` declares.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from jaxwgks import methods
-from jaxwgks.base.checks import Floats
-from jaxwgks.engine.run import Run
+from jaxwgks.base import checks
 from jaxwgks.engine.stopping import Goal
-from jaxwgks.models import ClassModel
-from jaxwgks.random.streams import named_stream
-from jaxwgks.sampling.method import Method, distinct
+from jaxwgks.methods import METHODS
+from jaxwgks.sampling.method import LEAST_REPLICAS, Method, Request
 
 _ENOUGH_ERRORS = 100  # a count with a standard error of 10%
-_SHORT_RUN = 2**23  # samples that cost too little to be worth saving
-_SHORT_WORK = 1e10  # likewise, beside a method that must first compile and run a pilot of its own
-_PILOT_SAMPLES, _PILOT_WORK = 2**17, 1e9
 
 
-def choose_method(model: ClassModel, lam: Floats, k: Floats, goal: Goal, seed: int, by_class: bool) -> Method:
-    """The model's plain method, unless a cell's errors are too rare for it."""
-    allowed = methods.supporting(model)
-    plain = next(allowed)
-    rare = next((each for each in allowed if each.reaches_rare and each.cost(model, lam, k) < np.inf), None)
-    # One replica's samples tell nothing on their own, so `n_samples` would mean something else there.
-    if rare is None or (goal.rtol is None and rare.replica > 1):
-        return plain
-    costs = [method.cost(model, lam, k) for method in (plain, rare)]
-    limit = goal.limit(costs[0], plain)
-    if model.is_exact:
-        rarest = _exact_rarest(model, lam, k)
+def candidates(request: Request, *, rare: bool | None = None) -> list[Method]:
+    """Returns the methods that can serve the request; with `rare`, only those for rare errors or only the others."""
+    return [
+        method
+        for method in METHODS.values()
+        if rare in (None, method.reaches_rare)
+        and method.serves(request.statistic)
+        and method.supports(request.model)
+    ]
+
+
+def total_cost(method: Method, request: Request) -> float:
+    """Returns the work of one sample in every cell. If each k needs a sampler, their costs go with k."""
+    if request.k.min() == request.model.k or method.every_k(request):
+        return method.cost(request)
+    last = request.k == request.k.max()
+    one = method.cost(request._replace(lam=request.lam[last], k=request.k[last]))
+    return float(one * np.unique(request.k).sum() / request.k.max())
+
+
+def choose_method(
+    name: str,
+    request: Request,
+    goal: Goal,
+    rarest: float | Callable[[Method], float],
+    *,
+    weighted: bool = False,
+) -> Method:
+    """Returns the named method if it can serve the request, or for `auto` the one that needs the least work.
+
+    Args:
+        name: a method, or `auto`.
+        request, goal: what is wanted, and how precisely.
+        rarest: the least value among the cells. If that takes a pilot run, a function that finds it by a method.
+        weighted: whether the method must give the weighted points that gradients need.
+    """
+    if checks.choice("method", name, ["auto", *METHODS]) != "auto":
+        return _named(name, request)
+
+    def able(rare: bool) -> list[Method]:
+        methods = candidates(request, rare=rare)
+        return [
+            m for m in methods if (m.weighted or not weighted) and (m.gives_classes or not request.by_class)
+        ]
+
+    plain = min(able(rare=False), key=lambda method: total_cost(method, request))
+    limit = goal.limit(cost := total_cost(plain, request), plain)
+    if goal.rtol is None:  # samples that interact would give `n_samples` another meaning
+        others = [method for method in able(rare=True) if method.replica == 1]
     else:
-        run = Run(sampler := plain.sampler(model, lam, k, by_class), named_stream(seed, "auto"), limit)
-        run.extend(int(max(2, min(limit, _PILOT_SAMPLES, max(2**8, _PILOT_WORK / costs[0])))))
-        rarest = max(sampler.summarize(run.totals, run.n).mean.min(), 0.01 / run.n)
-        rarest = rarest if rarest * run.n > 3 or rare.replica > 1 else 1e-200
+        others = [method for method in able(rare=True) if limit >= LEAST_REPLICAS * method.replica]
+    if not others:
+        return plain
+    error = rarest(plain) if callable(rarest) else rarest
+    rare = min(others, key=lambda method: method.samples(error) * total_cost(method, request))
     if goal.rtol is None:
-        return plain if rarest * limit >= _ENOUGH_ERRORS else rare
-
-    counted, weighted = (method.samples(rarest) / goal.rtol / goal.rtol for method in (plain, rare))
-    if counted > limit / 2 and rare.replica == 1:
-        return rare if weighted < counted else plain
-    short = counted <= _SHORT_RUN if rare.replica == 1 else counted * costs[0] <= _SHORT_WORK
-    too_few = limit < 32 * rare.replica
-    return plain if short or too_few or counted * costs[0] <= weighted * costs[1] else rare
+        return plain if error * limit >= _ENOUGH_ERRORS else rare
+    counted, needed = (method.samples(error) / goal.rtol / goal.rtol for method in (plain, rare))
+    # A run stops only at a doubling, so it may need twice its samples.
+    if 2 * counted > limit and rare.replica == 1:
+        return rare if needed < counted else plain
+    return plain if counted * cost <= rare.setup + needed * total_cost(rare, request) else rare
 
 
-def _exact_rarest(model: ClassModel, lam: Floats, k: Floats) -> float:
-    k, lam, _ = distinct(k, lam)
-    # The error falls with λ and rises with k, so the rarest cell has a larger λ than every smaller k has.
-    front = np.append(k[1:] != k[:-1], True) & (lam == np.maximum.accumulate(lam))
-    front[front] = np.append(True, np.diff(lam[front]) > 0)
-    return max(float(model.exact_error(lam[front], k[front] if model.any_k else model.k).min()), 1e-200)
+def _named(name: str, request: Request) -> Method:
+    method = METHODS[name]
+    if method.supports(request.model) and method.serves(request.statistic):
+        return method
+    lack = (
+        f"needs {method.needs}"
+        if method.serves(request.statistic)
+        else f"cannot give this {request.statistic.name}"
+    )
+    raise ValueError(f"method {name} {lack}; here use {' or '.join(m.name for m in candidates(request))}")

@@ -1,27 +1,28 @@
-"""Monte Carlo estimates of the Bayes error."""
+"""Monte Carlo estimates of the Bayes error, of the least expected cost, and of the mutual information."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxwgks import methods
-from jaxwgks.base import checks, compiled, runtime, seeds
-from jaxwgks.base.checks import Floats
-from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.results import AccuracyWarning, brief, frozen, measured
-from jaxwgks.engine.checkpoint import Checkpoint
-from jaxwgks.engine.choice import choose_method
-from jaxwgks.engine.stopping import Goal, least_stride, run_to_goal
-from jaxwgks.engine.tally import Tally
+from jaxwgks.base import checks, seeds
+from jaxwgks.base.results import brief, measured
+from jaxwgks.engine.grid import estimate_statistic
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.models import ClassModel
-from jaxwgks.models.build import Centers, as_models, one_for_each_k
-from jaxwgks.random.streams import named_stream
+from jaxwgks.models.build import Centers
 from jaxwgks.sampling.intervals import is_resolved
-from jaxwgks.sampling.method import Method
+from jaxwgks.statistics import Cost, Error, Information, Statistic
+
+
+def _text(estimate: Any, name: str) -> str:
+    value, few, unresolved = getattr(estimate, name), np.size(estimate.high) <= 3, np.sum(~estimate.resolved)
+    shown = measured(value, estimate.stderr, estimate.high, estimate.resolved) if few else value
+    return (
+        f"{type(estimate).__name__}({name}={brief(shown)}, stderr={brief(estimate.stderr, 2)}, "
+        f"method={estimate.method!r}, n_samples={estimate.n_samples}, converged={bool(np.all(estimate.converged))}"
+        f"{f', unresolved={unresolved}' if unresolved else ''})"
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,8 +34,8 @@ class Estimate:
         low, high: an interval that covers the true error at least 95% of the time.
         converged: whether the cell is `resolved` and, under `rtol`, its interval is that tight.
         n_samples, method, device: of the run.
-        class_error, class_stderr: each class's own error, on a last axis of k. None for several k, or for more
-            than a million classes.
+        class_error, class_stderr: each class's own error, on a last axis of k. None for several k, for more
+            than a million classes, under a `cost`, and for the method `paths`.
     """
 
     error: Any
@@ -54,13 +55,45 @@ class Estimate:
         return is_resolved(self.error, self.high)
 
     def __repr__(self) -> str:
-        few, unresolved = np.size(self.error) <= 3, np.sum(~self.resolved)
-        error = measured(self.error, self.stderr, self.high, self.resolved) if few else self.error
-        return (
-            f"Estimate(error={brief(error)}, stderr={brief(self.stderr, 2)}, method={self.method!r}, "
-            f"n_samples={self.n_samples}, converged={bool(np.all(self.converged))}"
-            f"{f', unresolved={unresolved}' if unresolved else ''})"
-        )
+        return _text(self, "error")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class InformationEstimate:
+    """A Monte Carlo estimate of a mutual information. The first five fields have the grid's shape, or are scalars.
+
+    Attributes:
+        information, stderr: the estimate and its standard error, in nats; divide by log 2 for bits.
+        low, high: an interval that covers the true value at least 95% of the time.
+        converged: whether the cell is `resolved` and, under `rtol`, its interval is that tight.
+        n_samples, method, device: of the run.
+    """
+
+    information: Any
+    stderr: Any
+    low: Any
+    high: Any
+    converged: Any
+    n_samples: int
+    method: str
+    device: str
+
+    @property
+    def resolved(self) -> Any:
+        """Whether `high` is at most twice `information`. Where it is not, trust `high` alone."""
+        return is_resolved(self.information, self.high)
+
+    def __repr__(self) -> str:
+        return _text(self, "information")
+
+
+def error_or_cost(cost: ArrayLike | None, k: ArrayLike) -> Statistic:
+    """Returns the statistic that a caller's `cost` stands for."""
+    if cost is None:
+        return Error()
+    if (classes := checks.classes(k)).ndim:
+        raise ValueError(f"cost needs a scalar k; got k of shape {classes.shape}")
+    return Cost.of(cost, int(classes))
 
 
 def estimate_error(
@@ -75,6 +108,7 @@ def estimate_error(
     density: Any = None,
     centers: Centers = None,
     priors: ArrayLike | None = None,
+    cost: ArrayLike | None = None,
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> Estimate:
@@ -83,8 +117,8 @@ def estimate_error(
     Args:
         lam: the edge length, at least 0.
         k: the number of classes, which broadcasts against `lam`.
-        method: `orthant`, `extreme`, `confusion` (the paper's A) or `posterior` (its B); for rare errors
-            `tilted`, `halfspace` or `annealing`; or `auto` for the cheapest that can deliver.
+        method: `orthant`, `extreme`, `confusion` (the paper's A), `posterior` (its B) or `paths`; for rare
+            errors `tilted`, `halfspace` or `annealing`; or `auto` for the cheapest that can deliver.
         n_samples: the number of samples. Give this or `rtol`; with neither, `rtol` is 0.01.
         rtol: sample until every cell's interval lies within this fraction of its estimate.
         max_samples: where a run with `rtol` gives up. The default is about a minute's work for one CPU core
@@ -93,8 +127,11 @@ def estimate_error(
         density: a `Density`, a NumPyro or Distrax distribution, or a list of k normalised ones, one for each
             class; the white Gaussian by default.
         centers: which `lam` multiplies: a (k, d) array, (k, m, d) for m equally likely clusters a class, complex
-            points in the plane, "circle" or "grid"; the simplex by default.
-        priors: the k classes' probabilities. These, `centers` and a list of densities need a scalar `k`.
+            points in the plane, "circle", "grid" or "axes"; the simplex by default.
+        priors: the k classes' probabilities. These, `cost`, an array of `centers` and a list of densities need
+            a scalar `k`.
+        cost: a (k, k) matrix, whose entry [c, j] is the cost of predicting j for a row of class c. The field
+            `error` is then the least expected cost.
         checkpoint: a file in which the run saves itself every few seconds. The same call continues from
             it, and one that asks for more samples or a tighter `rtol` extends it.
         progress: whether a long run shows a bar; by default only on a terminal.
@@ -106,82 +143,65 @@ def estimate_error(
     >>> estimate.method, bool(abs(estimate.error / 1e-9 - 1) < 0.02)
     ('tilted', True)
     """
-    given = checks.classes(k)
-    lam, k = checks.cells("lam", checks.edge_lengths(lam), given)
-    if not k.size:
-        raise ValueError("the grid is empty; give at least one lam and one k")
-    checks.choice("method", method, ["auto", *methods.METHODS])
-    goal, seed = Goal.checked(n_samples, rtol, max_samples), seeds.as_integer(seed)
-    by_class = bool(np.ptp(given) == 0 and given.max() <= checks.MAX_PRIORS)
-
-    with progress_bar(None, "estimate", progress) as bar:
-        models, saved = as_models(given, density, centers, priors), None
-        if checkpoint is not None:
-            saved = Checkpoint(checkpoint, "estimate", seed, method, k, lam, models[-1])
-            if saved.rtol and goal.rtol and goal.rtol > saved.rtol:
-                raise saved.refusal(f"it was made with the tighter rtol {saved.rtol:g}")
-            method, saved.rtol = saved.method, goal.rtol
-        chosen = _method(method, models, lam.ravel(), k.ravel(), goal, seed, by_class)
-        if saved:
-            saved.method = chosen.name
-        if not (chosen.any_k and models[-1].any_k) or (saved and len(saved.n_samples) > 1):
-            models = one_for_each_k(models, given)
-        order: Any = np.argsort(k.ravel(), kind="stable") if len(models) > 1 else slice(None)
-        parts = list(zip(models, *_split(models, lam.ravel()[order], k.ravel()[order]), strict=True))
-        samplers = [chosen.sampler(*part, by_class) for part in parts]
-        limit = goal.limit(sum(chosen.cost(*part) for part in parts), chosen)
-        bar.set_description_str(chosen.name, refresh=False)
-        stride = least_stride(goal, limit, chosen.replica)
-        tally = Tally(samplers, named_stream(seed, "estimate"), limit, saved, stride=stride)
-        with compiled.room_for(len(samplers)):
-            outcome = run_to_goal(tally, goal, chosen.replica, bar)
-
-    place = np.argsort(order) if len(models) > 1 else order
-    fields = (outcome.error, outcome.stderr, outcome.low, outcome.high, outcome.converged)
-    error, stderr, low, high, converged = (frozen(field[place].reshape(k.shape)) for field in fields)
-    classwise: Any = None, None
-    if by_class and ((each := outcome.classwise) or models[0].symmetric):
-        values = (each.mean, each.stderr) if each else (outcome.error, outcome.stderr)
-        classwise = (np.broadcast_to(v.reshape(*k.shape, -1), (*k.shape, models[0].k)) for v in values)
-    device = runtime.device_name(shared=True)
-    estimate = Estimate(error, stderr, low, high, converged, outcome.n, chosen.name, device, *classwise)
-    if not converged.all():
-        warnings.warn(_shortfall(estimate, lam, k, goal, limit, models[-1]), AccuracyWarning, stacklevel=2)
-    return estimate
+    means = estimate_statistic(
+        error_or_cost(cost, k),
+        lam,
+        k,
+        method=method,
+        n_samples=n_samples,
+        rtol=rtol,
+        max_samples=max_samples,
+        seed=seed,
+        density=density,
+        centers=centers,
+        priors=priors,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+    return Estimate(*means[:-1], *means.by_class)
 
 
-def _split(models: list[ClassModel], lam: Floats, k: Floats) -> tuple[list[Floats], list[Floats]]:
-    """The cells of each model, which are in the models' order."""
-    ends = np.searchsorted(k, [model.k for model in models[1:]])
-    return np.split(lam, ends), np.split(k, ends)
+def estimate_information(
+    lam: ArrayLike,
+    k: ArrayLike,
+    *,
+    method: str = "auto",
+    n_samples: float | None = None,
+    rtol: float | None = None,
+    max_samples: float | None = None,
+    seed: seeds.Seed = 0,
+    density: Any = None,
+    centers: Centers = None,
+    priors: ArrayLike | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool | None = None,
+) -> InformationEstimate:
+    """Estimates the mutual information I(X; Y) of the features and the class, in nats, over a grid.
 
+    Args:
+        lam, k, n_samples, rtol, max_samples, seed: as in `estimate_error`.
+        density, centers, priors, checkpoint, progress: as in `estimate_error`.
+        method: `posterior`, or `auto` for the same.
 
-def _method(name: str, models: list[ClassModel], lam: Floats, k: Floats, *request: Any) -> Method:
-    """With a model for each k, the first and last decide: the fewest classes mostly have the rarest errors."""
-    chosen = methods.named(name, models[-1])
-    for model in models[:1] + models[1:][-1:] if name == "auto" else []:
-        mine = slice(None) if len(models) == 1 else k == model.k
-        wanted = choose_method(model, lam[mine], k[mine], *request)
-        if wanted.reaches_rare and wanted.supports(models[-1]):
-            return wanted
-    return chosen
+    Returns:
+        The estimate. A cell that did not converge also gives an `AccuracyWarning`.
 
-
-def _shortfall(estimate: Estimate, lam: Floats, k: Floats, goal: Goal, limit: int, model: ClassModel) -> str:
-    name, unresolved = estimate.method, ~np.asarray(estimate.resolved)
-    short = unresolved if goal.rtol is None else ~np.asarray(estimate.converged)
-    first = short.argmax()
-    cells = f"{short.sum()} of {k.size} cells, first at lam = {lam.flat[first]:g}, k = {checks.show(k.flat[first])}"
-    if unresolved.flat[first]:
-        cells += (
-            f", where the error is only known to be {measured(0, 0, np.ravel(estimate.high)[first], False)}"
-        )
-    rare = (method.name for method in methods.supporting(model) if method.reaches_rare)
-    better = None if methods.METHODS[name].reaches_rare else next(rare, None)
-    other = f", or use method {better} if errors are rare" if better else ""
-    if goal.rtol is None:
-        return f"{estimate.n_samples:,} samples of {name} do not resolve {cells}; raise n_samples or give rtol{other}"
-    if estimate.n_samples < limit:
-        return f"{name} cannot vouch for {cells} (see converged); the error may be 0, or out of its particles' reach"
-    cap = f"its cap of {limit:,} samples before rtol = {goal.rtol:g}"
-    return f"{name} hit {cap} in {cells} (see converged); raise max_samples{other}"
+    >>> print(f"{estimate_information(2.0, 2, rtol=0.002).information / np.log(2):.2f} bits")
+    0.49 bits
+    """
+    means = estimate_statistic(
+        Information(),
+        lam,
+        k,
+        method=method,
+        n_samples=n_samples,
+        rtol=rtol,
+        max_samples=max_samples,
+        seed=seed,
+        density=density,
+        centers=centers,
+        priors=priors,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+    return InformationEstimate(*means[:-1])

@@ -20,7 +20,7 @@ ALPHA_A_LOOK = 0.025  # see `run_to_goal`
 
 @dataclass(frozen=True)
 class Outcome:
-    """For the cells of all the samplers, one after another."""
+    """The end of a run. Its arrays hold the cells of all the samplers, one sampler after another."""
 
     n: int
     error: Floats
@@ -38,6 +38,7 @@ class Goal:
     n_samples: int | None
     rtol: float | None
     max_samples: int | None
+    work: float | None = None  # the default cap in nanoseconds on one core, in place of the method's own
 
     @classmethod
     def checked(cls, n_samples: Any, rtol: Any, max_samples: Any) -> "Goal":
@@ -52,7 +53,9 @@ class Goal:
         return cls(n, None, cap)
 
     def limit(self, cost: float, method: Method) -> int:
-        default = 2 ** int(np.log2(max(method.least_cap, method.default_work * runtime.breadth() / cost)))
+        """Returns the most samples that a run may take, if each costs this much."""
+        work = (self.work or method.default_work) * runtime.breadth()
+        default = 2 ** int(np.log2(max(method.least_cap, work / cost)))
         return self.n_samples or self.max_samples or default
 
 
@@ -87,11 +90,19 @@ def run_to_goal(tally: Tally, goal: Goal, replica: int, bar: Any) -> Outcome:
         tally.extend(n, bar.update)
         found = [tally.summaries(i) for i in range(runs)]
         parts = [
-            (s.mean, s.stderr, *s.interval(ALPHA_A_LOOK if goal.rtol else 0.05), s.hopeless | (s.mean < 0))
+            (
+                s.mean,
+                s.stderr,
+                *s.interval(ALPHA_A_LOOK if goal.rtol else 0.05),
+                np.broadcast_to(s.hopeless, s.mean.shape),
+            )
             for s in (each["cells"] for each in found)
         ]
         error, stderr, low, high, hopeless = map(np.concatenate, zip(*parts, strict=True))
-        radius, wanted = np.maximum(high - error, error - low), np.maximum((goal.rtol or 1) * error, TINY)
+        radius, wanted = (
+            np.maximum(high - error, error - low),
+            np.maximum((goal.rtol or 1) * np.abs(error), TINY),
+        )
         converged = (radius <= wanted) & is_resolved(error, high)
         if (converged | hopeless).all():
             break

@@ -76,7 +76,7 @@ class Tally:
             self._record(save=settle)
 
     def summaries(self, i: int) -> dict[str, Summary]:
-        """Of sampler i: `cells`, and `classes` if all its samples went class by class."""
+        """Returns the summaries of sampler i: `cells`, and `classes` if all its samples went class by class."""
         sampler, run, start, found = self._samplers[i], self._runs[i], self._starts[i], {}
         for name, read in (("cells", sampler.summarize), ("classes", sampler.classwise)):
             sums = self._carried.get(f"{name} {self._first + i}")

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.evaluation.metrics import ALPHA, Loss, Metric, bounded, divided, exactly, max_influence, metric
 from jaxwgks.evaluation.rows import ScoredRows, Truth
@@ -40,17 +39,6 @@ class Errors:
         value, low, high = np.minimum(self._exact + np.array([excess.value, excess.low, excess.high]), 1)
         error = metric(value, excess.stderr, low, high)
         return results | {"error": error, "bayes_error": exactly(self._exact)}
-
-
-def checked_cost(cost: Any, k: int) -> Floats:
-    matrix = checks.numbers("cost", cost, copy=False)
-    if matrix.shape != (k, k):
-        raise ValueError(
-            f"cost must have shape ({k}, {k}), a row for each true class and a column for each prediction; "
-            f"got {matrix.shape}"
-        )
-    checks.require("cost", matrix, np.abs(matrix) < 1e100, "finite, and under 1e100 in size")
-    return matrix
 
 
 class Costs:

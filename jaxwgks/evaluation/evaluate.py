@@ -13,7 +13,6 @@ from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.data.problem import Problem
 from jaxwgks.evaluation import clusters, columns, predictors
-from jaxwgks.evaluation.decisions import checked_cost
 from jaxwgks.evaluation.metrics import Metric
 from jaxwgks.evaluation.predictors import Prediction
 from jaxwgks.evaluation.probabilities import Reliability, checked_clip
@@ -136,7 +135,7 @@ def evaluate(
     check_problem(problem)
     predictors.check_model(model)
     k, match_labels, seed = problem.k, checks.flag("match_labels", match_labels), seeds.as_integer(seed)
-    matrix = None if cost is None else checked_cost(cost, k)
+    matrix = None if cost is None else checks.cost_matrix(cost, k)
     clip = None if clip is None else checked_clip(clip, k)
     if X is not None and n_samples is not None:
         raise ValueError("give X or n_samples, not both; every row of X is scored")

@@ -68,7 +68,7 @@ def _parse(reader: Any, names: Sequence[str]) -> NamedColumns:
         if line.startswith("#"):
             name, _, value = line[1:].partition(":")
             notes[name.strip()] = value.strip(", ")
-        elif len(set(header).intersection(names)) >= 2:
+        elif len(set(header).intersection(names)) >= (1 if notes else 2):  # another format shares only k
             break
     else:
         raise ValueError(f"it has no line of column names, such as {', '.join(names[:2])}")

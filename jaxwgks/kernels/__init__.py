@@ -5,6 +5,7 @@
 
 from jaxwgks.kernels.bayes import bayes_error, edge_length, log_bayes_error
 from jaxwgks.kernels.extreme import extreme_error
+from jaxwgks.kernels.information import mutual_information
 from jaxwgks.kernels.logarithm import LogError, log_error
 from jaxwgks.kernels.orthant import orthant_error, sample_orthant
 from jaxwgks.kernels.reduce import ErrorEstimate
@@ -19,6 +20,7 @@ __all__ = [
     "extreme_error",
     "log_bayes_error",
     "log_error",
+    "mutual_information",
     "orthant_error",
     "sample_orthant",
     "smoothed_error",

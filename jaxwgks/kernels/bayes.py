@@ -1,4 +1,6 @@
-"""The exact Bayes error of white Gaussians on a simplex, and its inverse."""
+"""The Bayes error without sampling, and its inverse. Those of white Gaussians are exact, and are here."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -7,49 +9,76 @@ from jax.typing import ArrayLike
 
 from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.compiled import compiled
+from jaxwgks.kernels import quadrature
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_classes, valid_priors
 from jaxwgks.special import gaussian_error as exact
 
 
-def log_bayes_error(lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Array:
-    """The logarithm of `bayes_error`, right far below the smallest float.
+def log_bayes_error(
+    lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None, density: Any = None, centers: Any = None
+) -> Array:
+    """The logarithm of `bayes_error`, which for white Gaussians is right far below the smallest float.
 
     Args:
         lam: the edge length, at least 0.
         k: the number of classes, which broadcasts against `lam` and may be traced.
         priors: class probabilities of shape (k,); equal by default.
+        density, centers: as in `jaxwgks.bayes_error`, but taken on trust. `k` and `centers` are then static, and
+            the result is differentiable in the density's parameters too, or NaN there if the density has jumps.
 
     Returns:
         The natural logarithm of the error, in the broadcast shape. It is NaN where a value is invalid.
     """
+    if density is not None or centers is not None:
+        return jnp.log(quadrature.bayes_error(lam, k, density, centers, priors))
     return _log_bayes_error(*_arguments(lam, k, priors))
 
 
-def bayes_error(lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Array:
-    """∫ φ(x - λ/√2)·(1 - Φ(x)^(k-1)) dx, or its form with priors. Differentiable in `lam` and `priors`.
+def bayes_error(
+    lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None, density: Any = None, centers: Any = None
+) -> Array:
+    """The Bayes error without sampling. It is differentiable in `lam` and `priors`.
+
+    For equally likely white Gaussians it is ∫ φ(x - λ/√2)·(1 - Φ(x)^(k-1)) dx. For another density it is NaN where
+    two resolutions differ by over 1%, and under 1e-13.
 
     Args:
         lam: the edge length, at least 0.
         k: the number of classes, which broadcasts against `lam` and may be traced.
         priors: class probabilities of shape (k,); equal by default.
+        density, centers: as in `jaxwgks.bayes_error`, but taken on trust. `k` and `centers` are then static, and
+            the result is differentiable in the density's parameters too, or NaN there if the density has jumps.
 
     Returns:
         The error, in the broadcast shape. It is NaN where a value is invalid.
     """
+    if density is not None or centers is not None:
+        return quadrature.bayes_error(lam, k, density, centers, priors)
     return _bayes_error(*_arguments(lam, k, priors))
 
 
-def edge_length(error: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None) -> Array:
+def edge_length(
+    error: ArrayLike,
+    k: ArrayLike,
+    *,
+    priors: ArrayLike | None = None,
+    density: Any = None,
+    centers: Any = None,
+) -> Array:
     """The inverse of `bayes_error`. Differentiable in `error` and `priors`.
 
     Args:
         error: the Bayes error, in (0, chance].
         k: the number of classes, which broadcasts against `error` and may be traced.
         priors: class probabilities of shape (k,); equal by default.
+        density, centers: as in `jaxwgks.bayes_error`, but taken on trust. `k` and `centers` are then static, and
+            the result is differentiable in the density's parameters too, or NaN there if the density has jumps.
 
     Returns:
         The edge length λ, in the broadcast shape. It is NaN where a value is invalid.
     """
+    if density is not None or centers is not None:
+        return quadrature.edge_length(error, k, density, centers, priors)
     return _edge_length(*_arguments(error, k, priors))
 
 
@@ -64,7 +93,7 @@ def _arguments(x: ArrayLike, k: ArrayLike, priors: ArrayLike | None) -> tuple[Ar
 
 
 def _classes(k: Array, priors: Array | None) -> tuple[Array, Array | None]:
-    """Whether the classes are valid, and the priors without their rounding."""
+    """Returns whether the classes are valid, and the priors without their rounding."""
     if priors is None:
         return valid_classes(k), None
     return (k == priors.size) & valid_priors(priors), priors / priors.sum()

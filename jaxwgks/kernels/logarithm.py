@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -10,11 +11,10 @@ from jaxwgks.base.compiled import compiled
 from jaxwgks.kernels.bayes import log_bayes_error
 from jaxwgks.kernels.domain import nan_unless
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
-from jaxwgks.kernels.smoothed import checked_model, is_valid, mean_doubt
+from jaxwgks.kernels.smoothed import checked_model, is_valid, mean_risk
 from jaxwgks.methods import halfspace
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers
-from jaxwgks.models.model import log_total
 from jaxwgks.models.white import WhiteSimplex
 from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import standard_error
@@ -46,7 +46,7 @@ def log_error(
 ) -> LogError:
     """The logarithm of the Bayes error. Its first derivatives are those of `smoothed_error`'s arguments.
 
-    It holds at any error for one `densities.gaussian` that all classes share, at up to 1,024 centres or, if it
+    It holds at any error for one `densities.gaussian` that all classes share, at up to 16,384 centres or, if it
     is white, on any simplex. For other classes it is the logarithm of method B, and NaN unless the samples
     hold about 20 errors.
 
@@ -72,7 +72,7 @@ def _log_error(n: int, key: Array, lam: Array, model: ClassModel) -> LogError:
     log_bound, (mean, square) = (
         _in_halfspaces(n, key, lam, model)
         if halfspace.supports(model)
-        else (0, mean_doubt(n, key, lam, model))
+        else (0, mean_risk(n, key, lam, model))
     )
     valid = is_valid(lam, model) & (mean * n >= _LEAST_TOTAL)
     stderr = lax.stop_gradient(standard_error(square - mean * mean, n, jnp) / mean)
@@ -80,18 +80,39 @@ def _log_error(n: int, key: Array, lam: Array, model: ClassModel) -> LogError:
 
 
 def _in_halfspaces(n: int, key: Array, lam: Array, model: ClassModel) -> tuple[Array, Array]:
-    """The Bayes rule is optimal, so to first order only the losing classes' density at fixed points matters."""
-    union = halfspace.union_at(model, lam)
+    """Returns the log of the union bound, and the mean and mean square of `halfspace`'s values."""
+    form = halfspace.form_of(model, 1)._replace(by_products=False)
+    union = halfspace.union_at(form, model, lam)
     fixed = lax.stop_gradient(union)
 
     def totals(rows: Rows, live: Array) -> Array:
-        cluster, noise, winner, value = halfspace.draw(
-            fixed, model.m, *halfspace.raw_draws(rows, model.dim, lam.dtype)
-        )
-        scores = halfspace.log_scores(union, fixed.means.T[:, cluster] + noise)
-        losing = lax.iota(winner.dtype, len(scores))[:, None] // model.m != winner[None]
-        log_mass = log_total(jnp.where(losing, scores, -jnp.inf), 0)
-        value = jnp.where(live, value, 0) * jnp.exp(log_mass - lax.stop_gradient(log_mass))
+        found = halfspace.draw(form, fixed, halfspace.raw_draws(rows, model.dim, lam.dtype))
+        change = _log_change(union, found, model.m)
+        value = jnp.where(live, halfspace.mistakes(form, found), 0) * jnp.exp(change)
         return jnp.stack([value.sum(), (value * value).sum()])
 
-    return fixed.log_bound, sum_over_rows(totals, key, n, 4 * max(model.k * model.m, model.dim)) / n
+    return fixed.log_bound, sum_over_rows(totals, key, n, 2 * halfspace.values_held(form, model)) / n
+
+
+def _log_change(union: halfspace.Union, found: halfspace.Draws, m: int) -> Array:
+    """Returns zeros whose gradient is that of the log of the losing classes' mass around each point.
+
+    The Bayes rule is optimal, so to first order its regions may move with any smooth flow at no cost. Held
+    still, they would let a far pair of centres sweep through them, and cancel only on average. So each point
+    moves with a weighted mean of the centres near it, and the flow's divergence accounts for its volume.
+    """
+    means, weights = lax.stop_gradient((union.means, union.log_weights))
+    moves, reweighting = (union.means - means)[:, :, None], (union.log_weights - weights)[:, None]
+    gaps = (means.T[None, :, found.cluster] - means[:, :, None]) + found.noise[
+        None
+    ]  # (K, d, n), to the points
+    squares = (gaps * gaps).sum(1)
+    # An error lies about √(-2·log e) from its centre. The flow changes over that distance, and so has no spikes.
+    width = jnp.maximum(1, -2 * lax.stop_gradient(union.log_bound))
+    near = jax.nn.softmax(-squares / (2 * width), axis=0)[:, None]
+    relative = moves - (near * moves).sum(0, keepdims=True)
+    losing = (
+        lax.iota(jnp.int32, len(means))[:, None] // m != found.log_classes.argmax(0).astype(jnp.int32)[None]
+    )
+    shares = jax.nn.softmax(jnp.where(losing, weights[:, None] - squares / 2, -jnp.inf), axis=0)
+    return ((shares - near[:, 0] / width) * (relative * gaps).sum(1) + shares * reweighting).sum(0)

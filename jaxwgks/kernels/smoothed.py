@@ -1,6 +1,8 @@
 """A differentiable Monte Carlo error for any classes."""
 
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -64,10 +66,17 @@ def is_valid(lam: Array, model: ClassModel) -> Array:
     return (lam >= 0) & (model.priors is None or valid_priors(model.priors))
 
 
-def mean_doubt(
+def mean_risk(
     n: int, key: Array, lam: Array, model: ClassModel, temperature: Any = None
 ) -> tuple[Array, Array]:
-    """And its mean square."""
+    """Returns the mean and the mean square of each sample's chance of an error."""
+    return sample_moments(partial(_soft_risk, temperature=temperature), n, key, lam, model)
+
+
+def sample_moments(
+    value: Callable[[Array], Array], n: int, key: Array, lam: Array, model: ClassModel
+) -> tuple[Array, Array]:
+    """Returns the mean and the mean square of a function of the (k, n) scores, both with unbiased gradients."""
 
     def totals(rows: Rows, live: Array) -> Array:
         labels = model.labels(rows, lam.dtype)
@@ -77,9 +86,9 @@ def mean_doubt(
             log_prior = jnp.log(model.priors)[labels]
             log_weight += log_prior - lax.stop_gradient(log_prior)
         points = model.points(draw_clusters(rows, labels, model.m, lam.dtype), offset)
-        doubt = _soft_doubt(model.log_joint(lam, points, guarded=True), temperature)
+        each = value(model.log_joint(lam, points, guarded=True))
         weight = jnp.where(live, jnp.exp(log_weight), 0)
-        return jnp.stack([(weight * doubt).sum(), (weight * doubt * doubt).sum(), weight.sum()])
+        return jnp.stack([(weight * each).sum(), (weight * each * each).sum(), weight.sum()])
 
     total, squares, weight = sum_over_rows(totals, key, n, 4 * model.values_scored)
     return total / weight, squares / weight
@@ -88,16 +97,16 @@ def mean_doubt(
 @compiled(1)
 def _smoothed_error(n: int, key: Array, lam: Array, model: ClassModel, temperature: Array) -> Array:
     return nan_unless(
-        is_valid(lam, model) & (temperature >= 0), mean_doubt(n, key, lam, model, temperature)[0]
+        is_valid(lam, model) & (temperature >= 0), mean_risk(n, key, lam, model, temperature)[0]
     )
 
 
-def _soft_doubt(scores: Array, temperature: Array | None) -> Array:
-    doubt = 1 - 1 / jnp.exp(scores - scores.max(0, keepdims=True)).sum(0)
+def _soft_risk(scores: Array, temperature: Array | None) -> Array:
+    risk = 1 - 1 / jnp.exp(scores - scores.max(0, keepdims=True)).sum(0)
     if temperature is None:
-        return doubt
+        return risk
     outside = jnp.isneginf(scores)
     gaps = jnp.where(outside, 0, scores - lax.stop_gradient(scores.max(0, keepdims=True)))
     sharpened = jnp.where(outside, -jnp.inf, gaps / jnp.where(temperature > 0, temperature, 1))
     soft = 1 - (jax.nn.softmax(scores, axis=0) * jax.nn.softmax(sharpened, axis=0)).sum(0)
-    return jnp.where(temperature > 0, soft, doubt)
+    return jnp.where(temperature > 0, soft, risk)

@@ -3,21 +3,23 @@
 from functools import partial
 
 from jaxwgks.base.lazy import Array, jnp
-from jaxwgks.models.contest import Contest
+from jaxwgks.models.decision import Decision
 from jaxwgks.sampling import scoring
 from jaxwgks.sampling.intervals import Proportion
 from jaxwgks.sampling.method import Method
 
 
-def _misses(contest: Contest) -> Array:
+def _misses(decision: Decision) -> Array:
     return jnp.where(
-        jnp.isnan(contest.odds), jnp.nan, (contest.winner != contest.label).astype(contest.odds.dtype)
+        jnp.isnan(decision.odds), jnp.nan, (decision.winner != decision.label).astype(decision.odds.dtype)
     )
 
 
-def _shares(contest: Contest) -> Array:
-    return jnp.where(contest.is_class(contest.label), _misses(contest)[:, None], 0)
+def _shares(decision: Decision) -> Array:
+    return jnp.where(decision.is_class(decision.label), _misses(decision)[:, None], 0)
 
 
 _sampler = partial(scoring.scoring, _misses, _shares, lambda total, squares, n: Proportion(total, n))
-METHOD = Method("confusion", "nothing", lambda model: True, scoring.cost, _sampler)
+METHOD = Method(
+    "confusion", "nothing", lambda model: True, scoring.cost, _sampler, every_k=scoring.is_standard_request
+)

@@ -7,29 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jnp
 from jaxwgks.densities.density import Density
 from jaxwgks.densities.noise import noise
-from jaxwgks.models import ClassModel
 from jaxwgks.models.model import DRAW_COST
+from jaxwgks.models.student import T_FACTOR_COST
 from jaxwgks.random.bits import Rows, normal, uniform
 from jaxwgks.sampling.counting import GROUP_COST, counting
-from jaxwgks.sampling.method import Method, Sampler
+from jaxwgks.sampling.method import Method, Request, Sampler
+from jaxwgks.sampling.scoring import is_standard_request
 from jaxwgks.special.normal import SQRT2, log_cdf, max_quantile
 
-_FEW_CLASSES = 16
+_FEW_CLASSES = 16  # values of k, up to which a margin for each is as cheap as swapping the roles of λ and k
 
 
 def draws(rows: Rows, dtype: Any) -> tuple[Array, Array]:
-    """z_0 and E. The small values of E make the errors, so that is where its precision goes."""
+    """Returns z_0 and E. The small values of E make the errors, so they get the most precision."""
     own, best = stored((rows.words(0), rows.words(1)))
     return stored((normal(own, dtype), -jnp.log1p(-uniform(best, dtype))))
 
 
 def margin(own: Array, exponential: Array, k: Array) -> Array:
-    """The λ below which each sample is an error."""
+    """Returns the λ below which each sample is an error."""
     return SQRT2 * (max_quantile(exponential, k - 1) - own)
 
 
@@ -44,15 +44,15 @@ def _margins(rows: Rows, k: Array, factors: Density | None) -> Any:
 
 
 def _rivals_withstood(rows: Rows, lam: Array, _: None) -> Any:
-    """Negated, the k - 1 above which each sample is an error: `margin` with the roles of λ and k swapped."""
+    """Swaps the roles of λ and k in `margin`, and gives minus the k - 1 above which each sample is an error."""
     own, exponential = draws(rows, lam.dtype)
     return None, lambda _, line: (None, exponential / log_cdf(own + lam[line] / SQRT2))
 
 
-def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampler:
-    factor = model.gaussian_factor
+def _sampler(request: Request) -> Sampler:
+    factor, lam, k = request.model.gaussian_factor, request.lam, request.k
     if isinstance(factor, Density):
-        return counting(_margins, k, lam, draw_cost=5 * DRAW_COST, data=lambda _: (factor, 2))
+        return counting(_margins, k, lam, draw_cost=DRAW_COST + T_FACTOR_COST, data=lambda _: (factor, 2))
     with np.errstate(over="ignore"):
         lam = np.minimum(lam / factor, 1e300)
     n_classes = np.unique(k).size
@@ -61,9 +61,9 @@ def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampl
     return counting(_margins, k, lam, draw_cost=DRAW_COST)
 
 
-def _cost(model: ClassModel, lam: Floats, k: Floats) -> float:
-    draw = DRAW_COST * (5 if isinstance(model.gaussian_factor, Density) else 1)
-    return draw + GROUP_COST * min(np.unique(k).size, np.unique(lam).size)
+def _cost(request: Request) -> float:
+    draw = DRAW_COST + T_FACTOR_COST * isinstance(request.model.gaussian_factor, Density)
+    return draw + GROUP_COST * min(np.unique(request.k).size, np.unique(request.lam).size)
 
 
 METHOD = Method(
@@ -72,4 +72,5 @@ METHOD = Method(
     lambda model: model.symmetric and model.gaussian_factor is not None,
     _cost,
     _sampler,
+    every_k=is_standard_request,
 )

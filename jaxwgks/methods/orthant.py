@@ -18,15 +18,15 @@ from jaxwgks.models import ClassModel
 from jaxwgks.models.model import DRAW_COST
 from jaxwgks.random.bits import Rows, normal, threefry
 from jaxwgks.sampling.counting import GROUP_COST, counting
-from jaxwgks.sampling.method import Method, Sampler, padded, rounded_up
-from jaxwgks.sampling.scoring import check_classes
+from jaxwgks.sampling.method import Method, Request, Sampler, padded, rounded_up
+from jaxwgks.sampling.scoring import check_classes, is_standard_request
 from jaxwgks.special.normal import SQRT2
 
 _OWN, _FRACTION, RIVALS = 0, 1, 2  # slots; each one from RIVALS on holds two rivals
 _NO_RIVAL = np.uint32(2**32 - 1)
-_STRIDE = 8  # rivals a loop step
-LONGEST_BLOCK = 2**10  # slots
-_WORD_COST = 1.2
+_STRIDE = 8  # rivals in one step of the CPU plan's loop, which is enough to hide the loop's own cost
+LONGEST_BLOCK = 2**10  # slots in one reduction of the GPU plan; longer ones would leave threads idle
+_WORD_COST = 1.2  # nanoseconds on one CPU core
 
 
 def no_rivals(rows: Rows) -> Array:
@@ -34,7 +34,7 @@ def no_rivals(rows: Rows) -> Array:
 
 
 def _lowest_of_slot(rows: Rows, slot: Array, stop: Array) -> Array:
-    """Of its two rivals, those before `stop`."""
+    """Returns the lower word of the slot's two rivals, leaving out any from rival `stop` on."""
     first, second = threefry(rows.key, rows.index, RIVALS + slot)
     masks = [jnp.where(2 * slot + side < stop, np.uint32(0), _NO_RIVAL) for side in (0, 1)]
     return jnp.minimum(first | masks[0], second | masks[1])
@@ -62,13 +62,13 @@ def lowest_in_blocks(rows: Rows, slots: Array, stop: Array) -> Array:
 
 
 def own_draws(rows: Rows, dtype: Any) -> tuple[Array, Array]:
-    """z_0, and a second word that extends the winning rival's to 64 bits."""
+    """Returns z_0, and a second word that extends the winning rival's to 64 bits."""
     own, fraction = stored((rows.words(_OWN), rows.words(_FRACTION)[0]))
     return stored(normal(own, dtype)), fraction
 
 
 def margin(lowest: Array, own: Array, fraction: Array) -> Array:
-    """The λ below which each sample is an error."""
+    """Returns the λ below which each sample is an error."""
     return SQRT2 * (normal((lowest, fraction), own.dtype) - own)
 
 
@@ -112,13 +112,14 @@ def _spherical_margins(rows: Rows, k: Array, model: ClassModel) -> Any:
 
 
 def _draw_cost(model: ClassModel, k: Floats) -> float:
-    return DRAW_COST + _WORD_COST * float(k.max()) if model.any_k else model.draw_cost
+    return DRAW_COST + _WORD_COST * float(k.max()) if model.is_standard else model.draw_cost
 
 
-def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampler:
+def _sampler(request: Request) -> Sampler:
+    model, lam, k = request.model, request.lam, request.k
     check_classes("orthant", model, k)
     cost = float(runtime.power_of_two(_draw_cost(model, k)))
-    if model.any_k:
+    if model.is_standard:
         with np.errstate(over="ignore"):
             lam = np.minimum(lam / model.gaussian_factor, 1e300)
         return counting(_white_margins, k, lam, draw_cost=cost, data=_blocks)
@@ -130,6 +131,7 @@ METHOD = Method(
     "orthant",
     "a spherical density, equal priors and the simplex",
     lambda model: model.symmetric,
-    lambda model, lam, k: _draw_cost(model, k) + GROUP_COST * np.unique(k).size,
+    lambda request: _draw_cost(request.model, request.k) + GROUP_COST * np.unique(request.k).size,
     _sampler,
+    every_k=is_standard_request,
 )

@@ -14,18 +14,17 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.models import ClassModel
 from jaxwgks.models.model import DRAW_COST
 from jaxwgks.random.bits import Rows, normal
 from jaxwgks.sampling.intervals import BoundedMean, Summary
-from jaxwgks.sampling.method import Method, Sampler, distinct
+from jaxwgks.sampling.method import Method, Request, Sampler, distinct
 from jaxwgks.sampling.moments import averaging
 from jaxwgks.special.normal import SQRT2, log_max_tail, max_median
 from jaxwgks.special.quadrature import rough_mode
 from jaxwgks.special.roots import bisect
 
 _UNDERFLOW = 200.0  # an edge length whose error is 0 in float64, for every k
-_WEIGHT_COST = 25.0
+_WEIGHT_COST = 25.0  # nanoseconds on one CPU core
 
 
 class Tilt(NamedTuple):
@@ -70,9 +69,9 @@ def _values(rows: Rows, _: None) -> Any:
     return lambda tilts: (jax.vmap(lambda t: weights(z, t))(tilts), None)
 
 
-def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampler:
+def _sampler(request: Request) -> Sampler:
     with np.errstate(over="ignore"):
-        k, lam, place = distinct(k, lam / model.gaussian_factor)
+        k, lam, place = distinct(request.k, request.lam / request.model.gaussian_factor)
     size = 2**16 if plans.current().wide and k.size > 256 else 256
     tilts = runtime.in_slices(_tilts, size, lam, k)
     near_chance, scale = tilts.near_chance[place], np.exp(tilts.log_scale[place])
@@ -88,8 +87,13 @@ def _sampler(model: ClassModel, lam: Floats, k: Floats, by_class: bool) -> Sampl
 METHOD = Method(
     "tilted",
     "white Gaussians, equal priors and the simplex",
-    lambda model: model.any_k,
-    lambda model, lam, k: DRAW_COST + _WEIGHT_COST * k.size,
+    lambda model: model.is_standard,
+    lambda request: DRAW_COST + _WEIGHT_COST * request.k.size,
     _sampler,
-    samples=lambda error: 15.0,
+    every_k=lambda request: True,
+    reaches_rare=True,
+    samples=lambda error: (
+        15.0
+    ),  # its relative variance stays under 1.5, and its interval is 3 standard errors
+    setup=6e8,  # of compiling the tilts
 )

@@ -18,16 +18,19 @@ from jaxwgks.models.geometry import layout
 
 Centers = ArrayLike | str | None
 
+_MOST_AUDITED = 32  # features, which show whether coordinates are independent as well as a million would
+_MOST_AXES = 5000  # whose centres take 200 MB
+
 
 def assemble(densities: tuple[Density, ...], centers: Any, priors: Any, k: int) -> ClassModel:
-    """The first kind that fits these fields, which are taken on trust and may be traced."""
+    """Returns a model of the first kind that fits these fields, which are taken on trust and may be traced."""
     return next(model for kind in KINDS if (model := kind(densities, centers, priors, k)).fits()).prepared()
 
 
 def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: Any) -> ClassModel:
-    """For the kernels: only shapes are checked."""
+    """Returns a model for the kernels, of which only the shapes are checked."""
     densities = _densities(density, k)
-    centers = _centers(centers, k, densities, lambda value: jnp.asarray(value))
+    centers = _centers(centers, k, densities, jnp.asarray)
     centers, priors = (None if value is None else jnp.asarray(value, dtype) for value in (centers, priors))
     if priors is not None and priors.shape != (k,):
         raise ValueError(f"priors must have shape ({k},); got {priors.shape}")
@@ -35,32 +38,58 @@ def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: 
 
 
 def as_model(k: int, density: Any, centers: Centers, priors: ArrayLike | None) -> ClassModel:
-    """Checked and audited, with NumPy leaves. No density means the white Gaussian."""
-    weights = checks.priors(priors, k)
-    densities = (STANDARD_NORMAL,) if density is None else jax.tree.map(_in_float64, _densities(density, k))
-    if all(_is_equal(other, densities[0]) for other in densities[1:]):
-        densities = densities[:1]
+    """Returns a checked and audited model with NumPy leaves. No density means the white Gaussian."""
+    weights, densities = checks.priors(priors, k), _checked_densities(density, k)
     points = _centers(centers, k, densities, _finite)
-    dim = k - 1 if points is None else points.shape[2]
-    if not all(map(family, densities)):
-        if k > checks.MAX_PRIORS:
-            raise ValueError(f"k must be at most {checks.MAX_PRIORS:,} for a custom density; got {k:,}")
-        densities = tuple(f if family(f) else audit(f, dim, constant=len(densities) > 1) for f in densities)
-    return assemble(densities, points, weights, k)
+    if k > checks.MAX_PRIORS and not all(map(family, densities)):
+        raise ValueError(f"k must be at most {checks.MAX_PRIORS:,} for a custom density; got {k:,}")
+    return assemble(_audited(densities, k - 1 if points is None else points.shape[2]), points, weights, k)
 
 
-def as_models(k: Floats, density: Any, centers: Centers, priors: ArrayLike | None) -> list[ClassModel]:
-    """A model for each distinct k, rising, or just the last if that serves any k."""
+def unplaced(
+    k: int, density: Any, centers: Centers, priors: ArrayLike | None
+) -> tuple[tuple[Density, ...], Any, Any]:
+    """Returns the checked densities, centres and priors, at a cost that does not grow with k.
+
+    The axes and a large grid stay names. A density for any number of features is audited in at most a few dozen.
+    """
+    weights, densities = checks.priors(priors, k), _checked_densities(density, k)
+    points = checked_centers(centers, k, densities)
+    dim = (
+        k - 1
+        if points is None
+        else {"axes": k, "grid": 2}[points]
+        if isinstance(points, str)
+        else points.shape[2]
+    )
+    return _audited(densities, densities[0].dim or min(dim, _MOST_AUDITED)), points, weights
+
+
+def checked_centers(centers: Centers, k: int, densities: tuple[Density, ...]) -> Any:
+    """Returns (k, m, d) centres, None for the simplex, or the name of the axes or of a grid."""
+    if isinstance(centers, str) and (
+        centers == "grid" or (centers == "axes" and densities[0].dim in (None, k))
+    ):
+        return centers
+    return _centers(centers, k, densities, _finite)
+
+
+def _checked_densities(density: Any, k: int) -> tuple[Density, ...]:
+    densities = (STANDARD_NORMAL,) if density is None else jax.tree.map(_in_float64, _densities(density, k))
+    return densities[:1] if all(_is_equal(other, densities[0]) for other in densities[1:]) else densities
+
+
+def _audited(densities: tuple[Density, ...], dim: int) -> tuple[Density, ...]:
+    return tuple(f if family(f) else audit(f, dim, constant=len(densities) > 1) for f in densities)
+
+
+def check_setting(k: Floats, density: Any, centers: Centers, priors: ArrayLike | None) -> None:
+    """Refuses arguments that fix the number of classes, where k is an array."""
     checks.priors(priors, k)
-    if np.ndim(k) and (centers is not None or isinstance(density, list | tuple)):
-        raise ValueError(f"centers and lists of densities need a scalar k; got k of shape {np.shape(k)}")
-    last = as_model(int(np.max(k)), density, centers, priors)
-    others: Any = [] if last.any_k else np.unique(k)[:-1]
-    return [*(as_model(int(count), density, centers, priors) for count in others), last]
-
-
-def one_for_each_k(models: list[ClassModel], k: Floats) -> list[ClassModel]:
-    return [replace(models[-1], k=int(count)) for count in np.unique(k)] if models[-1].any_k else models
+    if np.ndim(k) and (not isinstance(centers, str | None) or isinstance(density, list | tuple)):
+        raise ValueError(
+            f"an array of centers and a list of densities need a scalar k; got k of shape {np.shape(k)}"
+        )
 
 
 def with_priors(model: ClassModel, priors: ArrayLike | None) -> ClassModel:
@@ -106,12 +135,17 @@ def _finite(centers: Any) -> Any:
 
 
 def _centers(centers: Centers, k: int, densities: tuple[Density, ...], as_array: Any) -> Any:
-    """(k, m, d), or None for the simplex."""
+    """Returns the centres with the shape (k, m, d), or None for the simplex."""
     dims = sorted({density.dim for density in densities if density.dim})
     if len(dims) > 1:
         raise ValueError(f"the classes' densities disagree on the number of features: {dims}")
     if isinstance(centers, str):
         checks.grid_size(k)
+        if centers == "axes" and k > _MOST_AXES:
+            raise ValueError(
+                f"sampling on the axes takes k up to {_MOST_AXES:,}, as it holds all k² coordinates; got {k:,}. "
+                "bayes_error and edge_length go further"
+            )
         centers = layout(centers, k, dims[0] if dims else None)
     points = None if centers is None else as_array(centers)
     if points is not None:

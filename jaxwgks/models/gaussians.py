@@ -13,9 +13,9 @@ from jaxwgks.densities.families import family
 from jaxwgks.densities.noise import noise as draw_noise
 from jaxwgks.densities.noise import noise_by_class, stacked
 from jaxwgks.models.distances import log_kernel, matmul, products_keep_digits
-from jaxwgks.models.exact import bayes_error, edge_length
 from jaxwgks.models.geometry import vertices
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points, log_total
+from jaxwgks.models.white_error import bayes_error, edge_length
 from jaxwgks.random.bits import Rows
 from jaxwgks.special.arrays import stop_gradient
 

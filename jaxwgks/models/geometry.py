@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-LAYOUTS = ("circle", "grid")
+LAYOUTS = ("circle", "grid", "axes")
+AXIS_LENGTH = math.sqrt(0.5)  # puts the classes of `axes` 1 apart
 
 
 def simplex_steps(k: int) -> NDArray[np.float64]:
@@ -28,12 +29,17 @@ def vertices(c: Any, k: int, dtype: Any) -> Any:
 
 
 def layout(name: str, k: int, dim: int | None) -> NDArray[np.float64]:
-    """k centres around the origin in `dim` dimensions (2 by default), with nearest neighbours 1 apart."""
+    """Returns k centres whose nearest neighbours are 1 apart.
+
+    A circle or a grid lies around the origin in `dim` dimensions, 2 by default. The axes take k dimensions.
+    """
     dim = dim or 2
     if name not in LAYOUTS:
         raise ValueError(
-            f"centers must be an array of shape (k, d) or (k, m, d), 'circle' or 'grid'; got {name!r}"
+            f"centers must be an array of shape (k, d) or (k, m, d), 'circle', 'grid' or 'axes'; got {name!r}"
         )
+    if name == "axes":
+        return np.eye(k) * AXIS_LENGTH
     if name == "circle":
         if dim < 2:
             raise ValueError("a circle of centres needs at least 2 features; use 'grid' for one")

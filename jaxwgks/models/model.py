@@ -18,7 +18,7 @@ from jaxwgks.densities.noise import noise as draw_noise
 from jaxwgks.densities.noise import noise_by_class, stacked
 from jaxwgks.densities.schema import encode_density
 from jaxwgks.models.clusters import draw_clusters, draw_labels, unit_centers
-from jaxwgks.models.contest import Contest, contest_of
+from jaxwgks.models.decision import Decision, decision_of
 from jaxwgks.random.bits import Rows
 
 # Nanoseconds on one CPU core. They guide `auto` and set the default caps; a factor of two is close enough.
@@ -79,8 +79,11 @@ class ClassModel:
         return bool(self.on_simplex and self.densities[0].spherical and equal)
 
     @property
-    def any_k(self) -> bool:
-        """Whether `contest` and the margins take each cell's own k, so that one program serves every k."""
+    def is_standard(self) -> bool:
+        """Whether these are the paper's own classes: equally likely white Gaussians on the simplex.
+
+        `decide` and the margins then take each cell's own k, so that one program serves every k.
+        """
         return False
 
     @property
@@ -246,14 +249,14 @@ class ClassModel:
         value = log_density(self.densities[0], points.offset)
         return value if self.priors is None else value + jnp.log(self.priors)[points.cluster // self.m]
 
-    def contestants(self, rows: Rows, dtype: Any) -> Any:
-        """What `contest` needs of the rows, for any λ."""
+    def decision_inputs(self, rows: Rows, dtype: Any) -> Any:
+        """What `decide` needs of the rows, for any λ."""
         return self.sample(rows, dtype)
 
-    def contest(self, points: Any, lam: Array, k: Array) -> Contest:
+    def decide(self, points: Any, lam: Array, k: Array) -> Decision:
         """The Bayes rule on the samples, for the cells (c,)."""
         scores = self.log_joint(lam[0], points)[None] if len(lam) == 1 else self._log_joints(lam, points)
-        return contest_of(scores, points.cluster[None] // self.m)
+        return decision_of(scores, points.cluster[None] // self.m)
 
     def _log_joints(self, lam: Array, points: Points) -> Array:
         return jax.vmap(lambda lam: self.log_joint(lam, points))(lam)

@@ -8,7 +8,7 @@ from jaxwgks.base import plans
 from jaxwgks.base.lazy import jnp, lax, namespace
 from jaxwgks.models.geometry import simplex_steps
 
-_STEPS = 32
+_STEPS = 32  # in a block; more would make each too narrow to vectorise
 
 
 def running_sum(terms: Any, *, reverse: bool = False) -> Any:
@@ -32,8 +32,14 @@ def running_sum(terms: Any, *, reverse: bool = False) -> Any:
     return sums.swapaxes(0, 1).reshape(-1, n)[: d + 1]
 
 
+def chosen(chances: Any, fraction: Any) -> Any:
+    """Picks a row of each column, with a probability in proportion to its entry, by a fraction in (0, 1]."""
+    before = running_sum(chances)
+    return (before[1:-1] < (fraction * before[-1])[None]).sum(0, dtype=jnp.int32)
+
+
 def along_vertices(x: Any) -> Any:
-    """(k, n): the products of the columns of x with every vertex of the simplex."""
+    """Returns the (k, n) products of the columns of x with every vertex of the simplex."""
     xp, k = namespace(x), len(x) + 1
     steps = x * xp.asarray(simplex_steps(k), x.dtype)[:, None]
     own = steps * xp.arange(1, k, dtype=x.dtype)[:, None]

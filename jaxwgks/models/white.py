@@ -7,11 +7,11 @@ from jaxwgks.base import checks, plans
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jnp, lax, namespace, pytree
 from jaxwgks.densities.families import spherical_family
-from jaxwgks.models.contest import Contest, contest_of
-from jaxwgks.models.exact import bayes_error, edge_length
+from jaxwgks.models.decision import Decision, decision_of
 from jaxwgks.models.gaussians import Gaussians
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points
 from jaxwgks.models.running import along_vertices
+from jaxwgks.models.white_error import bayes_error, edge_length
 from jaxwgks.random.bits import Rows, normal, threefry, uniform
 from jaxwgks.special.normal import SQRT2
 
@@ -27,7 +27,7 @@ class WhiteSimplex(ClassModel):
         return self.on_simplex and spherical_family(self.densities[0]) == "gaussian"
 
     @property
-    def any_k(self) -> bool:
+    def is_standard(self) -> bool:
         return self.priors is None
 
     @property
@@ -61,17 +61,17 @@ class WhiteSimplex(ClassModel):
         lam = xp.minimum(lam / scale, xp.finfo(scale.dtype).max ** 0.25)
         return lam * along_vertices(points.offset / scale + lam * points.own)
 
-    def contestants(self, rows: Rows, dtype: Any) -> Any:
-        return rows if self.any_k else self.sample(rows, dtype)
+    def decision_inputs(self, rows: Rows, dtype: Any) -> Any:
+        return rows if self.is_standard else self.sample(rows, dtype)
 
-    def contest(self, points: Any, lam: Array, k: Array) -> Contest:
+    def decide(self, points: Any, lam: Array, k: Array) -> Decision:
         """With equal priors, class c may as well sit at a·e_c in k dimensions, where class j scores a·x_j.
 
         The coordinates stream past once, shared by all the cells, so memory does not grow with k. Here `self.k`
         is only a bound on the cells' k, which the GPU plan needs.
         """
-        if not self.any_k:
-            return super().contest(points, lam, k)
+        if not self.is_standard:
+            return super().decide(points, lam, k)
         rows, plan = points, plans.current()
         a, k = jnp.minimum(lam / self.gaussian_factor, _SEPARATED)[:, None] / SQRT2, k[:, None]
         label = jnp.minimum(jnp.floor(stored(uniform(rows.words(0), a.dtype))[None, :] * k), k - 1)
@@ -89,7 +89,7 @@ class WhiteSimplex(ClassModel):
             scores = jnp.where(index < k[:, None], a[:, None] * x, -1e300)
             top, first, total = scores[:, 0], index[:, 0], jnp.ones(())
             if size > 1:
-                inner = contest_of(scores, label)
+                inner = decision_of(scores, label)
                 top, first, total = scores.max(1), first + inner.winner, 1 + inner.odds
             wins, ratio = top > best, jnp.exp(-jnp.abs(top - best))
             odds = jnp.where(wins, (odds + 1) * ratio + (total - 1), odds + ratio * total)
@@ -99,4 +99,4 @@ class WhiteSimplex(ClassModel):
         zeros = jnp.zeros_like(label)
         start = (None if plan.wide else draw(jnp.uint32(0)), zeros - jnp.inf, zeros, zeros)
         *_, winner, odds = plans.loop(k.max().astype(int), -(-self.k // size), add_block, start)
-        return Contest(label, winner, odds)
+        return Decision(label, winner, odds)

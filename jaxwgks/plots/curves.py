@@ -9,19 +9,25 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Integers
 from jaxwgks.engine.estimate import Estimate
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.models.exact import bayes_error, edge_length
+from jaxwgks.models.white_error import bayes_error, edge_length
 from jaxwgks.plots.figure import colors, finish, new_figure
 from jaxwgks.tables.build import build_table
 from jaxwgks.tables.table import Table
 
-_MOST_CURVES = 10
-_MOST_POINTS = 64
+_MOST_CURVES = 10  # which the colours can still tell apart
+_MOST_POINTS = 64  # of a table, which do not overlap
 _MARKS = {"marker": "o", "markersize": 3, "linestyle": "none", "elinewidth": 0.7}
 _BOUNDS = {"marker": "<", "markersize": 5, "linestyle": "none", "fillstyle": "none"}
 
 
 def plot_sweep(
-    lam: ArrayLike, k: ArrayLike, estimate: Estimate, path: PathLike | None = None, *, exact: bool = True
+    lam: ArrayLike,
+    k: ArrayLike,
+    estimate: Estimate,
+    path: PathLike | None = None,
+    *,
+    exact: Any = True,
+    statistic: str = "error",
 ) -> Any:
     """λ against the error, on linear and log scales, for at most ten values of k.
 
@@ -31,11 +37,15 @@ def plot_sweep(
         lam, k: as given to `estimate_error`.
         estimate: its result.
         path: a .png, .pdf or .svg file to write.
-        exact: whether to add the curve of equally likely white Gaussians, and its erfcinv law.
+        exact: whether to add the curve of equally likely white Gaussians, and its erfcinv law. Or the errors from
+            `bayes_error` for any other classes, in the grid's shape.
+        statistic: what the estimate is of, for the labels.
 
     Returns:
         The matplotlib figure.
     """
+    name = "Bayes error" if statistic == "error" else statistic
+    unsampled, exact = (exact, False) if np.ndim(exact) else (None, exact)
     lam, k = checks.cells("lam", checks.edge_lengths(lam), checks.classes(k))
     if lam.shape != np.shape(estimate.error):
         raise ValueError(f"the estimate has shape {np.shape(estimate.error)}, but the grid has {lam.shape}")
@@ -53,6 +63,9 @@ def plot_sweep(
             axes.errorbar(error[seen], lam[cells][seen], xerr=bars, color=color, **_MARKS)
             axes.plot(high[~seen], lam[cells][~seen], color=color, **_BOUNDS)
         panels[0].plot([], [], color=color, label=f"k = {classes:.7g}")
+        for axes in panels if unsampled is not None else ():
+            order = np.argsort(lam[cells])
+            axes.plot(np.asarray(unsampled)[cells][order], lam[cells][order], color=color, linewidth=1)
         if law is not None:
             lams = np.linspace(0, lam[cells].max(), 200)
             errors = bayes_error(lams, classes)
@@ -60,19 +73,21 @@ def plot_sweep(
             for axes in panels:
                 axes.plot(errors, lams, color=color, linewidth=1)
                 axes.plot(errors, law.approx_edge_length(errors, classes), "--", color=color, linewidth=1)
-    panels[0].set(xlabel="Bayes error", ylabel="edge length λ")
-    panels[1].set(xlabel="Bayes error, log scale", xscale="log")
+    panels[0].set(xlabel=name, ylabel="edge length λ")
+    panels[1].set(xlabel=f"{name}, log scale", xscale="log")
     figure.legend(
         loc="outside right upper", title=f"{shown.size} of {every.size}" if shown.size < every.size else None
     )
     panels[1].errorbar([], [], xerr=[], color="black", label=f"{estimate.method}, 95% interval", **_MARKS)
     if not np.all(estimate.resolved):
         panels[1].plot([], [], color="black", label="unresolved: upper bound", **_BOUNDS)
+    if unsampled is not None:
+        panels[1].plot([], [], color="black", linewidth=1, label="without sampling")
     if exact:
         panels[1].plot([], [], color="black", linewidth=1, label="exact")
         panels[1].plot([], [], "--", color="black", linewidth=1, label="erfcinv law")
     panels[1].legend(loc="lower left")
-    figure.suptitle(f"Edge length against Bayes error, from {estimate.n_samples:,} samples")
+    figure.suptitle(f"Edge length against {name}, from {estimate.n_samples:,} samples")
     return finish(figure, path)
 
 

@@ -17,7 +17,7 @@ from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
 from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import Proportion, Summary
-from jaxwgks.sampling.method import Sampler, Totals, distinct, not_a_number, padded, rounded_up
+from jaxwgks.sampling.method import NotANumber, Sampler, Totals, distinct, padded, rounded_up
 
 GROUP_COST = 25.0
 
@@ -163,7 +163,7 @@ def counting(
 
     def summarize(totals: Totals, n: int) -> Summary:
         if totals[-1]:
-            raise not_a_number()
+            raise NotANumber
         return Proportion(counts(totals, n)[place].astype(float), n)
 
     (given, width), lines, length = data(grid.groups), len(grid.groups), grid.edges.shape[-1]

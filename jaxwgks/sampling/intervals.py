@@ -12,13 +12,16 @@ TINY = float(np.finfo(float).tiny)
 
 
 def standard_error(variance: Any, n: Any, xp: Any = np) -> Any:
-    """Of the mean of n values in [0, 1]. Never under 1/n: a run cannot rule out what it would see once."""
+    """Returns the standard error of the mean of n values in [0, 1].
+
+    It is never under 1/n, since a run cannot rule out what it would see once.
+    """
     return xp.sqrt(xp.maximum(variance, 1 / n) / n)
 
 
 def is_resolved(error: Any, high: Any) -> Any:
     """Whether the samples tell the error to within a factor of two. If not, only its upper bound is known."""
-    return high <= np.maximum(2 * error, TINY)
+    return high <= np.maximum(error + np.abs(error), TINY)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Proportion:
         return self.count[None]
 
     def plus(self, sums: Floats, n: int) -> "Proportion":
-        """With the `sums` of n more samples."""
+        """Returns the summary with the `sums` of n more samples."""
         return Proportion(self.count + sums[0], self.n + n)
 
     def is_possible(self) -> bool:
@@ -49,7 +52,7 @@ class Proportion:
         return standard_error(self.mean * (self.n - self.count) / self.n, self.n)
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
-        """Clopper and Pearson's."""
+        """Returns Clopper and Pearson's interval."""
         from scipy.special import betainccinv, betaincinv
 
         x, where = np.unique(self.count, return_inverse=True)
@@ -67,6 +70,7 @@ class BoundedMean:
     n: int
     scale: Any = 1.0
     offset: Any = 0.0
+    limits: tuple[float, float] = (0.0, 1.0)  # which the interval cannot pass
     hopeless = False
 
     @property
@@ -100,22 +104,32 @@ class BoundedMean:
         radius = np.sqrt(2 * self._variance * log / self.n) + 7 * log / (3 * (self.n - 1))
         ends = [self.offset + self.scale * np.clip(self.total / self.n + r, 0, 1) for r in (-radius, radius)]
         # Rounded outwards, for an error within a few ulps of 1 or below the smallest float.
-        return np.nextafter(np.minimum(*ends), 0).clip(0, 1), np.nextafter(np.maximum(*ends), 1).clip(0, 1)
+        low, high = np.nextafter(np.minimum(*ends), -np.inf), np.nextafter(np.maximum(*ends), np.inf)
+        exact = np.broadcast_to(np.equal(self.scale, 0) & (self.limits != (0, 1)), low.shape)
+        return np.where(exact, self.mean, low).clip(*self.limits), np.where(exact, self.mean, high).clip(
+            *self.limits
+        )
 
 
 @dataclass(frozen=True)
 class ReplicaMean:
-    """The mean of independent, unbiased runs of `size` samples each, whose values have no useful bound.
+    """offset + scale·(the mean of independent, unbiased replicas of `size` samples, which have no useful bound).
 
-    Its interval is Student's, on the log scale. That is trusted only once enough runs share the total, and
-    while each run's `drift`, whose mean is 0 in theory, shows no bias. Otherwise it is [0, 1].
+    Its interval is Student's, on the log scale. That is trusted only with an effective sample size of
+    `LEAST_EFFECTIVE` replicas, and while their drift, whose mean is 0 in theory, shows no bias. Otherwise the
+    interval is the whole range.
     """
 
     sums: Floats  # of the values, their squares, the drifts and their squares
     n: int
     size: int
-    reach: Any  # about the most that one run could give
-    LEAST_RUNS, DRIFT_SIGMAS = 24, 4.0
+    reach: Any  # about the most that one replica could give
+    missed: Any = 0.0  # a rough estimate of what lies where no particle goes
+    scale: Any = 1.0
+    offset: Any = 0.0
+    # With fewer replicas the coverage falls under 95%. A sound run drifts this far once in 16,000.
+    LEAST_EFFECTIVE, DRIFT_SIGMAS = 24, 4.0
+    MISSED_FACTOR = 3.0  # by which `missed` has been seen to fall short
 
     def plus(self, sums: Floats, n: int) -> "ReplicaMean":
         return replace(self, sums=self.sums + sums, n=self.n + n)
@@ -132,17 +146,24 @@ class ReplicaMean:
         return -(-self.n // self.size)
 
     @property
-    def mean(self) -> Floats:
+    def _mean(self) -> Floats:
         return self.sums[0] / self._runs
 
     @property
-    def stderr(self) -> Floats:
+    def mean(self) -> Floats:
+        return self.offset + self.scale * self._mean
+
+    @property
+    def _stderr(self) -> Floats:
+        mean = self._mean
         if self._runs < 2:
-            return np.maximum(self.mean, self.reach)
-        variance = np.maximum(self.sums[1] / self._runs - self.mean**2, 0) / (self._runs - 1)
-        return np.where(
-            self.mean > 0, np.maximum(np.sqrt(variance), self.mean / self.n), self.reach / self._runs
-        )
+            return np.maximum(mean, self.reach)
+        variance = np.maximum(self.sums[1] / self._runs - mean**2, 0) / (self._runs - 1)
+        return np.where(mean > 0, np.maximum(np.sqrt(variance), mean / self.n), self.reach / self._runs)
+
+    @property
+    def stderr(self) -> Floats:
+        return self.scale * np.hypot(self._stderr, self.missed)
 
     @property
     def _drifts(self) -> Any:
@@ -150,18 +171,21 @@ class ReplicaMean:
 
     @property
     def hopeless(self) -> Any:
-        return self._drifts | ((self.mean == 0) & (self._runs >= self.LEAST_RUNS))
+        found_none = (self._mean == 0) & (self._runs >= self.LEAST_EFFECTIVE)
+        return self._drifts | found_none | (self.missed > 2 * self._stderr)
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         from scipy.special import stdtrit
 
-        trusted = (self.sums[0] ** 2 > self.LEAST_RUNS * self.sums[1]) & ~self._drifts
-        spread = np.where(trusted, self.stderr, 0) / np.where(trusted, self.mean, 1)
+        mean, stderr = self._mean, self._stderr
+        trusted = (self.sums[0] ** 2 > self.LEAST_EFFECTIVE * self.sums[1]) & ~self._drifts
+        spread = np.where(trusted, stderr, 0) / np.where(trusted, mean, 1)
         factor = np.exp(stdtrit(max(self._runs - 1, 1), 1 - alpha / 2) * spread)
-        unseen = np.where((self.mean == 0) & ~self._drifts, -2 * math.log(alpha / 2) * self.stderr, 1)
-        return np.where(trusted, self.mean / factor, 0), np.where(trusted, self.mean * factor, unseen).clip(
-            0, 1
-        )
+        bound = np.where((mean == 0) & ~self._drifts, -2 * math.log(alpha / 2) * stderr, 1)
+        high = np.where(trusted, mean * factor, bound) + self.MISSED_FACTOR * self.missed
+        low = np.where(trusted, mean / factor, 0)
+        return self.offset + self.scale * low, self.offset + self.scale * high.clip(0, 1)
 
 
 Summary = Proportion | BoundedMean | ReplicaMean
+UNLIMITED = (-math.inf, math.inf)  # the limits of a statistic that is no probability

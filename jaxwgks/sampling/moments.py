@@ -11,7 +11,7 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.lazy import Array, jax, jnp
 from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import Summary
-from jaxwgks.sampling.method import Sampler, Totals, compensated, not_a_number, padded, rounded_up
+from jaxwgks.sampling.method import NotANumber, Sampler, Totals, compensated, padded, rounded_up
 
 # (rows, the method's data) → a function from the parameters of c cells to their (c, n) values, and the values'
 # (c, k, n) shares by class or None.
@@ -95,7 +95,7 @@ def averaging(
         def summarize(totals: Totals, n: int) -> Summary:
             found = totals.reshape(-1, columns, 2)[place, which]
             if np.isnan(found).any():
-                raise not_a_number()
+                raise NotANumber
             return read(found[..., 0], found[..., 1], n)
 
         return summarize

@@ -1,1 +1,1 @@
-"""The search for the edge length that gives any density a target error."""
+"""The search for the edge length, or any other parameter, that gives a target error."""

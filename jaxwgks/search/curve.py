@@ -1,27 +1,24 @@
-"""The error curve e(λ) as the solvers see it: noisy, at a price, and with a record of every look."""
+"""An error as a function of one parameter, as the solvers see it: noisy, at a price, and recorded."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxwgks import methods
-from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.lazy import Array, jax
-from jaxwgks.engine.checkpoint import Checkpoint
-from jaxwgks.engine.run import Run
-from jaxwgks.engine.tally import Tally
-from jaxwgks.models import ClassModel
-from jaxwgks.models.contest import contest_of
-from jaxwgks.random.bits import Rows
-from jaxwgks.random.streams import Stream, named_stream
-from jaxwgks.sampling.intervals import BoundedMean, Summary
-from jaxwgks.sampling.method import Method
-from jaxwgks.sampling.moments import averaging
+from jaxwgks.engine.choice import choose_method
+from jaxwgks.engine.stopping import Goal
+from jaxwgks.random.streams import Stream
+from jaxwgks.sampling.intervals import Summary, is_resolved
+from jaxwgks.sampling.method import Method, Request
+from jaxwgks.search.passes import Passes
 
-_DEFAULT_WORK = 6e11  # of one pass, in the units of a method's cost: about ten minutes on one core
+PASS_WORK = 6e11  # the default cap on one pass, in nanoseconds: ten minutes on one core
+VARIANCES = 5.0  # in `Method.samples`: a standard error of s takes samples/(5·s²), relative to the error
 
 
 class Step(NamedTuple):
@@ -29,92 +26,108 @@ class Step(NamedTuple):
 
     stage: str  # grid, descent, refine or check
     k: int
-    lam: float
+    lam: float  # the edge length, or in `solve_parameter` the parameter
     error: float  # smoothed, in the descent
     stderr: float
     n_samples: int
 
 
-class Passes:
-    """Draws the passes of a search. With a checkpoint, a search that starts again finds its passes done."""
+class Measured(NamedTuple):
+    """The errors at some values of the parameter, on samples that all of them share."""
 
-    def __init__(self, seed: int, checkpoint: Checkpoint | None, report: Callable[[int], Any]) -> None:
-        self.seed, self.report, self._checkpoint, self._done = seed, report, checkpoint, 0
+    error: Floats
+    stderr: Floats
+    high: Floats  # the upper end of a 95% interval
+    hopeless: Any  # where more samples would not help
+    summaries: list[Summary]
 
-    def run(
-        self, method: Method, model: ClassModel, lams: Floats, n: int, stream: Stream, cap: int
-    ) -> Summary:
-        if saved := self._checkpoint:
-            name, asked = f"pass {self._done}", np.append(lams, n)
-            before = saved.sums.get(name, asked)
-            if before.shape != asked.shape or not np.allclose(before, asked, rtol=1e-9, atol=0):
-                # On another device the search has taken another course.
-                del saved.n_samples[self._done :]
-                saved.sums = {
-                    key: sums for key, sums in saved.sums.items() if int(key.split()[1]) < self._done
-                }
-            saved.sums[name] = asked
-        sampler = method.sampler(model, lams, np.full(lams.size, float(model.k)), False)
-        tally = Tally([sampler], stream, cap, saved, self._done)
-        tally.extend(n, self.report, settle=False)
-        self._done += 1
-        return tally.summaries(0)["cells"]
+    @classmethod
+    def of(cls, summaries: list[Summary]) -> "Measured":
+        each = [
+            (s.mean, s.stderr, s.interval(0.05)[1], np.broadcast_to(s.hopeless, s.mean.shape))
+            for s in summaries
+        ]
+        error, stderr, high, hopeless = map(np.concatenate, zip(*each, strict=True))
+        return cls(error, stderr, high, hopeless, summaries)
+
+    def plus(self, other: "Measured") -> "Measured":
+        """Pools two measurements of the same values."""
+        pairs = zip(self.summaries, other.summaries, strict=True)
+        return (
+            Measured.of([mine.plus(more.sums, more.n) for mine, more in pairs]) if self.summaries else other
+        )
+
+    @property
+    def resolved(self) -> Any:
+        return is_resolved(self.error, self.high)
 
 
+@dataclass(frozen=True)
 class Curve:
-    """`method` is the one in use. `top` is the error at λ = 0."""
+    """The error falls, at least at first, as the parameter x rises from 0.
 
-    def __init__(self, model: ClassModel, method: Method, max_samples: int | None, passes: Passes) -> None:
-        self.model, self.method, self.max_samples, self._passes = model, method, max_samples, passes
-        self.plain = methods.named("auto", model) if method.reaches_rare else method
-        self.top = model.chance
-        self.history: list[Step] = []
-        self.last: Summary | None = None
-        self._streams = 0
+    Attributes:
+        requests: gives the requests whose cells are the given values of x, in order.
+        example: a request for one value of x, which stands for all in its k and its costs.
+        method, max_samples: as the caller gave them.
+        error, precision: the error and the relative standard error for which `auto` chooses its method.
+        top: the error at x = 0.
+        end: the largest x.
+        shown: turns x into what `history` records.
+    """
 
-    def cost(self, method: Method | None = None) -> float:
-        return (method or self.method).cost(self.model, np.ones(1), np.full(1, float(self.model.k)))
+    requests: Callable[[Floats], list[Request]]
+    example: Request
+    method: str
+    max_samples: int | None
+    passes: Passes
+    top: float
+    error: float = 0.5
+    precision: float = 0.1
+    end: float = math.inf
+    shown: Callable[[Any], Any] = lambda x: x
+    history: list[Step] = field(default_factory=list)
+
+    def _chosen_for(self, request: Request) -> Method:
+        goal = Goal(None, self.precision * VARIANCES**0.5, self.max_samples, PASS_WORK)
+        return choose_method(self.method, request, goal, min(self.error, 0.5))
+
+    @cached_property
+    def chosen(self) -> Method:
+        """The method that measures the curve."""
+        return self._chosen_for(self.example)
+
+    @property
+    def cost(self) -> float:
+        """The work of one sample at one value of x."""
+        return self.chosen.cost(self.example)
 
     @property
     def cap(self) -> int:
-        return self.max_samples or max(
-            self.method.least_cap, int(_DEFAULT_WORK * runtime.breadth() / self.cost())
-        )
-
-    def fresh_stream(self) -> Stream:
-        self._streams += 1
-        return named_stream(self._passes.seed, f"solve {self.model.k} {self._streams}")
+        """The most samples in one pass."""
+        return Goal(None, None, self.max_samples, PASS_WORK).limit(self.cost, self.chosen)
 
     def samples(self, wanted: float) -> int:
-        return max(2, int(min(wanted, self.cap)))
+        """Returns about the wanted number of samples, in whole replicas and within the cap."""
+        replica = self.chosen.replica
+        return max(2, min(math.ceil(min(wanted, self.cap) / replica) * replica, self.cap))
 
-    def measure(self, stage: str, lams: ArrayLike, n: int) -> tuple[Floats, Floats]:
-        """The unsmoothed errors and their standard errors, from n new samples that all the λ share."""
-        lams = np.asarray(lams, float)
-        self.last = found = self._passes.run(self.method, self.model, lams, n, self.fresh_stream(), self.cap)
-        for lam, error, stderr in zip(lams, found.mean, found.stderr, strict=True):
-            self.history.append(Step(stage, self.model.k, float(lam), float(error), float(stderr), n))
-        return found.mean, found.stderr
+    def samples_for(self, error: float, precision: float) -> float:
+        """Returns about the samples that give such an error this relative standard error."""
+        return self.chosen.samples(min(error, 0.5)) / VARIANCES / precision**2
 
-    def pathwise_slope(self, lam: float, n: int) -> tuple[float, float]:
-        """de/d log λ by automatic differentiation, and its standard error."""
-        model = self.model
-        costs = {
-            "draw_cost": model.draw_cost,
-            "cell_cost": model.score_cost,
-            "held": 2 * model.values_scored,
-        }
-        sampler = averaging(_slopes, np.array([lam]), np.zeros(1, int), model, BoundedMean, **costs)  # type: ignore[arg-type]
-        run = Run(sampler, self.fresh_stream(), self.cap)
-        run.extend(n, self._passes.report)
-        summary = sampler.summarize(run.totals, n)  # the values are unbounded, so its interval would not hold
-        return float(summary.mean[0]), float(summary.stderr[0])
+    def measure(self, stage: str, x: ArrayLike, n: int, stream: Stream | None = None) -> Measured:
+        """Measures the unsmoothed errors on n samples, which are new unless a `stream` is given."""
+        x, k = np.asarray(x, float), self.example.model.k
+        stream = self.passes.fresh_stream(k) if stream is None else stream
+        requests = self.requests(x)
+        summaries = []
+        for request, values in zip(requests, np.split(x, len(requests)), strict=True):
+            method = self.chosen if self.chosen.supports(request.model) else self._chosen_for(request)
+            summaries.append(self.passes.run(method.sampler(request), values, n, stream))
+        return self.recorded(stage, x, Measured.of(summaries), n)
 
-
-def _slopes(rows: Rows, model: ClassModel) -> Any:
-    points = model.sample(rows, float)
-
-    def doubt(lam: Array) -> Array:
-        return contest_of(model.log_joint(lam[0], points)[None], points.cluster).doubt
-
-    return lambda lam: (jax.jvp(doubt, (lam,), (lam,))[1], None)
+    def recorded(self, stage: str, x: Floats, found: Measured, n: int) -> Measured:
+        for row in zip(self.shown(x).tolist(), found.error.tolist(), found.stderr.tolist(), strict=True):
+            self.history.append(Step(stage, self.example.model.k, *row, n))
+        return found

@@ -1,16 +1,14 @@
 """The result of a search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jaxwgks.base.lazy import jax
 from jaxwgks.base.results import brief, measured
-from jaxwgks.densities.density import Density
 from jaxwgks.search.curve import Step
-from jaxwgks.search.gradient import edge_gradient
+from jaxwgks.search.gradient import Searched
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -19,11 +17,12 @@ class Solution:
 
     Attributes:
         lam, lam_stderr: the edge length and its standard error.
-        error, error_stderr: at `lam`, unsmoothed, from samples that the search did not see.
+        error, error_stderr: at `lam`, unsmoothed, from samples that the search did not see. Without
+            sampling, the standard errors are the change between two resolutions.
         converged: whether |error - target| + 2·error_stderr is within `error_tol`, and under the target.
         other_crossings: whether the grid saw the error rise above the target again.
         target: the errors asked for.
-        solver: `exact`, `gradient` or `multisection`, joined by + where targets differed.
+        solver: `exact`, `quadrature`, `gradient` or `multisection`, joined by + where targets differed.
         method, device: of the samples.
         history: every measurement, with its `stage`, `k`, `lam`, `error`, `stderr` and `n_samples`.
     """
@@ -39,13 +38,16 @@ class Solution:
     method: str
     device: str
     history: tuple[Step, ...]
+    _searched: Searched | None = field(default=None, kw_only=True)
 
     @property
     def gradient(self) -> Any:
         """dλ/dθ at a fixed error: a dict like the density's `params`, or a list of them for a list of densities.
 
-        Each value has the targets' shape and then the parameter's. It is NaN for a parameter used as an index.
-        It is computed on first use, and raises a ValueError for a density with jumps.
+        The dict also has `centers` and `priors`, if they were given; a list has them as attributes. The priors'
+        gradient is for a change that is then divided by its sum. Each value has the targets' shape and then the
+        parameter's, and is NaN for a parameter used as an index. It is computed on first use, and raises a
+        ValueError for a density with jumps.
         """
         return self._gradients[0]
 
@@ -56,7 +58,7 @@ class Solution:
 
     @cached_property
     def _gradients(self) -> list[Any]:
-        if "_search" not in vars(self):
+        if self._searched is None:
             raise ValueError(
                 "a copied or pickled solution has no density; use its gradient before copying it"
             )
@@ -64,20 +66,11 @@ class Solution:
             raise ValueError(
                 "the search did not converge, so there is no edge length to take the gradient at"
             )
-        models, seed, listed = vars(self)["_search"]
-        if listed and models[0].shared:
-            raise ValueError("the listed densities are all the same; give that one alone, for its gradient")
-        cells = zip(models, np.ravel(self.lam), np.ravel(self.target), strict=True)
-        each = [edge_gradient(*cell, seed) for cell in cells]
-
-        def joined(*values: Any) -> Any:
-            return np.reshape(values, np.shape(self.lam) + np.shape(values[0]))[()]
-
-        return [_plain(list(found) if listed else found[0]) for found in jax.tree.map(joined, *each)]
+        return self._searched.gradients(np.asarray(self.lam), np.asarray(self.target))
 
     def __getstate__(self) -> dict[str, Any]:
         """A density's functions often cannot be pickled."""
-        return {name: value for name, value in vars(self).items() if name != "_search"}
+        return {**vars(self), "_searched": None}
 
     def __repr__(self) -> str:
         few = np.size(self.lam) <= 3
@@ -87,9 +80,3 @@ class Solution:
             f"Solution(lam={lam}, lam_stderr={brief(self.lam_stderr, 2)}, error={error}, solver={self.solver!r}, "
             f"converged={bool(np.all(self.converged))})"
         )
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Density):
-        return {name: _plain(part) for name, part in value.params.items()}
-    return [_plain(part) for part in value] if type(value) in (list, tuple) else value

@@ -8,6 +8,7 @@ from scipy.special import log_ndtr, ndtr
 
 from jaxwgks import densities
 from jaxwgks.base.checks import Floats
+from jaxwgks.statistics.statistic import Scored
 
 
 class Case(NamedTuple):
@@ -40,6 +41,14 @@ def _grid(lam: float) -> float:
 
 def _overlap(lam: float) -> float:
     return _integral(lambda x: np.minimum(np.exp(-np.abs(x)) / 2, _normal((x - lam) / 2) / 2)) / 2
+
+
+def list_on_a_grid(lam: float) -> tuple[Scored, Floats]:
+    """Returns the posteriors of `LIST` at evenly spaced points, and each point's probability."""
+    x = np.linspace(-30, 30, 60_001)
+    joint = np.stack([np.exp(-np.abs(x)) / 2, _normal((x - lam) / 2) / 2])
+    total = joint.sum(0)
+    return Scored(np.log(joint / total), np.log([[0.5], [0.5]]), x[None], None), total / total.sum()
 
 
 WHITE = Case("white simplex", 5, _simplex(5), (1.0, 4.0), (8.0,))

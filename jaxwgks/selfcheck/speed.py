@@ -8,6 +8,7 @@ from jaxwgks import methods
 from jaxwgks.engine.run import Run
 from jaxwgks.models.build import as_model
 from jaxwgks.random.streams import named_stream
+from jaxwgks.sampling.method import Request
 
 TIMED, CLASSES = ("orthant", "extreme"), 100
 _SECONDS, _LIMIT = 0.4, 2**44
@@ -16,7 +17,7 @@ _SECONDS, _LIMIT = 0.4, 2**44
 def samples_a_second(name: str) -> float:
     """For white Gaussians at 64 edge lengths."""
     model, lam = as_model(CLASSES, None, None, None), np.linspace(0, 8, 64)
-    sampler = methods.named(name, model).sampler(model, lam, np.full(lam.size, float(CLASSES)), False)
+    sampler = methods.METHODS[name].sampler(Request.at(model, lam))
     run, size = Run(sampler, named_stream(0, "check"), _LIMIT), 2**14
     run.extend(size)
     while True:

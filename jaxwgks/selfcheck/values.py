@@ -12,12 +12,17 @@ import numpy as np
 from jaxwgks import kernels, methods
 from jaxwgks.base.lazy import jax
 from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.engine.choice import choose_method
 from jaxwgks.engine.estimate import estimate_error
+from jaxwgks.engine.grid import estimate_statistic
+from jaxwgks.engine.stopping import Goal
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import as_model
+from jaxwgks.quadrature.calls import bayes_error
 from jaxwgks.recipes.replay import replay
-from jaxwgks.sampling.method import Method
-from jaxwgks.selfcheck.cases import CASES, GRID, INDEPENDENT, LIST, Case
+from jaxwgks.sampling.method import Method, Request
+from jaxwgks.selfcheck.cases import CASES, GRID, INDEPENDENT, LIST, Case, list_on_a_grid
+from jaxwgks.statistics import STATISTICS, Cost, Statistic
 
 SIGMAS = 6.0  # a right device strays this far in fewer than one report in 100,000
 RECIPE = Path(__file__).with_name("rows.recipe.json")
@@ -61,8 +66,14 @@ def trials() -> Iterator[Trial]:
             yield Trial(method.name, "none", partial(Finding, False, note="no case has the classes it needs"))
     for case, model in zip(CASES, models, strict=True):
         if case is INDEPENDENT or case is LIST:
-            method = methods.named("auto", model)
+            method = choose_method(
+                "auto", Request.at(model, 1)._replace(by_class=True), Goal(2, None, None), 1e9
+            )
             yield Trial(method.name, case.name, partial(_estimated, method, case, model))
+    for statistic in (*STATISTICS.values(), Cost.of([[0, 1], [3, 0]], 2)):
+        if not statistic.is_error:
+            yield Trial(statistic.name, LIST.name, partial(_statistic, statistic))
+    yield Trial("quadrature", INDEPENDENT.name, _unsampled)
     yield Trial("kernels.log_error", GRID.name, _logarithm)
     yield Trial("kernels.smoothed_error", GRID.name, _smoothed)
     yield Trial("replay", "stored recipe", _replayed)
@@ -79,11 +90,26 @@ def _judged(value: Any, stderr: Any, exact: Any) -> Finding:
 
 def _estimated(method: Method, case: Case, model: ClassModel) -> Finding:
     lam = np.array(case.common + case.rare * method.reaches_rare)
-    cost = method.cost(model, lam, np.full(lam.size, float(case.k)))
+    cost = method.cost(Request.at(model, lam))
     n = max(2 ** int(np.log2(np.clip(_WORK / cost, 2**16, 2**22))), _LEAST_REPLICAS * method.replica)
     setting = {"density": case.density, "centers": case.centers, "progress": False}
     found = estimate_error(lam, case.k, method=method.name, n_samples=n, **setting)
     return _judged(found.error, found.stderr, list(map(case.exact, lam)))
+
+
+def _statistic(statistic: Statistic) -> Finding:
+    """The statistic's own formula, summed over a fine grid in NumPy, is the truth for its mean over samples."""
+    lam, setting = LIST.common[-1], {"density": LIST.density, "centers": LIST.centers}
+    sample, weights = list_on_a_grid(lam)
+    offset, scale = statistic.span(as_model(LIST.k, **setting, priors=None), np.array(lam))
+    found = estimate_statistic(statistic, lam, LIST.k, n_samples=_KERNEL_SAMPLES, progress=False, **setting)
+    return _judged(found.value, found.stderr, offset + scale * (statistic.values(sample) @ weights))
+
+
+def _unsampled() -> Finding:
+    """Under the GPU plan this is the compiled recursion, which the kernels run too."""
+    found = bayes_error(INDEPENDENT.common, INDEPENDENT.k, density=INDEPENDENT.density, progress=False)
+    return _judged(found, 0 * found, list(map(INDEPENDENT.exact, INDEPENDENT.common)))
 
 
 def _on_grid(kernel: Callable[..., Any], lam: float) -> Any:

@@ -14,8 +14,8 @@ from jaxwgks.base.extras import import_extra
 from jaxwgks.base.lazy import jax
 from jaxwgks.data.problem import Problem
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.models.exact import edge_length
 from jaxwgks.models.geometry import vertices
+from jaxwgks.models.white_error import edge_length
 from jaxwgks.plots.studies import plot_nn_study
 from jaxwgks.studies import estimators
 from jaxwgks.studies.journal import Journal

@@ -7,22 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxwgks import methods
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.engine.checkpoint import Checkpoint
+from jaxwgks.engine.choice import choose_method
+from jaxwgks.engine.stopping import Goal
 from jaxwgks.engine.tally import Tally
 from jaxwgks.io.atomic import PathLike
+from jaxwgks.methods import METHODS
 from jaxwgks.models.build import as_model
-from jaxwgks.models.exact import edge_length
+from jaxwgks.models.white_error import edge_length
 from jaxwgks.random.streams import named_stream
+from jaxwgks.sampling.method import Request
 from jaxwgks.special.normal import SQRT2, max_median
 from jaxwgks.tables.table import Table, slope_for
 
-MAX_ROWS = checks.MAX_CELLS // 3
-DEFAULT_SHIFT_STDERR = 0.002
-_LEAST_SAMPLES = 10_000
+MAX_ROWS = checks.MAX_CELLS // 3  # each row takes three cells
+DEFAULT_SHIFT_STDERR = 0.002  # which moves the error by 0.0004, and takes a second or two
+_LEAST_SAMPLES = 10_000  # with fewer, noise could put the crossing outside its three edge lengths
 _SPACING = 0.25  # of the λ that the rows share; the parabola through three of them is off by under 1e-6
 _FLATTEST = 0.5 / math.sqrt(2 * math.pi)  # |de/dλ| at e = 0.5 is least for k = 2
 
@@ -41,7 +44,7 @@ def build_table(
 
     Args:
         k: numbers of classes.
-        method: `exact`, `auto` (which is `extreme`), `orthant`, `tilted`, `confusion` or `posterior`.
+        method: `exact`, `auto` (which is `extreme`), `orthant`, `tilted`, `confusion`, `posterior` or `paths`.
         n_samples: the number of samples, which all rows share. Give this or `shift_stderr`.
         shift_stderr: the standard error that no shift should exceed; 0.002 by default.
         seed, checkpoint, progress: as in `estimate_error`.
@@ -54,9 +57,7 @@ def build_table(
     """
     k = np.unique(checks.classes(k))
     check_rows(k.size)
-    checks.choice(
-        "method", method, ["auto", "exact", *(name for name, each in methods.METHODS.items() if each.any_k)]
-    )
+    checks.choice("method", method, ["auto", "exact", *table_methods()])
     seed = seeds.as_integer(seed)
     if method == "exact":
         if n_samples is not None or shift_stderr is not None or checkpoint is not None:
@@ -72,11 +73,12 @@ def build_table(
     middle = np.rint(SQRT2 * max_median(k - 1) / _SPACING).clip(1) * _SPACING
     lam, model = middle + _SPACING * np.array([[-1], [0], [1]]), as_model(int(k[-1]), None, None, None)
     saved = None if checkpoint is None else Checkpoint(checkpoint, "table", seed, method, k, middle, model)
-    chosen = methods.named(saved.method if saved else method, model)
+    request = Request(model, lam.ravel(), np.tile(k, 3))
+    chosen = choose_method(saved.method if saved else method, request, Goal(n, None, None), 0.5)
     if saved:
         saved.method = chosen.name
     with progress_bar(n, chosen.name, progress) as bar:
-        sampler = chosen.sampler(model, lam.ravel(), np.tile(k, 3), False)
+        sampler = chosen.sampler(request)
         tally = Tally([sampler], named_stream(seed, "table"), n, saved)
         bar.n = tally.n_samples[0]
         tally.extend(n, bar.update)
@@ -87,6 +89,14 @@ def build_table(
     # With two classes the shift is 0 by symmetry.
     shift, stderr = (np.where(k == 2, 0, value) for value in (middle + _SPACING * step, _SPACING * stderr))
     return _table(k, shift, stderr, chosen.name, n, seed)
+
+
+def table_methods() -> list[str]:
+    """Returns the names of the methods that serve every k of white Gaussians with one sampler."""
+    request = Request.at(as_model(3, None, None, None), 1)
+    return [
+        name for name, method in METHODS.items() if method.supports(request.model) and method.every_k(request)
+    ]
 
 
 def check_rows(rows: int) -> None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
-from jaxwgks.densities.families import covariance, mean
+from jaxwgks.densities.audit import log_prob_at
+from jaxwgks.densities.families import covariance, mean, runs_in_numpy
 from jaxwgks.densities.probe import probe_by_class
 from jaxwgks.models.clusters import unit_centers
 from jaxwgks.models.geometry import simplex_steps
@@ -50,6 +51,11 @@ def _covariance(classes: Any, lam: float) -> Floats:
     weights = np.repeat(priors / m, m)
     means -= weights @ means
     return within + means.T * weights @ means
+
+
+_DENSITY_ROWS = 2**12  # enough to see a share of 1e-3
+_NOTICEABLE = 1e-3  # of the rows, which is the default tolerance on a stated error
+_MOST_DENSITIES = 32  # of a list that are tried, since each takes a call
 
 
 def widest(classes: Any, transforms: tuple[Transform, ...]) -> int:
@@ -95,6 +101,30 @@ class Placement:
         noise, probe = _probe(self.classes, self.lam, ())
         with np.errstate(over="ignore"):
             return _rounding_error(noise, probe, (), probe.astype(np.float32))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def float32_changes_density(self) -> bool:
+        """Whether rounding to float32 changes the density at a noticeable share of the rows.
+
+        However small a move is beside the class's spread, it can leave a pole or cross the end of a support.
+        """
+        classes = self.classes
+        if all(map(runs_in_numpy, classes.densities)):  # Gaussians have neither, and need no JAX
+            return False
+        n = max(_LEAST_ROWS, min(_DENSITY_ROWS, _PROBE_VALUES // max(self.n_features, classes.dim)))
+        labels = np.arange(n) * classes.k // n
+        noise = probe_by_class(classes.densities, labels, classes.dim)
+        centers = self.lam * unit_centers(classes.centers, classes.k, labels * classes.m, float)
+        x = centers + noise
+        for step in self.maps:
+            x = step.apply(x, np.zeros((n, step.n_noise)))
+        rounded = undo_all(self.maps, x.astype(np.float32).astype(float)) - centers
+        changed = 0
+        for label, density in enumerate(classes.densities[:_MOST_DENSITIES]):
+            change = np.abs(log_prob_at(density, rounded) - log_prob_at(density, noise))
+            changed += (~(change < 0.5) & ((labels == label) | classes.shared)).sum()
+        return bool(changed > max(1, _NOTICEABLE * n))
 
 
 @np.errstate(all="ignore")

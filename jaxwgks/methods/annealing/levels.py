@@ -12,19 +12,21 @@ from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array
 from jaxwgks.densities.shape import shape_of
 from jaxwgks.methods.annealing import particles
+from jaxwgks.methods.annealing.floors import radii
 from jaxwgks.methods.annealing.moves import Bulk, Scales
-from jaxwgks.methods.annealing.particles import Level, Swarm
+from jaxwgks.methods.annealing.particles import Level, Particles
 from jaxwgks.models import ClassModel
 from jaxwgks.models.clusters import unit_centers
 from jaxwgks.random.bits import rows_from
 from jaxwgks.random.streams import named_stream
 
-_PARTICLES, _JUMPS = 2**11, 64
+_PARTICLES = 2**11  # twice a replica, so that the levels are surer than the runs that use them
+_JUMPS = 64  # directions for the random-walk move
 # The share of particles that a step keeps, and their mean weight. In longer steps a particle deep among the errors
 # would breed faster than the moves refresh it, and give the replicas a heavy tail.
 _EFFECTIVE, _LEAST_WEIGHT = 0.8, 0.6
-_DEEPEST = math.log(1e-40)
-_MOST_LEVELS = 256
+_DEEPEST = math.log(1e-40)  # no use is known for a rarer error, and each decade costs five levels
+_MOST_LEVELS = 256  # enough to reach that depth
 
 
 class Stage(NamedTuple):
@@ -32,10 +34,11 @@ class Stage(NamedTuple):
     beta: float
     bulk: Bulk
     log_constant: float  # of the level, as the pilot found it
+    radii: Floats  # the two largest of the pilot's particles, as in `floors.radii`
 
 
 def survey(model: ClassModel) -> tuple[Scales, bool]:
-    """The scales of the noise, and whether the errors at one λ lie among those at a smaller one.
+    """Returns the scales of the noise, and whether the errors at one λ lie among those at a smaller one.
 
     They do for single bumps around one point. Under heavy tails new errors at least appear slowly.
     """
@@ -53,23 +56,23 @@ def survey(model: ClassModel) -> tuple[Scales, bool]:
 
 
 @compiled()
-def _fresh(model: ClassModel, stream: Array) -> Swarm:
+def _fresh(model: ClassModel, stream: Array) -> Particles:
     return particles.fresh(model, rows_from(stream, 0, _PARTICLES))
 
 
 @compiled()
-def _log_h(model: ClassModel, swarm: Swarm, lam: Array) -> Array:
-    return particles.judged(model, lam, swarm.cluster, swarm.offset)[1]
+def _log_h(model: ClassModel, swarm: Particles, lam: Array) -> Array:
+    return particles.log_factors(model, lam, swarm.cluster, swarm.offset)[1]
 
 
 @compiled()
-def _advance(model: ClassModel, stream: Array, swarm: Swarm, level: Level, scales: Scales) -> Any:
+def _advance(model: ClassModel, stream: Array, swarm: Particles, level: Level, scales: Scales) -> Any:
     rows = rows_from(stream, 0, _PARTICLES)
     swarm, log_weight = particles.resampled(model, rows, swarm, level, _PARTICLES)
     return particles.moved(model, rows, swarm, level, scales)[0], log_weight[0]
 
 
-def _bulk(model: ClassModel, swarm: Swarm, lam: float, scales: Scales) -> Bulk:
+def _bulk(model: ClassModel, swarm: Particles, lam: float, scales: Scales) -> Bulk:
     """Widths come from particles that have the same cluster and rival. What cannot be measured stays as it was."""
     order = np.lexsort((np.cos(np.arange(_PARTICLES) ** 2), swarm.rival, swarm.cluster))
     cluster, offset, rival = (np.asarray(part)[..., order] for part in swarm[:3])
@@ -102,7 +105,7 @@ def _is_gentle(log_weights: Floats, least_weight: float) -> bool:
 
 
 def _longest(is_gentle: Callable[[float], bool], guess: float, least: float, most: float) -> float:
-    """About the longest gentle step, or 0 if not even the `least` is one."""
+    """Returns about the longest step that keeps enough particles, or 0 if not even the `least` does."""
     step = min(guess, most)
     while step < most and is_gentle(min(2 * step, most)):
         step = min(2 * step, most)
@@ -115,7 +118,7 @@ def _longest(is_gentle: Callable[[float], bool], guess: float, least: float, mos
 
 
 class Pilot:
-    _swarm: Swarm
+    _swarm: Particles
     _scales: Scales
     _number: int  # of the level
     _log_constant: float
@@ -136,13 +139,14 @@ class Pilot:
             self._swarm, log_weight = _advance(self._model, self._stream, self._swarm, level, self._scales)
             self._log_constant += float(log_weight)
         self._scales = self._scales._replace(bulk=_bulk(self._model, self._swarm, lam, self._scales))
-        return Stage(lam, beta, self._scales.bulk, self._log_constant)
+        reached = radii(np.asarray(self._swarm.offset), self._scales).max(1)
+        return Stage(lam, beta, self._scales.bulk, self._log_constant, reached)
 
     def _may_go_on(self) -> bool:
         return self._log_constant > _DEEPEST and self._number < _MOST_LEVELS
 
     def tempering(self, lam: float) -> Iterator[Stage]:
-        """From fresh samples at β = 0 up to β = 1, or as far as any particle gets."""
+        """Yields levels from fresh samples at β = 0 up to β = 1, or as far as any particle gets."""
         with runtime.pinned():
             self._swarm = _fresh(self._model, self._stream)
         self._number, self._log_constant, self._scales = 0, 0.0, self._first_scales
@@ -159,9 +163,9 @@ class Pilot:
         if not beta:
             yield self._enter(lam, 0.0)
 
-    def parting(self, last: float) -> Iterator[Stage]:
-        """From λ = 0 for as long as the next level does not pass `last`."""
-        stage, step = None, 1.0
+    def separating(self, last: float) -> Iterator[Stage]:
+        """Yields levels from λ = 0 on, for as long as the next level does not pass `last`."""
+        stage, step = None, last or 1.0
         for stage in self.tempering(0.0):
             yield stage
         while stage and stage.beta == 1 and self._may_go_on():

@@ -9,7 +9,7 @@ from jaxwgks.base import plans
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.models import ClassModel
 from jaxwgks.models.clusters import unit_centers
-from jaxwgks.models.running import running_sum
+from jaxwgks.models.running import chosen
 
 Proposal = tuple[Array, Array, Array, Array]
 
@@ -31,12 +31,6 @@ class Scales(NamedTuple):
     jumps: Any  # (d, any): differences between samples of the noise, of mean square 1
     spread: Any  # what those were divided by
     bulk: Bulk
-
-
-def chosen(chances: Array, fraction: Array) -> Array:
-    """For each column, a row with a probability in proportion to its entry."""
-    before = running_sum(chances)
-    return (before[1:-1] < (fraction * before[-1])[None]).sum(0, dtype=jnp.int32)
 
 
 def picked(values: Array, index: Array) -> Array:

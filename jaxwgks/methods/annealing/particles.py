@@ -10,16 +10,20 @@ from typing import Any, NamedTuple
 
 from jaxwgks.base.fusion import stored, unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.methods.annealing.moves import MOVES, Scales, chosen, picked, proposal
+from jaxwgks.methods.annealing.moves import MOVES, Scales, picked, proposal
 from jaxwgks.models import ClassModel
 from jaxwgks.models.model import log_total
+from jaxwgks.models.running import chosen
 from jaxwgks.random.bits import Rows, threefry
 
-_FIRST_SLOT, _SLOTS = 2**30, 32  # of the first level, and of each
+_FIRST_SLOT, _SLOTS = (
+    2**30,
+    32,
+)  # the first random slot of level 0, clear of the noise's, and the slots of each level
 
 
-class Swarm(NamedTuple):
-    """With the particles on the last axis."""
+class Particles(NamedTuple):
+    """Each array has the particles on its last axis."""
 
     cluster: Array
     offset: Array
@@ -35,14 +39,14 @@ class Level(NamedTuple):
     beta: Any
 
 
-def fresh(model: ClassModel, rows: Rows) -> Swarm:
-    """At β = 0."""
+def fresh(model: ClassModel, rows: Rows) -> Particles:
+    """Returns plain samples, which are the particles at β = 0."""
     cluster, _, offset = model.sample(rows, float)
-    return Swarm(cluster, offset, cluster, *[jnp.zeros(len(cluster))] * 3)
+    return Particles(cluster, offset, cluster, *[jnp.zeros(len(cluster))] * 3)
 
 
 def _fractions(rows: Rows, level: Level, first: Any, slots: int) -> Array:
-    """(2·slots, n), in (0, 1)."""
+    """Returns (2·slots, n) uniform values in (0, 1)."""
 
     def draw(slot: Array) -> Array:
         return jnp.concatenate(
@@ -53,8 +57,8 @@ def _fractions(rows: Rows, level: Level, first: Any, slots: int) -> Array:
     return (unfused(draw, slot, slot) + 0.5) * 2.0**-32
 
 
-def judged(model: ClassModel, lam: Array, cluster: Array, offset: Array) -> tuple[Array, Array, Array]:
-    """log π_i·f_i(z), log h, and the (k·m, n) values of log q."""
+def log_factors(model: ClassModel, lam: Array, cluster: Array, offset: Array) -> tuple[Array, Array, Array]:
+    """Returns log π_i·f_i(z), log h, and the (k·m, n) values of log q."""
     points = model.points(cluster, offset)
     scores = stored(model.with_log_priors(model.log_likelihoods(lam, points, False)))
     mine = lax.iota(cluster.dtype, len(scores))[:, None] // model.m == cluster[None] // model.m
@@ -69,16 +73,16 @@ def _tempered(log_h: Array, beta: Array) -> Array:
     return jnp.where(beta > 0, beta * log_h, 0)
 
 
-def resampled(model: ClassModel, rows: Rows, swarm: Swarm, level: Level, size: int) -> tuple[Swarm, Array]:
-    """The particles at a new level, and for each replica of `size` the log of their mean weight."""
-    log_noise, log_h, log_shares = judged(model, level.lam, swarm.cluster, swarm.offset)
+def resampled(
+    model: ClassModel, rows: Rows, now: Particles, level: Level, size: int
+) -> tuple[Particles, Array]:
+    """Returns the particles at a new level, and for each replica of `size` the log of their mean weight."""
+    log_noise, log_h, log_shares = log_factors(model, level.lam, now.cluster, now.offset)
     choice, start = _fractions(rows, level, 0, 1)
     rival = chosen(jnp.exp(log_shares), choice)
     tempered = _tempered(log_h, level.beta)
-    log_weights = jnp.where(jnp.isneginf(swarm.tempered), -jnp.inf, tempered - swarm.tempered).reshape(
-        -1, size
-    )
-    swarm = swarm._replace(
+    log_weights = jnp.where(jnp.isneginf(now.tempered), -jnp.inf, tempered - now.tempered).reshape(-1, size)
+    now = now._replace(
         rival=rival, log_noise=log_noise, tempered=tempered, log_share=picked(log_shares, rival)
     )
 
@@ -89,28 +93,30 @@ def resampled(model: ClassModel, rows: Rows, swarm: Swarm, level: Level, size: i
     parents = stored(
         (jnp.minimum(parents, size - 1) + size * lax.iota(parents.dtype, len(ends))[:, None]).ravel()
     )
-    return jax.tree.map(lambda part: part[..., parents], swarm), log_totals - math.log(size)
+    return jax.tree.map(lambda part: part[..., parents], now), log_totals - math.log(size)
 
 
-def moved(model: ClassModel, rows: Rows, swarm: Swarm, level: Level, scales: Scales) -> tuple[Swarm, Array]:
-    """After some Metropolis moves, with each particle's drift.
+def moved(
+    model: ClassModel, rows: Rows, now: Particles, level: Level, scales: Scales
+) -> tuple[Particles, Array]:
+    """Returns the particles after some Metropolis moves, and each one's drift.
 
     The drift changes sign if a move is reversed, so its mean is 0 unless the moves found mass that the weights
     had missed.
     """
 
-    def move(i: Array, state: tuple[Swarm, Array]) -> tuple[Swarm, Array]:
-        swarm, drift = state
+    def move(i: Array, state: tuple[Particles, Array]) -> tuple[Particles, Array]:
+        now, drift = state
         u = _fractions(rows, level, 1 + 3 * i, 3)
-        cluster, offset, rival, log_odds = stored(proposal(i, model, level.lam, swarm, scales, u))
-        log_noise, log_h, log_shares = judged(model, level.lam, cluster, offset)
-        new = Swarm(
+        cluster, offset, rival, log_odds = stored(proposal(i, model, level.lam, now, scales, u))
+        log_noise, log_h, log_shares = log_factors(model, level.lam, cluster, offset)
+        new = Particles(
             cluster, offset, rival, log_noise, _tempered(log_h, level.beta), picked(log_shares, rival)
         )
-        gain = sum(new[3:]) - sum(swarm[3:]) + log_odds
+        gain = sum(new[3:]) - sum(now[3:]) + log_odds
         taken = jnp.log(u[4]) < gain
-        change = jnp.clip(new.log_noise - swarm.log_noise, -1, 1)
-        swarm = jax.tree.map(lambda a, b: jnp.where(jnp.broadcast_to(taken, a.shape), a, b), new, swarm)
-        return swarm, drift + jnp.where(taken, change, 0)
+        change = jnp.clip(new.log_noise - now.log_noise, -1, 1)
+        now = jax.tree.map(lambda a, b: jnp.where(jnp.broadcast_to(taken, a.shape), a, b), new, now)
+        return now, drift + jnp.where(taken, change, 0)
 
-    return lax.fori_loop(0, MOVES, move, (swarm, jnp.zeros_like(swarm.tempered)))
+    return lax.fori_loop(0, MOVES, move, (now, jnp.zeros_like(now.tempered)))

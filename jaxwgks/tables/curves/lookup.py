@@ -18,7 +18,7 @@ from jaxwgks.tables.files import Columns, Notes, TableFile, read_table
 COLUMNS = ("k", "error", "lam", "error_stderr", "lam_stderr")
 FILE = TableFile("jaxwgks curves", 1, COLUMNS, ("density", "rtol", "seed", "method", "device", "version"))
 TOLERANCES = 2  # a look-up's error is within this many rtol of its target, or it warns
-_CAUTION = 1.5  # the gauge of interpolation in k has been seen to fall short by this factor
+_CAUTION = 1.5  # the estimated error of interpolation in k has been seen to fall short by this factor
 _NEIGHBOURS = 4  # the stored k through which a cubic passes
 
 
@@ -29,7 +29,7 @@ class Curves:
     Attributes:
         k, error, lam: each row's number of classes, its Bayes error, and the edge length that gives it.
         error_stderr, lam_stderr: the standard errors of the error at that `lam`, and of `lam` for that error.
-        density: its name and parameters, as text.
+        density: its name and parameters, and any centres, as text.
         rtol, seed: as given to `build_curves`.
         method, device: what made the table.
         version: of the jaxwgks that made it.
@@ -76,10 +76,10 @@ class Curves:
             λ, in the broadcast shape; scalars give a scalar.
         """
         error, k = self._cells(error, k)
-        lam, _, spread, doubt = self._read(error, k)
+        lam, _, spread, gap_error = self._read(error, k)
         few = "was built from too few samples", "build it with a larger least error, or on more devices"
         sparse = "has its k too far apart", "build it with more values of k"
-        for miss, (cause, remedy) in ((2 * spread, few), (doubt, sparse)):
+        for miss, (cause, remedy) in ((2 * spread, few), (gap_error, sparse)):
             if (miss > TOLERANCES * self.rtol).any():
                 worst = miss.argmax()
                 warnings.warn(
@@ -99,8 +99,8 @@ class Curves:
         Returns:
             The standard error of λ. Between the stored k it includes the likely error of interpolation.
         """
-        _, slope, spread, doubt = self._read(*self._cells(error, k))
-        return (slope * np.hypot(spread, doubt))[()]
+        _, slope, spread, gap_error = self._read(*self._cells(error, k))
+        return (slope * np.hypot(spread, gap_error))[()]
 
     def _cells(self, error: ArrayLike, k: ArrayLike) -> tuple[Floats, Floats]:
         error, k = checks.error_cells(error, checks.classes(k))
@@ -109,10 +109,14 @@ class Curves:
             inside = (values >= least * (1 - 1e-15)) & (values <= most * (1 + 1e-15))
             rule = f"within the table, {checks.show(least)} to {checks.show(most)} (solve_edge_length needs none)"
             checks.require(name, values, inside, rule)
+        if self.density.endswith("centers=grid"):
+            checks.require(
+                "k", k, np.isin(k, self.k), "one of the table's own, as grids of other sizes are unlike"
+            )
         return error, k
 
     def _read(self, error: Floats, k: Floats) -> Floats:
-        """λ, -dλ/d log(error), and the error's relative uncertainty from sampling and from the gaps in k."""
+        """Returns λ, -dλ/d log(error), and the error's relative uncertainty from sampling and from the gaps in k."""
         stored, found = np.unique(self.k).astype(float), np.zeros((4, *k.shape))
         above = np.searchsorted(stored, k)
         place = np.where(surplus(error, k) > 0, 2 * above - (stored[above] != k), -1)  # odd between two
@@ -131,7 +135,7 @@ class Curves:
         return np.stack([line.lam(error), line.slope(error), line.spread(error)])
 
     def _between(self, stored: Floats, error: Floats, k: Floats) -> Floats:
-        """A polynomial for log λ. Leaving out the first or the last stored k gauges its error."""
+        """Interpolates log λ by a polynomial. Leaving out the first or the last stored k estimates its error."""
         from scipy.interpolate import BarycentricInterpolator
 
         # Right next to chance the curves are straight, and their own errors would round.

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.models import ClassModel
+from jaxwgks.quadrature.errors import Quadrature
+from jaxwgks.quadrature.inverse import POINTS_AN_OCTAVE, roots_of_cells
 from jaxwgks.search.scan import Scan
-from jaxwgks.tables.curves.gauge import Gauge, Points
+from jaxwgks.tables.curves.measure import Measurements, Measurer
 from jaxwgks.tables.curves.scale import Line, depth_of, error_at
 
 Gaps = NDArray[np.bool_]  # one between each two points
@@ -17,12 +20,12 @@ Gaps = NDArray[np.bool_]  # one between each two points
 _SCANNED = 0.03  # the search's grid is followed down to this error
 _ROUGH = 0.08  # the relative standard error of the points that only place the others
 _SIGMAS = 5.0  # by which the error must rise to count as rising
-_MOST_ROUNDS = 60
+_MOST_ROUNDS = 60  # each halves the coarse gaps, so more would reach rounding
 _BEND = 2.0  # in rtol: a point that its neighbours miss by more gets new ones; with it they miss far less
 
 
 def rungs(k: int, most: float, least: float, rtol: float) -> Floats:
-    """Errors at even depths from just above `most` to just under `least`, but none within noise of chance."""
+    """Returns errors at even depths from just above `most` to just under `least`, but none within noise of chance."""
     top, bottom, chance = depth_of(most, k), depth_of(least, k), (k - 1) / k
     step = min(_step(rtol), bottom / 4)
     errors = error_at(np.arange(bottom + step / 4, max(top - 1.5 * step, step / 2), -step)[::-1], k)
@@ -30,43 +33,77 @@ def rungs(k: int, most: float, least: float, rtol: float) -> Floats:
 
 
 def _step(rtol: float) -> float:
-    """In depth. The error of a monotone cubic goes with its cube."""
+    """Returns the step in depth. The error of a monotone cubic goes with its cube."""
     return 0.4 * min(1, rtol / 0.01) ** (1 / 3)
 
 
-def exact_points(model: ClassModel, most: float, least: float, rtol: float) -> Points:
+def exact_points(model: ClassModel, most: float, least: float, rtol: float) -> Measurements:
     errors = rungs(model.k, most, least, rtol / 8)
-    return _anchored(model, Points(model.exact_edge_length(errors, model.k), errors, np.zeros(errors.size)))
+    return _anchored(
+        model.k, Measurements(model.exact_edge_length(errors, model.k), errors, np.zeros(errors.size))
+    )
 
 
-def measured_points(gauge: Gauge, most: float, rtol: float) -> Points:
-    """From chance to past the gauge's least error. λ rises and the error falls."""
-    model, least = gauge.plain.model, gauge.least
-    scan, start = Scan(gauge.plain, 16), max(least, _SCANNED)
+def unsampled_points(
+    quadrature: Quadrature, k: Floats, most: Floats, least: Floats, rtol: float, report: Callable[[int], Any]
+) -> list[Measurements]:
+    """Returns the curve of each k, all from one set of edge lengths. A standard error is half an uncertainty."""
+    errors = [
+        rungs(int(count), top, end, min(rtol, 0.00125))
+        for count, top, end in zip(k, most, least, strict=True)
+    ]
+    sizes = [each.size for each in errors]
+    roots = roots_of_cells(quadrature, np.concatenate(errors), np.repeat(k, sizes), rtol, report)
+    curves = []
+    for count, error, *parts in zip(
+        k, errors, *(np.split(part, np.cumsum(sizes)[:-1]) for part in roots), strict=True
+    ):
+        lam, spread, _, rises = parts
+        # A later crossing does no harm, unless the first one jumps to it between two rows.
+        if (jumps := rises[:-1] & ~rises[1:] & (np.diff(lam) > 4 * np.diff(lam, prepend=0)[:-1])).any():
+            raise _rises(int(count), error[jumps.argmax()], lam[jumps.argmax()])
+        kept = lam > np.maximum.accumulate(np.append(0, lam[:-1]))
+        curves.append(_anchored(int(count), Measurements(lam, error, spread / 2).at(kept)))
+    return curves
+
+
+def _rises(k: int, error: float, lam: float) -> ValueError:
+    return ValueError(
+        f"for k = {k} the error falls to {error:.2g} at lam = {lam:.3g} and then rises, so no table can "
+        "interpolate past it; keep the errors above that, or use solve_edge_length"
+    )
+
+
+def measured_points(measurer: Measurer, most: float, rtol: float) -> Measurements:
+    """Follows a curve from chance to past the measurer's least error. λ rises and the error falls."""
+    model, least = measurer.model, measurer.least
+    scan, start = Scan(measurer.plain, POINTS_AN_OCTAVE), max(least, _SCANNED)
     scan.first_crossing(start, start / 10)
-    rough = _anchored(model, Points(scan.lams, scan.errors, scan.stderrs))
+    rough = _anchored(model.k, Measurements(scan.lams, scan.errors, scan.stderrs))
     rough = rough.at(slice((rough.error <= start).argmax() + 1))
-    rough = _filled(gauge, rough, _ROUGH, lambda points: _wide(model, points, 1.0, most, 0.1))
+    rough = _filled(measurer, rough, _ROUGH, lambda points: _wide(model, points, 1.0, most, 0.1))
 
     errors = rungs(model.k, most, least, rtol)
     lam = Line(model.k, rough.error, rough.lam, rough.stderr).lam(np.maximum(errors, rough.error[-1]))
     lam, first = np.unique(lam, return_index=True)
-    points = _anchored(model, gauge.measure(lam, errors[first], gauge.precision))
+    points = _anchored(model.k, measurer.measure(lam, errors[first], measurer.precision))
 
-    def coarse(points: Points) -> Gaps:
+    def coarse(points: Measurements) -> Gaps:
         return _wide(model, points, 1.6 * _step(rtol), most, 2 * rtol) | _bent(model, points, most, rtol)
 
-    return _filled(gauge, points, gauge.precision, coarse)
+    return _filled(measurer, points, measurer.precision, coarse)
 
 
-def _anchored(model: ClassModel, points: Points) -> Points:
-    return Points(np.zeros(1), np.full(1, model.chance), np.zeros(1)).joined(points)
+def _anchored(k: int, points: Measurements) -> Measurements:
+    return Measurements(np.zeros(1), np.full(1, (k - 1) / k), np.zeros(1)).joined(points)
 
 
-def _filled(gauge: Gauge, seen: Points, precision: float, coarse: Callable[[Points], Gaps]) -> Points:
-    """With more points, until the last is past the least error and no gap is `coarse`."""
+def _filled(
+    measurer: Measurer, seen: Measurements, precision: float, coarse: Callable[[Measurements], Gaps]
+) -> Measurements:
+    """Adds points until the last is past the least error and no gap is `coarse`."""
     for _ in range(_MOST_ROUNDS):
-        points = _falling(gauge, seen)
+        points = _falling(measurer, seen)
         gaps = np.flatnonzero(coarse(points))
         # A gap that holds points already is flat within their noise, so only its wider parts are halved.
         gap = np.searchsorted(points.lam, seen.lam[:-1], "right") - 1
@@ -74,37 +111,34 @@ def _filled(gauge: Gauge, seen: Points, precision: float, coarse: Callable[[Poin
         split = np.flatnonzero(np.isin(gap, gaps))
         split = split[widths[split] > np.diff(points.lam)[gap[split]] / 9]
         lam, guess = seen.lam[split] + widths[split] / 2, np.sqrt(seen.error[split] * seen.error[split + 1])
-        if points.error[-1] > gauge.least:
-            further = _further(seen, gauge.least)
+        if points.error[-1] > measurer.least:
+            further = _further(seen, measurer.least)
             lam, guess = (
                 np.append(lam, further),
                 np.append(guess, np.full(further.size, points.error[-1] / 3)),
             )
         if not lam.size:
             return points
-        seen = seen.joined(gauge.measure(lam, guess, precision))
+        seen = seen.joined(measurer.measure(lam, guess, precision))
     raise ValueError(
-        f"the curve for k = {gauge.plain.model.k} could not be followed to an error of {gauge.least:.3g}: it "
+        f"the curve for k = {measurer.model.k} could not be followed to an error of {measurer.least:.3g}: it "
         f"reached {points.error[-1]:.3g} at lam = {points.lam[-1]:.4g}; raise the least of the errors"
     )
 
 
-def _falling(gauge: Gauge, seen: Points) -> Points:
-    """Those that set a new low, up to the first past the least error."""
-    past = np.flatnonzero(seen.error <= gauge.least)
+def _falling(measurer: Measurer, seen: Measurements) -> Measurements:
+    """Returns the points that set a new low, up to the first past the least error."""
+    past = np.flatnonzero(seen.error <= measurer.least)
     lam, error, stderr = seen = seen.at(slice(past[0] + 1 if past.size else None))
     if (rises := error - _SIGMAS * stderr > np.minimum.accumulate(error + 2 * stderr)).any():
         low = error[: rises.argmax()].argmin()
-        raise ValueError(
-            f"for k = {gauge.plain.model.k} the error falls to {error[low]:.2g} at lam = {lam[low]:.3g} and then "
-            "rises, so no table can interpolate past it; keep the errors above that, or use solve_edge_length"
-        )
-    seen = seen._replace(error=np.maximum(error, gauge.least * 1e-3))  # a bounded density's reaches 0
+        raise _rises(measurer.model.k, error[low], lam[low])
+    seen = seen._replace(error=np.maximum(error, measurer.least * 1e-3))  # a bounded density's reaches 0
     return seen.at(np.append(True, seen.error[1:] < np.minimum.accumulate(seen.error)[:-1] * (1 - 1e-4)))
 
 
-def _further(seen: Points, least: float) -> Floats:
-    """A few λ beyond the last, by its power law. A lighter tail falls faster, and gets halved back."""
+def _further(seen: Measurements, least: float) -> Floats:
+    """Returns a few λ beyond the last, by its power law. A lighter tail falls faster, and gets halved back."""
     back = max(1, np.flatnonzero(np.append(True, seen.error[1:] > 1.5 * seen.error[-1]))[-1])
     run = math.log(seen.lam[-1] / seen.lam[back])
     power = math.log(seen.error[back] / seen.error[-1]) / run if run else 1
@@ -114,15 +148,15 @@ def _further(seen: Points, least: float) -> Floats:
     )
 
 
-def _wide(model: ClassModel, points: Points, step: float, most: float, noise: float) -> Gaps:
+def _wide(model: ClassModel, points: Measurements, step: float, most: float, noise: float) -> Gaps:
     error = points.error
     return (np.diff(depth_of(error, model.k)) > step) & (
         error[1:] < np.minimum(most, error[:-1] / (1 + noise))
     )
 
 
-def _bent(model: ClassModel, points: Points, most: float, rtol: float) -> Gaps:
-    """The gaps beside each point that the line through the others misses."""
+def _bent(model: ClassModel, points: Measurements, most: float, rtol: float) -> Gaps:
+    """Marks the gaps beside each point that the line through the others misses."""
     lam, error, stderr = points
     missed = np.zeros(lam.size, bool)
     for i in range(1, lam.size - 1):

@@ -21,21 +21,7 @@ _MOST_IN_NUMPY = 512  # integrals, which take far less time than importing JAX a
 def bayes_error(
     lam: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None, progress: bool | None = None
 ) -> Any:
-    """The Bayes error of k white Gaussians on a regular simplex of edge `lam`, to 1e-10 relative.
-
-    Args:
-        lam: the edge length, at least 0.
-        k: the number of classes, which broadcasts against `lam`.
-        priors: class probabilities of shape (k,), which sum to 1; equal by default.
-        progress: whether a large grid shows a bar; by default only on a terminal.
-
-    Returns:
-        The error, in the broadcast shape; scalars give a scalar. One below the smallest float is 0, and
-        `kernels.log_bayes_error` goes further.
-
-    >>> print(f"{bayes_error(4.218496, 10):.6f}")
-    0.100000
-    """
+    """Checks a caller's arguments, and returns the error to 1e-10 relative."""
     k = checks.classes(k)
     weights = checks.priors(priors, k)
     lam, k = checks.cells("lam", checks.edge_lengths(lam), k)
@@ -48,20 +34,7 @@ def bayes_error(
 def edge_length(
     error: ArrayLike, k: ArrayLike, *, priors: ArrayLike | None = None, progress: bool | None = None
 ) -> Any:
-    """The edge length whose Bayes error is `error`, which is the inverse of `bayes_error`.
-
-    Args:
-        error: the Bayes error, in (0, chance].
-        k: the number of classes, which broadcasts against `error`.
-        priors: class probabilities of shape (k,), which sum to 1; equal by default.
-        progress: whether a large grid shows a bar; by default only on a terminal.
-
-    Returns:
-        λ, in the broadcast shape; scalars give a scalar.
-
-    >>> edge_length(0.5, [10, 1000]).round(6).tolist()
-    [2.085721, 4.576755]
-    """
+    """Checks a caller's arguments, and returns the inverse of `bayes_error`."""
     k = checks.classes(k)
     weights = checks.priors(priors, k)
     return _evaluate(exact.edge_length, *checks.error_cells(error, k, weights), weights, progress)[()]
@@ -75,7 +48,7 @@ def _over_cells(formula: Callable[..., Any], priors: Array | None, values: Array
 def _evaluate(
     formula: Callable[..., Any], values: Floats, k: Floats, priors: Floats | None, progress: bool | None
 ) -> Floats:
-    """A formula of `maths.exact` in NumPy, or for a large request compiled."""
+    """Evaluates a formula of `special.gaussian_error` in NumPy, or compiles it for a large request."""
     if not k.size:
         return np.empty(k.shape)
     # With priors, every step of the inverse takes the whole integral again.
@@ -91,7 +64,7 @@ def _evaluate(
 
 
 def slice_size(cells: int, n_priors: int | None) -> int:
-    """The cells in one call of a kernel."""
+    """Returns the number of cells in one call of a kernel."""
     plan = plans.current()
     if not plan.wide:
         return 1 if cells <= 16 else max(1, 256 // (n_priors or 1))

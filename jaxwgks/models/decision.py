@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from jaxwgks.base.lazy import Array, jnp
 
 
-class Contest(NamedTuple):
+class Decision(NamedTuple):
     """For c cells and n samples. XLA leaves out whatever a method does not use."""
 
     label: Array  # (c, n) or (1, n)
@@ -14,7 +14,7 @@ class Contest(NamedTuple):
     likelihoods: Any = None  # (c, k, n): each class's posterior over the winner's, where they are kept
 
     @property
-    def doubt(self) -> Array:
+    def risk(self) -> Array:
         """1 minus the largest posterior."""
         return self.odds / (1 + self.odds)
 
@@ -23,12 +23,12 @@ class Contest(NamedTuple):
         return jnp.arange(self.likelihoods.shape[1], dtype=which.dtype)[None, :, None] == which[:, None]
 
     @property
-    def doubt_by_class(self) -> Array:
-        """(c, k, n) shares of `doubt`. Class j's error is the mean of its share over π_j."""
+    def risk_by_class(self) -> Array:
+        """(c, k, n) shares of `risk`. Class j's error is the mean of its share over π_j."""
         return jnp.where(self.is_class(self.winner), 0, self.likelihoods / (1 + self.odds[:, None]))
 
 
-def contest_of(scores: Array, label: Array) -> Contest:
+def decision_of(scores: Array, label: Array) -> Decision:
     """From (c, k, n) log posteriors."""
     likelihoods = jnp.exp(scores - scores.max(1, keepdims=True))
-    return Contest(label, scores.argmax(1).astype(label.dtype), likelihoods.sum(1) - 1, likelihoods)
+    return Decision(label, scores.argmax(1).astype(label.dtype), likelihoods.sum(1) - 1, likelihoods)

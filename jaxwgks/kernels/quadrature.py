@@ -1,0 +1,272 @@
+"""The errors of other densities without sampling, and their inverse, under `jit`, `vmap` and `grad`.
+
+A kernel cannot go on to finer resolutions until two agree, so it works at two fixed ones, and gives NaN where
+they differ by more than a hundredth.
+"""
+
+import math
+import operator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+
+from jaxwgks.base import checks, plans
+from jaxwgks.base.compiled import compiled
+from jaxwgks.base.lazy import is_traced
+from jaxwgks.densities.builtin import STANDARD_NORMAL
+from jaxwgks.densities.density import as_density
+from jaxwgks.densities.noise import noise
+from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
+from jaxwgks.models.arrangement import coordinate, first_class
+from jaxwgks.models.build import checked_centers
+from jaxwgks.quadrature import classes as served
+from jaxwgks.quadrature import spherical
+from jaxwgks.quadrature.classes import SIZES, Classes
+from jaxwgks.quadrature.errors import RAREST
+from jaxwgks.quadrature.inverse import POINTS_AN_OCTAVE
+from jaxwgks.quadrature.recursion import errors_by_step, steps_for
+from jaxwgks.quadrature.survey import Survey, survey
+from jaxwgks.random.bits import rows_from
+from jaxwgks.random.streams import named_stream
+from jaxwgks.special import gaussian_error
+
+_AGREEMENT = 0.01  # the finer resolution is then off by a quarter of that at most, and mostly by a sixteenth
+_CHANGE = (
+    0.08  # in the log of the error, to each side of a difference: far above the ripple, and all but straight
+)
+_RIPPLE = 0.3  # of a slope, which is twice the largest seen
+_SAMPLES, _POINTS = 2**9, 2**11  # of a survey
+_CELLS_ON_A_LINE = 16  # for each unit of resolution
+_BRACKETING, _NARROWING = 12, 24  # steps; the first reach a factor of 1e27, and the others rounding
+_EARLIER_OCTAVES = 4  # below a crossing, in which a density with several bumps is searched for an earlier one
+
+
+def classes_for(name: str, k: Any, density: Any, centers: Any, priors: Any, dtype: Any) -> Classes:
+    if is_traced(k) or np.ndim(k) or is_traced(centers):
+        raise ValueError(f"with a density or centers, {name} needs one static k and static centers")
+    k = operator.index(checks.count("k", k, 2))
+    density = STANDARD_NORMAL if density is None else as_density(density)
+    if priors is not None and (priors := jnp.asarray(priors, dtype)).shape != (k,):
+        raise ValueError(f"priors must have shape ({k},); got {priors.shape}")
+    classes = served.classes_of(density, checked_centers(centers, k, (density,)), priors, k)
+    if classes is None:
+        raise ValueError(
+            f"these classes need sampling, so use smoothed_error or log_error. Without it there must be "
+            f"{served.SERVED}. A kernel must be told of independent coordinates, by Density(independent=True)"
+        )
+    return classes
+
+
+def _surveys(classes: Classes, dtype: Any) -> Survey | None:
+    """Returns the surveys of the unlike coordinates on a first axis. They carry no gradient."""
+    if classes.is_spherical:
+        return None
+    whole = lax.stop_gradient(classes.density)
+
+    def one(index: Array) -> Survey:
+        density = coordinate(whole, index)
+        samples = noise(density, rows_from(jnp.asarray(named_stream(0, "audit")), 0, _SAMPLES), 1, dtype)[
+            :, 0
+        ]
+        hints = jnp.concatenate(
+            [jnp.zeros(1, dtype), *(jnp.ravel(leaf).astype(dtype) for leaf in jax.tree.leaves(density))]
+        )
+        return survey(partial(served.traced_log_prob, density, 0), samples, hints, _POINTS)
+
+    return lax.stop_gradient(lax.map(one, jnp.arange(1 if classes.alike else whole.dim or 1)))
+
+
+def _log_white(lam: Array, k: Array, priors: Array | None) -> Array:
+    return jnp.vectorize(lambda lam, k: gaussian_error.log_bayes_error(lam, k, priors))(lam, k)
+
+
+def _error(size: int, classes: Classes, surveys: Survey | None, lam: Array) -> Array:
+    """Returns the error at one edge length and one resolution."""
+    if classes.priors is not None:
+        classes = replace(classes, priors=classes.priors / classes.priors.sum())
+    if surveys is None:
+        return served.spherical_error(classes, lam, jnp.asarray(classes.k, lam.dtype), size, _log_white)
+    log_prob, arrangement = partial(served.traced_log_prob, classes.density), classes.arrangement
+    if classes.lines:
+        # Whether the density has one bump is not known until the kernel runs, so it allows for several.
+        reach = served.line_reach(classes, one_bump=False)
+        edges = jax.vmap(lambda one: one.edges(size * max(2, _CELLS_ON_A_LINE // reach)))(surveys)
+        enough = surveys.one_bump.all() | all(side <= reach + 1 for *_, side in classes.lines)
+        return nan_unless(enough, served.grid_error(classes, log_prob, reach, edges, lam))
+    steps = steps_for(first_class(arrangement), classes.k, size, classes.skipping)
+    edges = jax.vmap(lambda one: one.edges(2 * size))(surveys)
+    return errors_by_step(
+        arrangement.name, size, log_prob, edges, lam * arrangement.steps[0], steps, classes.priors
+    )[-1]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _fine_error(structure: Any, leaves: list[Array], surveys: Survey | None) -> Array:
+    """The leaves are those of (classes, λ)."""
+    classes, lam = jax.tree.unflatten(structure, leaves)
+    return _error(SIZES[1], classes, surveys, lam)
+
+
+@partial(_fine_error.defjvp, symbolic_zeros=True)
+def _fine_error_jvp(structure: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """Takes each derivative forwards. Reverse mode would keep every step, and scatter by atomics on a GPU."""
+    (leaves, surveys), live = (
+        primals,
+        [i for i, t in enumerate(tangents[0]) if not isinstance(t, SymbolicZero)],
+    )
+    ends, dtype = np.cumsum([leaves[i].size for i in live]), leaves[-1].dtype
+
+    def flat(values: Any) -> Array:
+        return jnp.concatenate([jnp.ravel(values[i]).astype(dtype) for i in live])
+
+    def error(vector: Array) -> Array:
+        changed = {
+            i: part.reshape(leaves[i].shape)
+            for i, part in zip(live, jnp.split(vector, ends[:-1]), strict=True)
+        }
+        classes, lam = jax.tree.unflatten(structure, [changed.get(i, leaf) for i, leaf in enumerate(leaves)])
+        return _error(SIZES[1], classes, surveys, lam)
+
+    def derivative(i: Array) -> tuple[Array, Array]:
+        """A kink between two nodes puts a ripple on the error, which is small in height but not in slope.
+
+        So the slope only sets the step of a central difference, which then serves wherever the two are close.
+        """
+        unit, at = (jnp.arange(ends[-1]) == i).astype(dtype), flat(leaves)
+
+        def look(step: Array, side: Array) -> tuple[Array, tuple[Array, Array]]:
+            value, slope = jax.jvp(error, (at + side * step * unit,), (unit,))
+            size = jnp.abs((at * unit).sum())
+            first = jnp.minimum(
+                _CHANGE * jnp.abs(value / slope), jnp.where(size > 0, _CHANGE * size / 2, jnp.inf)
+            )
+            return jnp.where(side == 0, jnp.nan_to_num(first, posinf=0), step), (value, slope)
+
+        sides = jnp.array([0, 1, -1][: 1 if surveys is None else 3], dtype)
+        step, (values, slopes) = lax.scan(look, jnp.zeros((), dtype), sides)
+        difference = values[0] * jnp.log(values[1 % len(sides)] / values[-1]) / (2 * step)
+        return values[0], jnp.where(jnp.abs(difference / slopes[0] - 1) < _RIPPLE, difference, slopes[0])
+
+    values, slopes = lax.map(derivative, jnp.arange(ends[-1]))
+    if surveys is not None:
+        # The cells' edges follow a jump as λ moves it, but cannot know how a parameter of the density does.
+        count = len(jax.tree.leaves(jax.tree.unflatten(structure, leaves)[0].density))
+        of_density = np.repeat(np.array(live) < count, np.diff(ends, prepend=0))
+        slopes = jnp.where(of_density & surveys.has_jumps.any(), jnp.nan, slopes)
+    return values[0], (slopes * flat(tangents[0])).sum()
+
+
+def _fine(classes: Classes, surveys: Survey | None, lam: Array) -> Array:
+    leaves, structure = jax.tree.flatten((classes, lam))
+    return _fine_error(structure, [jnp.asarray(leaf) for leaf in leaves], surveys)
+
+
+def _checked_error(classes: Classes, surveys: Survey | None, lam: Array) -> Array:
+    """Returns the finer error, or NaN where the coarser one or the arguments cast doubt on it."""
+    fine = _fine(classes, surveys, lam)
+    rough = _error(SIZES[0], *lax.stop_gradient((classes, surveys, lam)))
+    valid = (lam >= 0) & (jnp.abs(fine - rough) <= _AGREEMENT * jnp.abs(fine))
+    valid &= classes.priors is None or valid_priors(classes.priors)
+    if surveys is not None:
+        valid &= (fine >= RAREST / 2) | (lam * classes.least_shift >= surveys.width.max())
+    return nan_unless(valid, fine)
+
+
+def _over(function: Any, values: Array) -> Array:
+    """Each value holds a recursion's matrices, so few go at once."""
+    at_once = min(values.size, 4) if plans.current().wide and values.size > 1 else None
+    return lax.map(function, values.ravel(), batch_size=at_once).reshape(values.shape)
+
+
+@compiled()
+def _errors(classes: Classes, lam: Array) -> Array:
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        return _over(partial(_checked_error, classes, _surveys(classes, lam.dtype)), lam)
+
+
+def _rough_root(classes: Classes, surveys: Survey | None, log_target: Array) -> Array:
+    """Returns log λ at the first crossing, on the coarser resolution.
+
+    One loop brackets the root, narrows it by false position, scans below it, and narrows again, so that the
+    recursion is compiled once. A CPU leaves out the steps that have nothing to do.
+    """
+    unit = min(map(abs, filter(None, classes.arrangement.steps)))
+    spread = jnp.stack(spherical.scales(classes.density)).min() if surveys is None else surveys.spread.min()
+    one_bump = jnp.array(True) if surveys is None else surveys.one_bump.all()
+    scan, start = (
+        _EARLIER_OCTAVES * POINTS_AN_OCTAVE * (surveys is not None),
+        jnp.log(spread / unit).astype(log_target.dtype),
+    )
+    scanning_from, infinite = _BRACKETING + _NARROWING, jnp.full_like(start, jnp.inf)
+    tolerance = max(1e-6, 30 * float(jnp.finfo(start.dtype).eps))
+
+    def gap_at(x: Array) -> Array:
+        return jnp.maximum(
+            jnp.log(jnp.maximum(_error(SIZES[0], classes, surveys, jnp.exp(x)), 1e-37)) - log_target, -30
+        )
+
+    def step(i: Array, state: Any) -> Any:
+        (low, high), (above, below), (best, best_gap), side, first = state
+        scanning = (i >= scanning_from) & (i < scanning_from + scan)
+        first = jnp.where(i == scanning_from, best, first)
+        x = jnp.where(i % 3 == 2, (low + high) / 2, low + (high - low) * above / (above - below))
+        x = jnp.where(jnp.isinf(high), low + 1 + i, jnp.where(jnp.isinf(low), high - 1 - i, x))
+        x = jnp.where(
+            scanning,
+            first + (i - scanning_from - scan) * math.log(2) / POINTS_AN_OCTAVE,
+            jnp.where(i == 0, start, x),
+        )
+        needed = jnp.where(scanning, ~one_bump & (x < high - tolerance), jnp.abs(best_gap) > tolerance)
+        gap = gap_at(x) if plans.current().wide else lax.cond(needed, gap_at, jnp.zeros_like, x)
+        rises = gap > 0
+        # Illinois's remedy halves the gap of an end that stays twice.
+        above = jnp.where(rises, gap, above / jnp.where(side < 0, 2, 1))
+        below = jnp.where(rises, below / jnp.where(side > 0, 2, 1), gap)
+        closer = jnp.where(scanning, ~rises, jnp.abs(gap) < jnp.abs(best_gap))
+        new = (
+            (jnp.where(rises, x, jnp.minimum(low, x - 0.05 * scanning)), jnp.where(rises, high, x)),
+            (above, below),
+            (jnp.where(closer, x, best), jnp.where(closer, gap, best_gap)),
+            jnp.where(scanning, 0, jnp.where(rises, 1, -1)).astype(side.dtype),
+        )
+        return *jax.tree.map(partial(jnp.where, needed), new, state[:4]), first
+
+    state = (-infinite, infinite), (infinite, -infinite), (start, infinite), jnp.int32(0), start
+    return lax.fori_loop(0, scanning_from + scan + _NARROWING * (scan > 0), step, state)[2][0]
+
+
+@compiled()
+def _edge_lengths(classes: Classes, error: Array) -> Array:
+    def root(target: Array) -> Array:
+        chance = served.chance(classes, jnp.asarray(classes.k, target.dtype))
+        at_chance, most = checks.chance_margins(chance, float(jnp.finfo(target.dtype).eps))
+        valid = (target > 0) & (target <= most)
+        fixed, log_target = lax.stop_gradient(
+            (classes, jnp.log(jnp.where(valid & (target < at_chance), target, 0.99 * chance)))
+        )
+        lam = jnp.exp(_rough_root(fixed, surveys, log_target))
+        # One Newton step on the finer resolution. With the slope held, its derivatives are the implicit ones.
+        slope = lax.stop_gradient(jax.grad(partial(_fine, fixed, surveys))(lam))
+        reached = _checked_error(classes, surveys, lam)
+        valid &= (target >= at_chance) | (jnp.abs(reached - target) <= 2 * _AGREEMENT * target)
+        return nan_unless(valid, jnp.where(target < at_chance, lam + (target - reached) / slope, 0))
+
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        surveys = _surveys(classes, error.dtype)
+        return _over(root, error)
+
+
+def bayes_error(lam: Any, k: Any, density: Any, centers: Any, priors: Any) -> Array:
+    (lam,) = as_floats(lam)
+    return _errors(classes_for("bayes_error", k, density, centers, priors, lam.dtype), lam)
+
+
+def edge_length(error: Any, k: Any, density: Any, centers: Any, priors: Any) -> Array:
+    (error,) = as_floats(error)
+    return _edge_lengths(classes_for("edge_length", k, density, centers, priors, error.dtype), error)

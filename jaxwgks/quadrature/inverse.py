@@ -1,0 +1,226 @@
+"""The edge lengths of many target errors at many k, from errors without sampling.
+
+One evaluation gives every k, so all the targets share one growing set of edge lengths. A rough pass finds each
+first crossing. A precise one then adds points until interpolation between them is good enough for every target.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxwgks.base import checks
+from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.quadrature.classes import SIZES, chance
+from jaxwgks.quadrature.errors import Bounded, Quadrature
+
+POINTS_AN_OCTAVE = (
+    16  # where the error may rise again, so that only a dip narrower than 4.4% of λ can be missed
+)
+_MOST_OCTAVES = 500  # which the heaviest tails that the densities allow stay within
+_MOST_ROUNDS = 64  # enough to halve a bracket down to rounding, as the end of a bounded density needs
+_ROUGH = 0.05  # the relative tolerance of the rough pass
+_LEAST_MISS = 0.05  # of `rtol`; an interpolation that seems better than this has been lucky
+_STENCIL = 5  # points that interpolate. Leaving out the furthest gauges their error
+
+
+class Roots(NamedTuple):
+    """For each target."""
+
+    lam: Floats
+    spread: Floats  # the uncertainty of the error there
+    slope: Floats  # de/dλ
+    other_crossings: Any
+
+
+class Table:
+    """The (λ, k) errors found so far, in rising λ from 0."""
+
+    def __init__(self, evaluate: Callable[[Floats], Bounded], top: Floats) -> None:
+        self._evaluate = evaluate
+        self.lam, self.error, self.change = np.zeros(1), top[None], np.zeros((1, top.size))
+
+    def add(self, lam: Floats) -> bool:
+        """Tells whether any of the edge lengths was new."""
+        if not (lam := np.setdiff1d(lam, self.lam)).size:
+            return False
+        order, new = np.argsort(np.append(self.lam, lam)), (lam, *self._evaluate(lam))
+        old = self.lam, self.error, self.change
+        self.lam, self.error, self.change = (
+            np.concatenate(pair)[order] for pair in zip(old, new, strict=True)
+        )
+        return True
+
+
+class Estimates(NamedTuple):
+    lam: Floats
+    miss: Floats  # by about how much the error there is off, as a share of the target
+    above: Integers  # the first point whose error is at most the target, or the number of points
+    slope: Floats
+
+
+def _depth(error: Floats) -> Floats:
+    """Returns minus the logit, against which λ is nearly straight at any k."""
+    return np.log1p(-error) - np.log(np.maximum(error, 1e-300))
+
+
+def _through(x: Floats, y: Floats, at: Floats, taken: Any) -> Floats:
+    """Evaluates each row's polynomial through its `taken` points."""
+    others = taken[:, None, :] & ~np.eye(x.shape[1], dtype=bool)
+    factors = (at[:, None, None] - x[:, None, :]) / (x[:, :, None] - x[:, None, :])
+    return np.where(taken, y * np.where(others, factors, 1).prod(2), 0).sum(1)
+
+
+@np.errstate(all="ignore")
+def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
+    """Interpolates one k's first crossing of each target."""
+    above = np.searchsorted(-np.minimum.accumulate(error), -targets).clip(1)
+    high = np.minimum(above, lam.size - 1)
+    low, depth, wanted = high - 1, _depth(error), _depth(targets)
+    unit = (
+        lam[high][:, None] / 4
+    )  # λ goes with the depth under light tails, and its logarithm under heavy ones
+
+    # The stencil is the points nearest in depth, on the falling stretch of the curve that holds the crossing.
+    stretch = np.append(0, np.cumsum((np.diff(depth) <= 0) | (error[1:] < 1e-4 * targets.min())))
+    near = low[:, None] + np.arange(1 - _STENCIL, _STENCIL + 1)
+    usable = (near >= 0) & (near < lam.size)
+    near = near.clip(0, lam.size - 1)
+    usable &= (stretch[near] == stretch[low][:, None]) & (stretch[low] == stretch[high])[:, None]
+    order = np.argsort(np.where(usable, np.abs(depth[near] - wanted[:, None]), np.inf), axis=1)[:, :_STENCIL]
+    near, usable = (np.take_along_axis(part, order, 1) for part in (near, usable))
+    x, y, fewer = (
+        depth[near],
+        np.arcsinh(lam[near] / unit),
+        np.roll(usable, -1, 1) & (np.arange(_STENCIL) < _STENCIL - 1),
+    )
+    best, rougher = (unit[:, 0] * np.sinh(_through(x, y, wanted, taken)) for taken in (usable, fewer))
+
+    steepness = (depth[high] - depth[low]) / (lam[high] - lam[low])
+    local = (x[:, 1] - x[:, 0]) / (lam[near[:, 1]] - lam[near[:, 0]])
+    steepness = np.where(usable[:, 1], local, steepness)
+    inside = usable[:, 1] & (best >= lam[low]) & (best <= lam[high])
+    miss = np.where(inside, np.abs(best - rougher) * steepness * (1 - targets), np.inf)
+
+    # Otherwise the chord serves. It is exact at the end of a box's overlap, and is kept off the bracket's ends.
+    chord = (error[low] - targets) / (error[low] - error[high])
+    fall = (error[low] - error[high]) / targets
+    ends = np.abs(np.stack([error[low], error[high]]) / targets - 1)
+    best = np.where(
+        inside, best, lam[low] + np.where(fall < 0.01, chord, chord.clip(0.25, 0.5)) * (lam[high] - lam[low])
+    )
+    nearest = ~inside & (ends.min(0) < 1e-5)
+    best = np.where(nearest, np.where(ends[0] < ends[1], lam[low], lam[high]), best)
+    miss = np.where(above < lam.size, np.where(nearest, ends.min(0), np.minimum(miss, fall)), np.inf)
+    slope = -targets * (1 - targets) * np.abs(steepness)
+    return Estimates(np.where(above < lam.size, best, 1.05 * lam[-1]), miss, above, slope)
+
+
+def _refined(table: Table, targets: Floats, column: Integers, tolerance: float) -> Estimates:
+    """Each round adds one point to each gap that holds a target which interpolation misses by too much."""
+    order = np.argsort(column, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(column[order])) + 1)
+    for rounds in range(_MOST_ROUNDS + 1):
+        each = [_estimates(table.lam, table.error[:, column[own[0]]], targets[own]) for own in groups]
+        found = Estimates(*(np.concatenate(parts)[np.argsort(order)] for parts in zip(*each, strict=True)))
+        open_ = found.miss > tolerance
+        lam, above = found.lam[open_], found.above[open_]
+        if rounds == _MOST_ROUNDS or not table.add(
+            np.array([_split(table, lam[above == i], i) for i in np.unique(above)])
+        ):
+            break
+    return found
+
+
+def _split(table: Table, wishes: Floats, above: int) -> float:
+    """Returns the wish nearest to the middle of its gap, which helps the others most."""
+    return float(wishes[np.abs(wishes - table.lam[above - 1 : above + 1].mean()).argmin()])
+
+
+def _scanned(quadrature: Quadrature, k: Floats, least: Floats, report: Callable[[int], Any]) -> Table:
+    """Follows the rough errors until each k's is under its `least` target, and until no two bumps meet."""
+
+    def evaluate(lam: Floats) -> Bounded:
+        report(lam.size)
+        return Bounded(error := quadrature.at(SIZES[0], lam, k), 0 * error)
+
+    table, (lam, span) = (
+        Table(evaluate, np.broadcast_to(chance(quadrature.classes, k), k.shape)),
+        quadrature.scales,
+    )
+    for _ in range(_MOST_OCTAVES):
+        per_octave = 1 if quadrature.one_bump or lam > span else POINTS_AN_OCTAVE
+        table.add(lam * 2 ** (np.arange(max(2, per_octave)) / per_octave))
+        lam = table.lam[-1] * 2 ** (1 / per_octave)
+        if (table.error.min(0) < (1 - _ROUGH) * least).all() and (per_octave == 1 or k.max() > 100):
+            return table
+    raise ValueError(
+        f"an error of {least.min():g} is out of reach: at lam = {lam:.3g} it is {table.error[-1].max():.3g}"
+    )
+
+
+def edge_lengths(
+    quadrature: Quadrature,
+    targets: Floats,
+    k: Floats,
+    rtol: float,
+    report: Callable[[int], Any] = lambda done: None,
+) -> Roots:
+    """Returns the first λ at which each target, from `RAREST` up to chance, is met within about `rtol`."""
+    counts, column = np.unique(k, return_inverse=True)
+    least, most = np.ones(counts.size), np.zeros(counts.size)
+    np.minimum.at(least, column, targets)
+    np.maximum.at(most, column, targets)
+    rough = _scanned(quadrature, counts, least, report)
+    guess = _refined(rough, targets, column, _ROUGH)
+    later = np.maximum.accumulate(rough.error[::-1])[::-1]
+    other_crossings = later[guess.above.clip(max=rough.lam.size - 1), column] > (1 + _ROUGH) * targets
+
+    def evaluate(lam: Floats) -> Bounded:
+        report(lam.size)
+        # An error far outside its k's targets takes no part, and need not be precise.
+        seen = np.stack([np.interp(lam, rough.lam, _depth(each)) for each in rough.error.T], 1)
+        wanted = (seen > _depth(most) - 3) & (seen < _depth(least) + 3)
+        return quadrature.errors(lam, counts, 0.7 * rtol, least, wanted)
+
+    table = Table(evaluate, rough.error[0])
+    # A dip that the rough pass saw come close to a target might reach it.
+    dips = (rough.error[1:-1] < np.minimum(rough.error[:-2], rough.error[2:]) * (1 - 1e-3)) & (
+        rough.error[1:-1] < 1.02 * most
+    )
+    starts = [_split(rough, guess.lam[guess.above == i], i) for i in np.unique(guess.above)]
+    seeds = rough.lam[np.append(guess.above - 1, guess.above).clip(max=rough.lam.size - 1)]
+    if quadrature.one_bump and len(starts) == 1:  # the nearer the first two points, the fewer follow
+        step = min(float((_ROUGH * targets / -guess.slope).max()), starts[0] / 4)
+        seeds = np.array([guess.lam.min() - step, guess.lam.max() + step]).clip(0)
+    table.add(np.append(seeds, rough.lam[1:-1][dips.any(1) & (rough.lam[1:-1] < guess.lam.max())]))
+    found = _refined(table, targets, column, 0.3 * rtol)
+    ends = np.stack([found.above - 1, found.above]).clip(max=table.lam.size - 1)
+    known = table.error[ends, column]
+    nearer = np.abs(_depth(known) - _depth(targets)).argmin(0), np.arange(targets.size)
+    change = (table.change[ends, column] / np.maximum(known, targets))[nearer]
+    return Roots(
+        found.lam, targets * (change + found.miss.clip(_LEAST_MISS * rtol, 1)), found.slope, other_crossings
+    )
+
+
+def roots_of_cells(
+    quadrature: Quadrature,
+    targets: Floats,
+    k: Floats,
+    rtol: float,
+    report: Callable[[int], Any] = lambda done: None,
+) -> Roots:
+    """As `edge_lengths`, for any targets in (0, chance]. It refuses those that are too rare."""
+    classes = quadrature.classes
+    if quadrature.is_white:
+        lam = quadrature.white_edge_length(targets, k)
+        return Roots(lam, 0 * lam, -targets, np.zeros(lam.size, bool))
+    rule = f"at least {quadrature.rarest:g} without sampling (solve_edge_length goes further)"
+    checks.require("error", targets, targets >= quadrature.rarest, rule)
+    below = targets < checks.chance_margins(chance(classes, k), float(np.finfo(float).eps))[0]
+    found = np.zeros((len(Roots._fields), targets.size))
+    found[2] = -1
+    if below.any():
+        found[:, below] = edge_lengths(quadrature, targets[below], k[below], rtol, report)
+    return Roots(found[0], found[1], found[2], found[3] > 0)

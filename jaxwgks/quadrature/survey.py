@@ -1,0 +1,130 @@
+"""Finds where a one-dimensional density needs quadrature cells: its bulk, tails, jumps and far bumps.
+
+The survey is a monitor function: a running total that grows where the density changes, so that equal steps in it
+make good cells. It needs only `log_prob` and some samples, and assumes no scale. The same formulas run in NumPy
+for checked calls, and in JAX for the kernels.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxwgks.base.lazy import lax, namespace
+from jaxwgks.special.arrays import quiet
+
+# Tails lighter than exp(-55) are left out. Over a million classes they move an error of 1e-13 by 1e-5 of itself.
+_DEPTH = 55.0
+_HEIGHT = 60.0  # above the bulk, past which a pole such as x^-0.8 holds under 1e-6 of the mass
+_MASS_WEIGHT = 40.0  # gives the bulk about a quarter of a Laplace density's cells
+_LEAST_JUMP = 1e-3  # in the log-density; a smaller one is as harmless as a kink
+_ROUNDS = 10  # each narrows a jump about a hundredfold, and the last few find its two neighbouring floats
+FEWEST_CELLS = 192
+
+
+class Survey(NamedTuple):
+    points: Any  # rising
+    monitor: Any  # at each point, from 0 to 1
+    spread: Any  # the interquartile range
+    width: Any  # of the support, which may be infinite
+    one_bump: Any  # whether the density never rises again once it has fallen
+    has_jumps: Any
+
+    def edges(self, cells: int) -> Any:
+        """Returns the edges of this many cells. Every jump gets an edge."""
+        xp = namespace(self.points)
+        ends = 4 * float(np.finfo(self.points.dtype).eps)
+        return _at_levels(
+            self.points, self.monitor, xp.linspace(ends, 1 - ends, cells + 1, dtype=self.points.dtype)
+        )
+
+
+def _at_levels(points: Any, monitor: Any, levels: Any, snap: float = 0.0) -> Any:
+    """Inverts the monitor. Within `snap` of an interval's end it gives that end itself."""
+    xp = namespace(points, levels)
+    how = {} if xp is np else {"method": "scan_unrolled"}
+    i = xp.clip(xp.searchsorted(monitor, levels, **how), 1, len(points) - 1)
+    share = (levels - monitor[i - 1]) / xp.maximum(monitor[i] - monitor[i - 1], np.finfo(points.dtype).tiny)
+    share = xp.clip((share - snap) / (1 - 2 * snap), 0, 1)
+    return xp.minimum(points[i - 1] + share * (points[i] - points[i - 1]), points[i])
+
+
+def _running_max(values: Any) -> Any:
+    return np.maximum.accumulate(values) if namespace(values) is np else lax.cummax(values)
+
+
+@quiet
+def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Survey:
+    """Makes the monitor on rising points. While `hunting`, most of it goes to jumps and to hints of far bumps."""
+    xp, info = namespace(x), np.finfo(x.dtype)
+    log_f = xp.clip(xp.where(xp.isnan(log_f), -np.inf, log_f), -info.max / 8, info.max / 8)
+    width, distance = xp.diff(x) / spread, (x - middle) / spread
+    log_mass = xp.minimum(log_f[1:], log_f[:-1]) + xp.log(width)
+    mass = xp.exp(log_mass - log_mass.max())
+    # A heavy tail holds mass in proportion to its distance too.
+    level = log_f - log_mass.max() - xp.log(mass.sum()) + xp.log1p(xp.abs(distance))
+    clipped = xp.clip(level, -_DEPTH, _HEIGHT)
+    change, height = xp.abs(xp.diff(clipped)), xp.maximum(clipped[1:], clipped[:-1])
+
+    # A jump is a change that the slope on neither side accounts for.
+    slope = xp.pad(xp.where(width > 0, change / width, 0), 1)
+    jumps = (width > 0) & (change - 2 * width * xp.minimum(slope[:-2], slope[2:]) > _LEAST_JUMP)
+    steps = xp.minimum(change, 3) + (height > -_DEPTH) * xp.diff(xp.arcsinh(distance))
+    steps = steps + _MASS_WEIGHT * mass / mass.sum()
+    if hunting:  # the top of a narrow bump shows from afar as a rise in the depths
+        rises = xp.diff(xp.pad(level, 1, mode="edge"))
+        peaks = (rises[:-1] > 0) & (rises[1:] < 0) & (level < -_DEPTH)
+        steps = steps + 5 * (jumps | peaks[1:] | peaks[:-1])
+    else:
+        jumps &= xp.diff(x) <= info.eps**0.6 * xp.maximum(spread, xp.abs(x[1:]))
+        steps = steps + jumps * steps.sum() * 1.5 / FEWEST_CELLS
+    monitor = xp.pad(xp.cumsum(steps), (1, 0))
+
+    seen = xp.where(level > -_DEPTH, log_f, -np.inf)
+    rim = xp.minimum(_running_max(seen), _running_max(seen[::-1])[::-1])
+    dips = (log_f < rim - info.eps**0.4 * (1 + xp.abs(rim))).any()
+    # A density that falls to 0 continuously seems to jump at the last float of its support, but from far down.
+    has_jumps = (jumps & (height > 0.7 * math.log(info.eps))).any()
+    # A log_prob that overflows to -inf has fallen to the depths first, and an end of the support has not.
+    inside = log_f > -info.max / 8
+    ends = xp.stack([inside.argmax(), len(x) - 1 - inside[::-1].argmax()])
+    bounded = ~inside[0] & ~inside[-1] & (level[ends] > -700).all()
+    support = xp.where(bounded, x[ends[1]] - x[ends[0]], np.inf)
+    return Survey(x, monitor / monitor[-1], spread, support, ~dips, has_jumps)
+
+
+def survey(log_prob: Callable[[Any], Any], samples: Any, hints: Any, size: int, scan: int = 0) -> Survey:
+    """Surveys a density.
+
+    Args:
+        log_prob: the density, which takes points of shape (n,).
+        samples: some of its values.
+        hints: places where it may have something that no sample shows.
+        size: the number of points that move to where they are needed.
+        scan: the number of further points at which the first round looks for narrow bumps.
+    """
+    xp, dtype = namespace(samples), samples.dtype
+    samples = xp.sort(samples)
+    lower, middle, upper = (samples[len(samples) * i // 4] for i in (1, 2, 3))
+    spread, reach = upper - lower, float(np.finfo(dtype).max) ** 0.4
+    ladder = np.sinh(np.linspace(-1, 1, size // 2) * math.asinh(reach)).astype(dtype) * spread
+    # A pole or the end of a support is most often at 0, where floats can follow it much further in.
+    inner = np.geomspace(1 / reach, 1, size // 16).astype(dtype) * spread
+    fixed = xp.concatenate([samples, middle + ladder, inner, -inner, hints])
+    levels = xp.linspace(0, 1, size, dtype=dtype)
+
+    def with_points(more: Any, hunting: bool) -> Survey:
+        x = xp.sort(xp.concatenate([fixed, more]))
+        return _surveyed(x, log_prob(x), middle, spread, hunting)
+
+    def refined(_: Any, more: Any) -> Any:
+        # The ends of an interval that holds a jump are kept, so that no round can lose it.
+        return _at_levels(*with_points(more, True)[:2], levels, snap=0.05)
+
+    more = middle + spread * np.sinh(np.linspace(-14, 14, scan or size)).astype(dtype)
+    if xp is not np:
+        return with_points(lax.fori_loop(0, _ROUNDS, refined, more), False)
+    for i in range(_ROUNDS):
+        more = refined(i, more)
+    return with_points(more, False)

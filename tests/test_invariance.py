@@ -1,0 +1,78 @@
+"""What must not matter: units, origin, the order of classes, float type, plan and spelling."""
+
+import jax
+import numpy as np
+import pytest
+from examples import D
+from scipy import stats
+from truth import assert_agrees, assert_rate
+
+import jaxwgks as jw
+from bench import invariance
+from bench.problems import Case, Form
+from jaxwgks import kernels as K
+
+slow = pytest.mark.slow
+Q = stats.norm.sf
+KEYS = jax.random.split(jax.random.key(0), 12)
+
+
+@pytest.mark.parametrize("number", [n if n in (2, 3) else pytest.param(n, marks=slow) for n in range(21)])
+def test_random_problems(number):
+    assert invariance.complaints(number, problems=2) == []
+
+
+def test_a_wrong_value_draws_a_complaint(monkeypatch):
+    case = Case(Form("gaussian", "built-in", "points", 3, True, "order"), 0)
+    assert not list(invariance.statistics(case))
+    monkeypatch.setattr(case, "order", case.order[[1, 1, 0]])
+    monkeypatch.setattr(case, "priors", np.full(3, 1 / 3))
+    assert len(list(invariance.statistics(case))) == 2
+
+
+def test_a_far_class_costs_float32_no_digits():
+    centers, truth = [[0], [1], [5000]], 2 / 3 * Q(1)
+    found = K.log_error(KEYS[0], 2.0, 3, D.gaussian(), 10**5, centers=centers)
+    assert_agrees(found.log_error, found.stderr, np.log(truth))
+    problem, x = jw.Problem(3, lam=2, centers=centers), np.linspace(-2, 4, 50)[:, None]
+    np.testing.assert_allclose(
+        jax.jit(problem.posterior)(x)[:, 1], 1 / (1 + np.exp(2 - 2 * x[:, 0])), atol=1e-5
+    )
+
+
+@slow
+def test_a_long_line_has_its_error_and_a_sharp_slope():
+    def log_error(lam, key):
+        return K.log_error(key, lam, 1024, D.gaussian(), 4000, centers=np.arange(1024.0)[:, None]).log_error
+
+    values, slopes = np.asarray(jax.lax.map(lambda key: jax.value_and_grad(log_error)(10.0, key), KEYS))
+    np.testing.assert_allclose(values, np.log(2 * (1 - 1 / 1024) * Q(5)), atol=5e-3)
+    np.testing.assert_allclose(slopes, -stats.norm.pdf(5) / Q(5) / 2, rtol=0.03)
+
+
+@pytest.mark.parametrize(("scale", "unit"), [(1e12, 1.0), (1.0, 1e-100), (1e-9, 1e100)])
+def test_no_edge_length_is_capped(scale, unit):
+    classes = {"density": D.gaussian(scale=scale), "centers": unit * np.array([[0], [1], [2]])}
+    problem = jw.Problem(3, lam=2 * scale / unit, **classes)
+    X, y = problem.sample(20_000, stratify=False)
+    for predict in (problem.predict, jax.jit(problem.predict)):
+        assert_rate(np.asarray(predict(X)) != y, 4 / 3 * Q(1))
+    found = jw.estimate_error(problem.lam, 3, n_samples=10**4, **classes)
+    assert_agrees(found.error, found.stderr, 4 / 3 * Q(1))
+
+
+@slow
+def test_a_target_under_a_noise_matrix_has_no_units():
+    noise = np.array([[0.8, 0.2, 0], [0, 0.9, 0.1], [0.05, 0, 0.95]])
+    one, large = (
+        jw.Problem(3, bayes_error=0.25, density=D.gaussian(scale=s), label_noise=noise) for s in (1, 1e5)
+    )
+    assert large.lam == pytest.approx(1e5 * one.lam, rel=0.01)
+
+
+@slow
+def test_float32_rows_warn_where_rounding_leaves_a_pole():
+    gamma = pytest.importorskip("numpyro.distributions").Gamma
+    with pytest.warns(jw.AccuracyWarning, match="float32 is too coarse"):
+        jw.Problem(2, lam=0.3, density=gamma(0.2, 1.0)).sample(10, dtype=np.float32)
+    assert jw.Problem(2, lam=0.3, density=gamma(2.0, 1.0)).sample(10, dtype=np.float32)[0].dtype == np.float32
