@@ -1,5 +1,6 @@
 """Errors without sampling for checked arguments, each compared between two resolutions."""
 
+from collections import Counter
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fingerprint import constants
 from jaxwgks.base.lazy import Array, jax
 from jaxwgks.densities.audit import log_prob_at
-from jaxwgks.densities.density import Density
+from jaxwgks.densities.density import Density, log_density
 from jaxwgks.densities.families import family
 from jaxwgks.densities.probe import probe_samples
 from jaxwgks.models import ClassModel, white_error
@@ -27,8 +28,11 @@ from jaxwgks.quadrature.survey import Survey, survey
 RAREST = 1e-13  # below this the tails that the survey leaves out, and the ends of the grids, could matter
 _SAMPLES, _POINTS = 2**12, 2**13  # of a survey
 _SCAN = 2**20  # points, which lie 3e-5 of their distance apart out to 600,000 times the spread
-_SLICE = 2**13  # points in one call of log_prob, so that all share one program
-_MOST_HINTS = 2**10
+_SLICE = (
+    36 * 192
+)  # points in one call of log_prob, so that all share one program: a step at the usual resolution
+_MOST_HINTS = 2**10  # numbers in a density; one with more is a table, which has no hidden bump
+_STEPS_IN_NUMPY = 2500  # at one resolution, after which compiling pays, as XLA can use every core
 # The relative change below which two resolutions are not believed to agree, at the second resolution. It falls
 # fourfold with each further one. The recursion's is the largest lucky agreement seen against exact values.
 _LEAST_CHANGE = {"recursion": 1e-4, "line": 1e-6, "spherical": 1e-9}
@@ -54,18 +58,22 @@ def _hints(density: Density) -> Floats:
     return np.concatenate([values, -values])
 
 
+_along_one = compiled()(lambda density, x: log_density(density, x[None]))
+
+
 def _log_prob(density: Density, index: int, x: Floats) -> Floats:
-    """Returns the log-density of points along one coordinate."""
-    slices, one = (
-        np.pad(x, (0, -len(x) % _SLICE), mode="edge").reshape(-1, _SLICE, 1),
+    """Returns the log-density of points along one coordinate. Call it under `runtime.pinned`."""
+    one, slices = (
         coordinate(density, index),
+        np.concatenate([x, x[:1].repeat(-len(x) % _SLICE)]).reshape(-1, _SLICE),
     )
-    return np.concatenate([log_prob_at(one, each) for each in slices])[: len(x)]
+    return np.concatenate([_along_one(one, each) for each in slices])[: len(x)]
 
 
 def _survey(density: Density, thorough: bool) -> Survey:
     samples, hints = probe_samples(density, _SAMPLES, 1)[:, 0], _hints(density) if thorough else np.zeros(0)
-    return survey(partial(_log_prob, density, 0), samples, hints, _POINTS, _SCAN * thorough)
+    with runtime.pinned():
+        return survey(partial(_log_prob, density, 0), samples, hints, _POINTS, _SCAN * thorough)
 
 
 @compiled(2)
@@ -74,12 +82,14 @@ def by_step(
 ) -> Array:
     """Runs the recursion for a batch of edge lengths."""
     log_prob = partial(served.traced_log_prob, density)
-    return jax.vmap(lambda lam: errors_by_step(name, size, log_prob, edges, lam, steps, priors))(lam)
+    one = partial(errors_by_step, name, size, log_prob, edges, steps=steps, priors=priors)
+    return one(lam[0])[None] if len(lam) == 1 else jax.vmap(one)(lam)
 
 
 def batch_size(size: int, count: int) -> int:
     """Returns the edge lengths in one call, each of which holds the dense weights of 12·size nodes."""
-    most = max(1, 2 * plans.current().tile_values // (12 * size * size))
+    plan = plans.current()
+    most = 1 if plan.on_cpu else max(1, 2 * plan.tile_values // (12 * size * size))
     return min(runtime.power_of_two(count), runtime.power_of_two(most + 1) // 2)
 
 
@@ -87,7 +97,7 @@ class Quadrature:
     """The errors of some classes at any λ, and at any k up to theirs."""
 
     def __init__(self, classes: Classes) -> None:
-        self.classes = classes
+        self.classes, self._steps_taken = classes, Counter[int]()
 
     @classmethod
     def of(cls, k: int, density: Any, centers: Centers, priors: ArrayLike | None) -> "Quadrature | None":
@@ -187,7 +197,8 @@ class Quadrature:
             reach = served.line_reach(classes, self.one_bump)
             edges = self._edges(size * max(2, _CELLS_ON_A_LINE // reach))
             log_prob = partial(_log_prob, classes.density)
-            found = np.array([[served.grid_error(classes, log_prob, reach, edges, each)] for each in lam])
+            with runtime.pinned():
+                found = np.array([[served.grid_error(classes, log_prob, reach, edges, each)] for each in lam])
         else:
             found = self._by_recursion(size, lam, k)
         if np.isnan(found).any():
@@ -206,7 +217,12 @@ class Quadrature:
         classes, arrangement = self.classes, self.classes.arrangement
         steps = steps_for(first_class(arrangement), int(k.max()), size, classes.skipping)
         edges, lam, known = self._edges(2 * size), lam * arrangement.steps[0], steps.j + 1.0
-        if runtime.on_cpu() and not plans.current().wide and not plans.forced():
+        self._steps_taken[size] += lam.size * known.size
+        if (
+            self._steps_taken[size] <= _STEPS_IN_NUMPY
+            and runtime.on_cpu()
+            and not (plans.current().wide or plans.forced())
+        ):
             log_prob = partial(_log_prob, classes.density)
             one = partial(
                 errors_by_step, arrangement.name, size, log_prob, edges, steps=steps, priors=classes.priors

@@ -181,7 +181,7 @@ def edge_lengths(
         # An error far outside its k's targets takes no part, and need not be precise.
         seen = np.stack([np.interp(lam, rough.lam, _depth(each)) for each in rough.error.T], 1)
         wanted = (seen > _depth(most) - 3) & (seen < _depth(least) + 3)
-        return quadrature.errors(lam, counts, 0.7 * rtol, least, wanted)
+        return quadrature.errors(lam, counts, 0.8 * rtol, least, wanted)
 
     table = Table(evaluate, rough.error[0])
     # A dip that the rough pass saw come close to a target might reach it.
@@ -194,13 +194,16 @@ def edge_lengths(
         step = min(float((_ROUGH * targets / -guess.slope).max()), starts[0] / 4)
         seeds = np.array([guess.lam.min() - step, guess.lam.max() + step]).clip(0)
     table.add(np.append(seeds, rough.lam[1:-1][dips.any(1) & (rough.lam[1:-1] < guess.lam.max())]))
-    found = _refined(table, targets, column, 0.3 * rtol)
+    found = _refined(table, targets, column, 0.5 * rtol)
     ends = np.stack([found.above - 1, found.above]).clip(max=table.lam.size - 1)
     known = table.error[ends, column]
     nearer = np.abs(_depth(known) - _depth(targets)).argmin(0), np.arange(targets.size)
     change = (table.change[ends, column] / np.maximum(known, targets))[nearer]
     return Roots(
-        found.lam, targets * (change + found.miss.clip(_LEAST_MISS * rtol, 1)), found.slope, other_crossings
+        found.lam,
+        targets * (np.hypot(change, found.miss.clip(_LEAST_MISS * rtol, 1))),
+        found.slope,
+        other_crossings,
     )
 
 

@@ -26,11 +26,13 @@ def log_masses(log_prob: LogProb, edges: Array, shifts: Array) -> Array:
     xp = namespace(edges, shifts)
     order = xp.argsort(stop_gradient(edges[None] + shifts[:, None]).ravel(), stable=True).astype(np.int32)
     own = edges[order % len(edges)][None] + (shifts[order // len(edges)][None] - shifts[:, None])
-    widths = xp.diff(own, axis=1)
-    x = xp.concatenate([own[:, :-1] + share * widths for share in _GAUSS], axis=1)
+    widths = own[:, 1:] - own[:, :-1]
+    x = xp.stack([own[:, :-1] + share * widths for share in _GAUSS], axis=1)
     log_f = log_prob(x.ravel()).reshape(x.shape)
-    masses = log_f + xp.tile(xp.log(xp.where(widths > 0, widths, 1)), (1, 2))
-    masses = xp.where(xp.tile(widths > 0, (1, 2)) & xp.isfinite(log_f), masses, -np.inf)
+    usable = (widths > 0)[:, None] & xp.isfinite(log_f)
+    masses = xp.where(usable, log_f + xp.log(xp.where(widths > 0, widths, 1))[:, None], -np.inf).reshape(
+        len(own), -1
+    )
     masses -= logsumexp(masses, 1)[:, None]
     return xp.where(masses > NOTHING, masses, NOTHING)
 

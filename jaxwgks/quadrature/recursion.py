@@ -125,7 +125,9 @@ def _read(t: Array, at: Array) -> Stencil:
 class _Grids(NamedTuple):
     t: Array
     shifts: Array  # nodes for log(f_a/f_0)
-    shifted: Stencil  # (t, shifts): reads the spline at their differences
+    shifted: Callable[
+        [Array], Array
+    ]  # from (t, shifts) masses to the matrix that reads the spline at t - shift
     values: Array  # (t, t): from the spline's coefficients to its values at the nodes
 
 
@@ -147,13 +149,10 @@ def _step(grids: _Grids, later: Array, earlier: Array, own: Array) -> tuple[Arra
     lead = xp.clip(own - earlier, t[0], t[-1])
     losses = splines.spline(t, lead).times(xp.exp(xp.minimum(earlier + lead / 2, own - lead / 2)))
     lost = splines.running_rows(row, losses, size + 1, size)
-    matrix = splines.row_sums(grids.shifted.times(kernel), size) - xp.exp(-t / 2)[:, None] * lost[:-1]
+    matrix = grids.shifted(kernel) - xp.exp(-t / 2)[:, None] * lost[:-1]
 
-    def totals(row: Array, log_mass: Array) -> Array:
-        alone = Stencil(xp.zeros_like(row), xp.pad(xp.exp(log_mass)[None], ((0, 3), (0, 0))))
-        return splines.running_rows(row, alone, size + 1, 4)[:-1, 0]
-
-    vector = xp.exp(t / 2) * totals(size - row, later)[::-1] + xp.exp(-t / 2) * totals(row, own)
+    above = splines.running_totals(size - row, xp.exp(later), size)[::-1]
+    vector = xp.exp(t / 2) * above + xp.exp(-t / 2) * splines.running_totals(row, xp.exp(own), size)
     return matrix, vector, lost[-1]
 
 
@@ -189,7 +188,9 @@ def errors_by_step(
 
     t = _grid(size, masses_of(last), (last + 1).astype(dtype), log_weights, len(edges) == 1)
     nodes = stop_gradient(t[-1] - t[0]) * _unit_shifts(size).astype(dtype)
-    grids = _Grids(t, nodes, _read(t, t[:, None] - nodes[None]), splines.spline(t, t).dense(size))
+    grids = _Grids(
+        t, nodes, splines.row_sums(_read(t, t[:, None] - nodes[None]), size), splines.spline(t, t).dense(size)
+    )
 
     def advance(i: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         coefficients, totals, errors = state

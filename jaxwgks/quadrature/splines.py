@@ -1,5 +1,6 @@
 """Cubic interpolation on uneven grids, as four weights a point, and sums of such weights under both plans."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +91,8 @@ def _scattered(row: Any, stencil: Stencil, rows: int, size: int) -> Array:
 def running_rows(row: Array, stencil: Stencil, rows: int, size: int) -> Array:
     """Returns a (rows, size) matrix, whose row i sums the weights of the points with `row` at most i."""
     if namespace(stencil.weights) is np:
-        return _scattered(row, stencil, rows, size).cumsum(0)
+        each: Any = _scattered(row, stencil, rows, size)
+        return np.add.accumulate(each, 0, out=each)  # type: ignore[no-any-return]
     if plans.current().wide:  # a GPU would scatter by atomics, whose order varies
         taken = row[None] <= lax.iota(np.int32, rows)[:, None]
         return matmul(taken.astype(stencil.weights.dtype), stencil.dense(size))
@@ -98,9 +100,26 @@ def running_rows(row: Array, stencil: Stencil, rows: int, size: int) -> Array:
     return lax.scan(lambda total, one: (total + one,) * 2, jnp.zeros_like(each[0]), each)[1]
 
 
-def row_sums(stencil: Stencil, size: int) -> Array:
-    """Returns a (rows, size) matrix that sums the weights of a (rows, points) stencil along each row."""
-    if namespace(stencil.weights) is not np and plans.current().wide:
-        return stencil.dense(size).sum(1)
-    rows = len(stencil.first)
-    return _scattered(np.arange(rows, dtype=np.int32)[:, None], stencil, rows, size)
+def running_totals(row: Array, values: Array, rows: int) -> Array:
+    """Returns for each i below `rows` the sum of the values with `row` at most i."""
+    if namespace(values) is np:
+        return np.bincount(row, values, rows + 1)[:rows].cumsum()  # type: ignore[return-value]
+    return jnp.where(row[None] <= lax.iota(np.int32, rows)[:, None], values[None], 0).sum(1)
+
+
+def row_sums(stencil: Stencil, size: int) -> Callable[[Array], Array]:
+    """Returns a function from factors for a (rows, points) stencil to the (rows, size) sums of its weights."""
+    rows, points = stencil.first.shape
+    row = np.arange(rows, dtype=np.int32)[:, None]
+    if namespace(stencil.weights) is not np:
+        if plans.current().wide:
+            return lambda factors: stencil.times(factors).dense(size).sum(1)
+        return lambda factors: _scattered(row, stencil.times(factors), rows, size)
+    from scipy.sparse import csc_array
+
+    places = ((row * size + stencil.first)[..., None] + np.arange(4, dtype=np.int32)).ravel()
+    starts = np.arange(0, places.size + 1, 4, dtype=np.int32)
+    matrix = csc_array(
+        (np.moveaxis(stencil.weights, 0, -1).ravel(), places, starts), (rows * size, rows * points)
+    )
+    return lambda factors: (matrix @ factors.ravel()).reshape(rows, size)
