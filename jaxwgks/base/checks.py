@@ -13,16 +13,16 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 MAX_CLASSES = 1e15  # exact in float64, and within reach of the quadrature's step
-MAX_CELLS = 3 * 10**7
-MAX_PRIORS = 10**6
-MAX_SAMPLES = 2**53
-_BYTES_A_CELL = 150
-_RANK_TOLERANCE = 1e-12
+MAX_CELLS = 3 * 10**7  # whose arrays take about 4.5 GB
+MAX_PRIORS = 10**6  # classes that each hold a value of their own, such as a prior
+MAX_SAMPLES = 2**53  # the last count that float64 holds exactly
+_BYTES_A_CELL = 150  # measured, for the refusal's message
+_RANK_TOLERANCE = 1e-12  # for each feature; rounding leaves eigenvalues near 1e-16
 _SMALLEST_ERROR = float(np.finfo(float).tiny)
 
 
 def show(value: Any) -> str:
-    """Without the noise of rounding, but never as a whole number that the value is not."""
+    """Writes a number without the noise of rounding, but never as a whole number that it is not."""
     if isinstance(value, int | np.integer) and abs(int(value)) < 10**20:
         return str(value)
     text = f"{value:.15g}"
@@ -99,7 +99,7 @@ def float_dtype(dtype: Any) -> np.dtype[Any]:
 
 
 def points(name: str, value: Any, width: int | None = None) -> Floats:
-    """Finite rows of features."""
+    """Checks that the value is rows of finite features."""
     x = numbers(name, value, copy=False)
     if x.ndim != 2 or x.shape[1] != (width or x.shape[1] or 1):
         raise ValueError(f"{name} must have shape (rows, {width or 'features'}); got {x.shape}")
@@ -109,7 +109,7 @@ def points(name: str, value: Any, width: int | None = None) -> Floats:
 
 
 def count(name: str, value: Any, least: int = 1, most: int = MAX_SAMPLES) -> int:
-    """A whole number, which may be written as a float such as 1e6."""
+    """Checks that the value is a whole number, which may be written as a float such as 1e6."""
     number: Any = scalar(name, value)
     if np.asarray(value).dtype.kind in "iu" or isinstance(value, int):
         number = int(value)  # past 2**53 a float has lost the last digits
@@ -119,7 +119,7 @@ def count(name: str, value: Any, least: int = 1, most: int = MAX_SAMPLES) -> int
 
 
 def distinct(name: str, values: ArrayLike) -> list[float]:
-    """One number or several, in rising order and without repeats."""
+    """Returns one number or several, in rising order and without repeats."""
     array = numbers(name, values)
     if array.ndim > 1 or not array.size:
         raise ValueError(f"{name} must be a number or a list of some; got shape {array.shape}")
@@ -177,7 +177,7 @@ def cost_matrix(cost: ArrayLike, k: int) -> Floats:
 
 
 def covariance(name: str, value: ArrayLike) -> Floats:
-    """A symmetric positive semi-definite matrix, without the asymmetry that rounding leaves."""
+    """Returns a symmetric positive semi-definite matrix, without the asymmetry that rounding leaves."""
     matrix = numbers(name, value)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise ValueError(f"{name} must be a square matrix; got shape {matrix.shape}")
@@ -191,7 +191,7 @@ def covariance(name: str, value: ArrayLike) -> Floats:
 
 
 def rank(cov: Floats) -> int:
-    """Of a covariance, whatever the units of its features."""
+    """Returns the rank of a covariance, whatever the units of its features."""
     return int((np.linalg.eigvalsh(_unit_diagonal(cov)) > _RANK_TOLERANCE * len(cov)).sum())
 
 
@@ -202,17 +202,17 @@ def _unit_diagonal(matrix: Floats) -> Floats:
 
 
 def chance(k: Any, weights: Floats | None) -> Any:
-    """The error of always guessing the likeliest class."""
+    """Returns the error of always guessing the likeliest class."""
     return (k - 1) / k if weights is None else math.fsum(np.delete(weights, weights.argmax()))
 
 
 def chance_margins(chance: Any, eps: float) -> tuple[Any, Any]:
-    """The range of errors that mean `chance`: in floating point, 0.1 is not 1 - 0.9."""
+    """Returns the range of errors that mean `chance`: in floating point, 0.1 is not 1 - 0.9."""
     return chance - 2 * eps * chance / (chance + 1e-4), chance + 2 * eps
 
 
 def cells(name: str, values: Floats, k: Floats) -> tuple[Floats, Floats]:
-    """The two arrays broadcast against each other."""
+    """Broadcasts the two arrays against each other."""
     try:
         shape = np.broadcast_shapes(values.shape, k.shape)
     except ValueError:
@@ -233,7 +233,7 @@ def grid_size(size: int) -> None:
 
 
 def error_cells(error: ArrayLike, k: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """Target errors broadcast against k, each in (0, chance]."""
+    """Broadcasts target errors against k, and checks that each lies in (0, chance]."""
     error, k = cells("error", numbers("error", error), k)
     limit = np.broadcast_to(chance(k, weights), k.shape)
     valid = (error >= _SMALLEST_ERROR) & (error <= chance_margins(limit, float(np.finfo(float).eps))[1])

@@ -8,7 +8,10 @@ from jaxwgks.base.lazy import Array, jax, jnp, lax
 
 
 def stored(value: Any) -> Any:
-    """Under the GPU plan, computed once and kept. Fused into a broadcast, a cipher takes minutes to compile."""
+    """Has the GPU plan compute the value once and keep it.
+
+    Fused into a broadcast, a cipher takes minutes to compile.
+    """
     return lax.optimization_barrier(value) if plans.current().wide else value
 
 

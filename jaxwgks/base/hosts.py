@@ -22,7 +22,7 @@ def _alone() -> bool:
 
 
 def is_leader() -> bool:
-    """Whether this is the process that reads and writes files."""
+    """Tells whether this is the process that reads and writes files."""
     return _alone() or jax.process_index() == 0
 
 

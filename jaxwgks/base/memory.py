@@ -14,7 +14,7 @@ _NEGLIGIBLE = 2**24  # bytes; small calls are not worth reading the limits for
 
 
 def _lines(path: Path) -> list[str]:
-    """Nothing where the system has no such file."""
+    """Returns a file's lines, or none where the system has no such file."""
     try:
         return path.read_text().splitlines()
     except OSError:
@@ -22,7 +22,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _group_limits() -> Iterator[int]:
-    """Of the control group and those above it: Slurm limits the job, and Docker mounts its group as the root."""
+    """Yields the memory limits of the control group and those above it, which Slurm and Docker set."""
     for line in _lines(_PROCESS / "cgroup"):
         _, controllers, name = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
@@ -34,7 +34,7 @@ def _group_limits() -> Iterator[int]:
 
 
 def available() -> tuple[float, str]:
-    """The bytes left under the tightest limit, after what this process holds, and the name of that limit."""
+    """Returns the bytes left under the tightest limit, after what this process holds, and the name of that limit."""
     if sys.platform == "win32":
         return math.inf, "this machine"
     import resource

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_DELAY = 2.0
+_DELAY = 2.0  # seconds before a bar appears, so that a short call shows none
 _QUIET_SECONDS = 5.0  # the longest that a bar goes without being drawn
 
 
@@ -14,7 +14,7 @@ _QUIET_SECONDS = 5.0  # the longest that a bar goes without being drawn
 def progress_bar(
     total: int | None, description: str, show: bool | None, unit: str = "samples", done: int = 0
 ) -> Iterator[Any]:
-    """A tqdm bar. With `show` None it appears only on a terminal; in a log it updates rarely.
+    """Returns a tqdm bar. With `show` None it appears only on a terminal; in a log it updates rarely.
 
     A timer draws it too, so open it before the work that prepares the first update. With no `total` and an
     empty `unit` it shows only the time that has passed.

@@ -12,13 +12,13 @@ class AccuracyWarning(UserWarning):
 
 
 def frozen(array: NDArray[Any]) -> Any:
-    """The array made read-only, or its one value if it has no axes."""
+    """Makes the array read-only, and returns it, or its one value if it has no axes."""
     array.flags.writeable = False
     return array[()]
 
 
 def measured(value: Any, stderr: Any, high: Any = 0.0, resolved: Any = True) -> Any:
-    """As text, down to the second digit of the standard error. Where not `resolved`, it is the bound `high`."""
+    """Writes values down to the second digit of their standard errors, or the bound `high` where not `resolved`."""
 
     def text(value: float, stderr: float, high: float, resolved: bool) -> str:
         if not resolved:
@@ -33,7 +33,7 @@ def measured(value: Any, stderr: Any, high: Any = 0.0, resolved: Any = True) -> 
 
 
 def brief(value: Any, digits: int = 6) -> str:
-    """A scalar or a few values in full, and a larger array by its shape."""
+    """Returns a scalar or a few values in full, and a larger array by its shape."""
     if np.ndim(value) == 0:
         return value if isinstance(value, str) else f"{value:.{digits}g}"
     if np.ndim(value) == 1 and len(value) <= 3:

@@ -42,19 +42,19 @@ def _chosen() -> Any:
 
 
 def accelerator_chosen() -> bool:
-    """Whether the caller named a device other than the CPU. Asking starts nothing."""
+    """Tells whether the caller named a device other than the CPU. Asking starts nothing."""
     chosen = _chosen() if is_loaded() else None
     return getattr(chosen, "platform", chosen) not in (None, "cpu")
 
 
 def devices() -> list[Any]:
-    """Those that share a Monte Carlo run: all of the platform's, on every host, unless the caller named one."""
+    """Returns those that share a Monte Carlo run: all of the platform's, on every host, unless the caller named one."""
     chosen = _chosen()
     return jax.devices(chosen) if chosen is None or isinstance(chosen, str) else [chosen]
 
 
 def device_name(*, shared: bool = False) -> str:
-    """Of `device`, or with `shared` of `devices`. Until JAX is imported, NumPy has done all the work."""
+    """Names `device`, or with `shared` the `devices`. Until JAX is imported, NumPy has done all the work."""
     if not is_loaded():
         return "cpu"
     chosen, count = device(), len(devices()) if shared else 1
@@ -71,12 +71,12 @@ def cores() -> int:
 
 
 def breadth() -> int:
-    """The multiprocessors of the GPUs that share a run, or else its devices. Default caps grow with it."""
+    """Returns the multiprocessors of the GPUs that share a run, or else its devices. Default caps grow with it."""
     return sum(1 if each.platform == "cpu" else getattr(each, "core_count", 64) for each in devices())
 
 
 def power_of_two(n: float) -> int:
-    """The smallest power of two that is at least n. Padding to one keeps compiled shapes few."""
+    """Returns the smallest power of two that is at least n. Padding to one keeps compiled shapes few."""
     return 1 << max(0, int(np.ceil(n)) - 1).bit_length()
 
 

@@ -10,7 +10,7 @@ Seed = int | np.integer[Any] | Array
 
 
 def as_integer(seed: Seed) -> int:
-    """The seed as a non-negative integer. A JAX key counts as its words, so `key(5)` is 5."""
+    """Returns the seed as a non-negative integer. A JAX key counts as its words, so `key(5)` is 5."""
     value: Any = seed
     in_jax = namespace(value) is not np
     if in_jax and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):

@@ -33,7 +33,7 @@ def add_setting(parser: Parser) -> None:
 
 
 def is_white(args: Args) -> bool:
-    """Whether the exact formulas apply."""
+    """Tells whether the exact formulas apply."""
     return args.density is None and args.centers is None
 
 

@@ -39,7 +39,9 @@ def register(commands: Any) -> None:
 
 
 def _features(data: Any, model: str) -> Any:
-    """The file's features as a typed DataFrame, or as plain numbers, which need no pandas, where those will do."""
+    """Returns the file's features as a typed DataFrame, or as plain numbers, which need no pandas, where those
+    will do.
+    """
     import numpy as np
 
     is_plain = set(data.kinds) <= {"number", "whole"} and not np.isnan(data.X).any()

@@ -14,7 +14,7 @@ def register(commands: Any) -> None:
 
 
 def installation() -> dict[str, Any]:
-    """The versions and the devices."""
+    """Returns the versions and the devices."""
     from importlib.metadata import version
 
     import jax

@@ -67,7 +67,7 @@ def number(text: str) -> float:
 
 
 def numbers(text: str) -> float | list[float]:
-    """One number, or a list of several separated by commas."""
+    """Reads one number, or a list of several separated by commas."""
     values = [number(part) for part in text.split(",")]
     return values if len(values) > 1 else values[0]
 

@@ -36,7 +36,7 @@ def step_tasks(env: Variables) -> int:
 
 
 def _in_shell(env: Variables) -> bool:
-    """Whether the command was typed into the shell that srun --pty runs as task 0."""
+    """Tells whether the command was typed into the shell that srun --pty runs as task 0."""
     if "SLURM_PTY_PORT" not in env or env.get("SLURM_PROCID", "0") != "0":
         return False
     # A step that was started from such a shell may inherit the port, but it has no terminal.

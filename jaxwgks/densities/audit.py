@@ -28,13 +28,13 @@ _passed: OrderedDict[Any, bool] = OrderedDict()  # whether each audited density 
 
 
 def log_prob_at(density: Density, points: Floats) -> Floats:
-    """Of the rows."""
+    """Returns the log-density of each row."""
     with runtime.pinned():
         return np.asarray(_log_density(density, points.T))
 
 
 def audit(density: Density, dim: int, *, constant: bool = False) -> Density:
-    """The density, marked `independent` if it proves to be. One that has passed is not tested again.
+    """Returns the density, marked `independent` if it proves to be. One that has passed is not tested again.
 
     It raises a ValueError unless the density has the right shapes, no NaN, functions that agree, whatever it
     declares, and with `constant` an integral of 1.
@@ -100,7 +100,7 @@ def _check_atoms(samples: Floats) -> None:
 
 
 def _is_sum(density: Density, x: Floats, jump: Floats) -> bool:
-    """Whether the terms add up to log_prob, but for a constant, in the bulk and far from it."""
+    """Tells whether the terms add up to log_prob, but for a constant, in the bulk and far from it."""
     n, dim = x.shape
     reach = np.geomspace(1e-2, 1e4, n)[:, None] * jump
     points = [x, x + reach, x + reach * (np.arange(dim) == np.arange(n)[:, None] % dim)]

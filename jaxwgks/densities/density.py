@@ -171,7 +171,7 @@ def log_density(density: Density, x: Array) -> Array:
 
 
 def log_terms(density: Density, x: Array) -> Array:
-    """Each feature's term of an `independent` density, for x of shape (d, n)."""
+    """Returns each feature's term of an `independent` density, for x of shape (d, n)."""
     if density.dim is None or not family(density):
         return log_density(density, x.reshape(1, -1)).reshape(x.shape)
     each = jax.tree.map(lambda parameter: jnp.broadcast_to(parameter, x.shape[:1]), density)
@@ -179,7 +179,7 @@ def log_terms(density: Density, x: Array) -> Array:
 
 
 def bounded(log_f: Callable[[Any, Array], Array], density: Density, x: Array, inside: Array | None) -> Array:
-    """log_f(density, x), kept below +inf.
+    """Returns log_f(density, x), kept below +inf.
 
     Where the density is zero its gradient may be NaN, which reverse mode would spread. Given points that are
     `inside` the support, those stand in there, at twice the cost.

@@ -37,7 +37,7 @@ def _float() -> Any:
 
 
 def _along(parameter: Any, x: Array) -> Array:
-    """A scalar or per-feature parameter, in the dtype and shape of x."""
+    """Returns a scalar or per-feature parameter, in the dtype and shape of x."""
     xp = namespace(x, parameter)
     return xp.broadcast_to(xp.asarray(0 if parameter is None else parameter, x.dtype), x.shape)
 
@@ -76,7 +76,7 @@ def log_gaussian(x: Array, *, cov: Any, loc: Any, scale: Any) -> Array:
 
 
 def sample_factored(key: Array, shape: Shape, *, root: Any, inverse: Any, loc: Any, scale: Any) -> Array:
-    """A Gaussian, given the Cholesky factor of its covariance and that factor's inverse."""
+    """Returns a Gaussian, given the Cholesky factor of its covariance and that factor's inverse."""
     z = _draw(bits.normal, key, shape, _VALUE)
     if root is not None and namespace(z) is np:
         z = z @ root.T

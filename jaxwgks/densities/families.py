@@ -17,19 +17,19 @@ _NAMES = {
 
 
 def family(density: Any) -> str | None:
-    """The name of its constructor, or None if any part of it is the user's."""
+    """Returns the name of its constructor, or None if any part of it is the user's."""
     name = _NAMES.get(density.functions)
     return None if name == "mixture" and not all(map(family, density.params["components"])) else name
 
 
 def spherical_family(density: Any) -> str | None:
-    """`gaussian` or `student_t`, if it is a spherical one of those."""
+    """Returns `gaussian` or `student_t`, if the density is a spherical one of those."""
     name = family(density)
     return name if density.spherical and name != "mixture" else None
 
 
 def runs_in_numpy(density: Any) -> bool:
-    """Whether it is a Gaussian or a mixture of them, whose `sample` takes `bits.RowKeys`."""
+    """Tells whether it is a Gaussian or a mixture of them, whose `sample` takes `bits.RowKeys`."""
     name = family(density)
     return all(map(runs_in_numpy, density.params["components"])) if name == "mixture" else name == "gaussian"
 

@@ -61,7 +61,8 @@ def log_prob(x: Array, *, distribution: Any) -> Array:
 
 
 def _masked(value: Any) -> Any:
-    """A copy that is -inf outside its support, and so is each distribution that it transforms, mixes or wraps.
+    """Returns a copy that is -inf outside its support, and so is each distribution that it transforms, mixes or
+    wraps.
 
     An outer one may report the whole line where an inner one is bounded.
     """

@@ -34,7 +34,7 @@ def noise_from_keys(density: Any, keys: Array, dim: int, dtype: Any) -> Array:
 
 
 def noise_in_numpy(densities: Sequence[Any], rows: Rows, labels: Any, dim: int) -> Any:
-    """The values of `noise` or `noise_by_class`, for NumPy rows and densities that run in NumPy."""
+    """Returns the values of `noise` or `noise_by_class`, for NumPy rows and densities that run in NumPy."""
     high, low = (word[:, None] for word in rows.words(_NOISE))
     if len(densities) == 1:
         return densities[0].sample(RowKeys(high, low), (len(labels), dim))
@@ -46,7 +46,7 @@ def noise_in_numpy(densities: Sequence[Any], rows: Rows, labels: Any, dim: int) 
 
 
 def stacked(densities: Sequence[Any]) -> Stacks:
-    """For the densities of each form, their positions and their stacked parameters: one loop serves them."""
+    """Returns the positions and stacked parameters of the densities of each form, so that one loop serves them."""
     forms: dict[Any, list[int]] = {}
     for i, density in enumerate(densities):
         leaves, structure = jax.tree.flatten(density)
@@ -61,7 +61,7 @@ def stacked(densities: Sequence[Any]) -> Stacks:
 
 
 def noise_by_class(stacks: Stacks, rows: Rows, labels: Array, dim: int, dtype: Any) -> Array:
-    """As `noise`, with each row from the density of its label."""
+    """Draws as `noise` does, but each row from the density of its label."""
 
     def add(x: Array, member: tuple[Array, Any]) -> tuple[Array, None]:
         own = (labels == member[0].astype(labels.dtype))[:, None]

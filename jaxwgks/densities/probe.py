@@ -22,7 +22,7 @@ def _draw(n: int, dim: int, density: Any, stream: Array) -> Array:
 
 
 def probe_samples(density: Any, n: int, dim: int) -> Floats:
-    """(n, dim). A larger n gives the same rows, and more."""
+    """Returns (n, dim) samples. A larger n gives the same rows, and more."""
     with runtime.pinned():
         return np.asarray(_draw(n, dim, density, named_stream(0, "audit")))
 

@@ -11,8 +11,8 @@ from jaxwgks.densities.density import Density
 from jaxwgks.densities.families import family
 from jaxwgks.densities.probe import probe_samples
 
-_POINTS = 4
-_REACHES = (0, 0.25, 0.5, 1, 2, 4, 16, 256)
+_POINTS = 4  # samples that a file stores whole; stored files fix this
+_REACHES = (0, 0.25, 0.5, 1, 2, 4, 16, 256)  # of log_prob beyond the samples; stored files fix these
 
 
 def encode_density(density: Density, dim: int) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def encode_density(density: Density, dim: int) -> dict[str, Any]:
 
 
 def decode_density(fields: dict[str, Any]) -> Density:
-    """Of a built-in family."""
+    """Makes a built-in density from its stored fields."""
     params = dict(fields)
     if "components" in params:
         params["components"] = [decode_density(part) for part in params["components"]]
@@ -42,7 +42,7 @@ def decode_density(fields: dict[str, Any]) -> Density:
 
 
 def is_same_density(fields: dict[str, Any], density: Density, dim: int) -> bool:
-    """Whether it gives the same samples and the same log_prob, but for a constant."""
+    """Tells whether it gives the same samples and the same log_prob, but for a constant."""
     if fields["family"] != "custom" or family(density):
         return fields == encode_density(density, dim)
     stored, x = fields["fingerprint"], _probe(density, dim)

@@ -49,7 +49,7 @@ def shape_of(density: Density, dim: int, axes: Floats) -> Shape:
 
 
 def has_jumps(density: Density, dim: int) -> bool:
-    """Whether a step in the density survives as its interval is halved down to nothing."""
+    """Tells whether a step in the density survives as its interval is halved down to nothing."""
     x, directions, heights = _lines(density, dim, None)
     top = heights[:, _REACH.size, None]
     values = np.exp(np.minimum(heights - top, 3))

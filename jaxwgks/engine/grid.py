@@ -109,9 +109,8 @@ def run_grid(
         if np.ptp(k) and (not chosen.every_k(request) or (saved and len(saved.n_samples) > 1)):
             order = np.argsort(request.k, kind="stable")
             parts = [_part(request, model_for, count) for count in np.unique(k)]
-            parts = [
-                part for part in parts if choose_method(chosen.name, part, goal, 0)
-            ]  # which may refuse one
+            for part in parts:
+                choose_method(chosen.name, part, goal, 0)  # refuses a k that the method cannot serve
         limit = goal.limit(total_cost(chosen, request), chosen)
         bar.set_description_str(chosen.name, refresh=False)
         stream, stride = named_stream(seed, "estimate"), least_stride(goal, limit, chosen.replica)

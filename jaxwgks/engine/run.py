@@ -123,7 +123,7 @@ class Run:
 
 
 def _chunk(step: Any, totals: Any, tile: int, stream: Array, span: Array, grid: Any) -> Array:
-    """The totals of the samples from span[0] up to span[1]. Only this loop may wait for the host."""
+    """Returns the totals of the samples from span[0] up to span[1]. Only this loop may wait for the host."""
     start, stop = span
 
     def add_tile(t: Array, totals: Array) -> Array:

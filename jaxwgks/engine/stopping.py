@@ -13,7 +13,7 @@ from jaxwgks.engine.tally import Tally
 from jaxwgks.sampling.intervals import TINY, Summary, is_resolved
 from jaxwgks.sampling.method import LEAST_REPLICAS, Method
 
-DEFAULT_RTOL = 0.01
+DEFAULT_RTOL = 0.01  # two sure digits, in seconds for a common error
 FIRST_LOOK = 2**12  # samples, which cost less than the look at them
 ALPHA_A_LOOK = 0.025  # see `run_to_goal`
 

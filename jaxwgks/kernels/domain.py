@@ -11,7 +11,7 @@ from jaxwgks.base.checks import MAX_CLASSES
 
 
 def as_floats(*values: Any) -> tuple[Array, ...]:
-    """The values in their widest explicit float dtype (float32 at least), or else in JAX's default one."""
+    """Returns the values in their widest explicit float dtype (float32 at least), or else in JAX's default one."""
     arrays = [_as_array(jax.tree.map(_without_wide_integers, value)) for value in values]
     explicit = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating) and not a.weak_type]
     dtype = max([np.dtype("float32"), *explicit], key=lambda d: d.itemsize) if explicit else float

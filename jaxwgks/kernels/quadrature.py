@@ -108,7 +108,7 @@ def _error(size: int, classes: Classes, surveys: Survey | None, lam: Array) -> A
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _fine_error(structure: Any, leaves: list[Array], surveys: Survey | None) -> Array:
-    """The leaves are those of (classes, λ)."""
+    """Returns the error at the finer resolution, from the leaves of (classes, λ)."""
     classes, lam = jax.tree.unflatten(structure, leaves)
     return _error(SIZES[1], classes, surveys, lam)
 

@@ -29,7 +29,7 @@ class ErrorEstimate(NamedTuple):
 
 
 def sample_count(n_samples: Any) -> int:
-    """`n_samples` as the static integer that the kernels need."""
+    """Returns `n_samples` as the static integer that the kernels need."""
     whole = isinstance(n_samples, float) and n_samples.is_integer()
     n = int(n_samples) if whole else operator.index(n_samples)
     if not 1 <= n < 2**31:
@@ -38,7 +38,7 @@ def sample_count(n_samples: Any) -> int:
 
 
 def sum_over_rows(f: Callable[[Rows, Array], Any], key: Array, n: int, width: float = 1) -> Any:
-    """The total of f(rows, live) over tiles of the key's first n rows; `live` masks the last one's excess.
+    """Returns the total of f(rows, live) over tiles of the key's first n rows; `live` masks the last one's excess.
 
     A row holds `width` values in memory.
     """

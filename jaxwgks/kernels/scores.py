@@ -22,7 +22,7 @@ _STEPS = ("floor", "ceil", "round", "sign")
 
 
 def scored_noise(densities: tuple[Density, ...], rows: Rows, labels: Array, dim: int, dtype: Any) -> Any:
-    """(dim, n) noise for these labels, and (n,) zeros that carry the scores."""
+    """Returns (dim, n) noise for these labels, and (n,) zeros that carry the scores."""
     if len(densities) == 1:
         return _scored(dim, dtype, densities[0], rows)
 
@@ -85,7 +85,7 @@ def _drawn_jvp(dim: int, dtype: Any, structure: Any, primals: tuple[list[Array],
 
 
 def _follow(jaxpr: Any, inputs: list[set[int]], choosing: set[int]) -> list[set[int]]:
-    """The sources of the outputs. `choosing` gains the leaves that meet random numbers in a discrete choice."""
+    """Returns the sources of the outputs. `choosing` gains the leaves that meet random numbers in a discrete choice."""
     known = dict(zip(jaxpr.invars, inputs, strict=True))
 
     def sources(variables: Any) -> list[set[int]]:
@@ -109,7 +109,7 @@ def _follow(jaxpr: Any, inputs: list[set[int]], choosing: set[int]) -> list[set[
 
 
 def _moves(draw: Any, leaf: Array) -> bool:
-    """Whether any differentiable path leads from the leaf to the samples: JAX calls a rule only if so."""
+    """Tells whether any differentiable path leads from the leaf to the samples: JAX calls a rule only if so."""
     reached = []
 
     @jax.custom_jvp

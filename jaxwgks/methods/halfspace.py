@@ -34,7 +34,7 @@ _MOST_PAIRS = 2**23
 _PAIRS_IN_NUMPY = 2**18  # take less time than compiling
 _TAIL_COST = 25.0  # nanoseconds on one CPU core
 _PAIR, _DEPTH, _NOISE = 0, 1, 2  # slots; each feature has one from _NOISE on
-_RIVAL = 2**31
+_RIVAL = 2**31  # the rival's slot, clear of the features'
 _DEEPEST = 1e15  # standard deviations, whose square float32 still holds
 
 
@@ -121,7 +121,7 @@ def _slack(model: ClassModel, regrets: Any) -> float:
 
 
 def union_at(form: Form, model: ClassModel, lam: Any, regrets: Any = None) -> Union:
-    """Only `means` and `log_weights` carry gradients."""
+    """Returns the half-spaces at one λ. Only `means` and `log_weights` carry gradients."""
     whitened = model.halfspaces()
     xp, dtype = namespace(lam, model.priors, *whitened), getattr(lam, "dtype", float)
     direction = whitened.direction - stop_gradient(xp.median(stop_gradient(whitened.direction), 0))[None]

@@ -41,7 +41,7 @@ def _lowest_of_slot(rows: Rows, slot: Array, stop: Array) -> Array:
 
 
 def add_rivals(rows: Rows, lowest: Array, start: Any, stop: Any) -> Array:
-    """The CPU plan: `lowest`, lowered by the words of rivals `start` to `stop` - 1, and maybe earlier ones."""
+    """Under the CPU plan, returns `lowest`, lowered by the words of rivals `start` to `stop` - 1, and maybe earlier ones."""
     start, stop = jnp.asarray(start, jnp.uint32), jnp.asarray(stop, jnp.uint32)
 
     def step(i: Array, lowest: Array) -> Array:
@@ -53,7 +53,7 @@ def add_rivals(rows: Rows, lowest: Array, start: Any, stop: Any) -> Array:
 
 
 def lowest_in_blocks(rows: Rows, slots: Array, stop: Array) -> Array:
-    """The GPU plan: (blocks, n) lowest words, for (blocks, length) slots and each block's last rival.
+    """Under the GPU plan, returns (blocks, n) lowest words, for (blocks, length) slots and each block's last rival.
 
     XLA fuses the cipher into the reduction, and stores none of it.
     """

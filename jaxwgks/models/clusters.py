@@ -21,7 +21,7 @@ def draw_labels(rows: Rows, k: int, priors: Any, dtype: Any) -> Array:
 
 
 def draw_clusters(rows: Rows, labels: Array, m: int, dtype: Any) -> Array:
-    """Cluster i of class c has the number c·m + i."""
+    """Draws each row's cluster. Cluster i of class c has the number c·m + i."""
     if m == 1:
         return labels
     u = uniform(rows.words(_CLUSTER), dtype)
@@ -29,7 +29,7 @@ def draw_clusters(rows: Rows, labels: Array, m: int, dtype: Any) -> Array:
 
 
 def unit_centers(centers: Any, k: int, clusters: Any, dtype: Any) -> Any:
-    """Of these clusters at λ = 1, on a last axis of features. `centers` is (k, m, d), or None for the simplex."""
+    """Returns these clusters' centres at λ = 1, with the features last. `centers` is None for the simplex."""
     if centers is None:
         return vertices(clusters, k, dtype)
     return namespace(clusters).asarray(centers, dtype).reshape(-1, centers.shape[-1])[clusters]

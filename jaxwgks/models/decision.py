@@ -19,7 +19,7 @@ class Decision(NamedTuple):
         return self.odds / (1 + self.odds)
 
     def is_class(self, which: Array) -> Array:
-        """(c, k, n), for one class of each sample."""
+        """Returns a (c, k, n) mask that marks the given class of each sample."""
         return jnp.arange(self.likelihoods.shape[1], dtype=which.dtype)[None, :, None] == which[:, None]
 
     @property
@@ -29,6 +29,6 @@ class Decision(NamedTuple):
 
 
 def decision_of(scores: Array, label: Array) -> Decision:
-    """From (c, k, n) log posteriors."""
+    """Makes the decisions from (c, k, n) log posteriors."""
     likelihoods = jnp.exp(scores - scores.max(1, keepdims=True))
     return Decision(label, scores.argmax(1).astype(label.dtype), likelihoods.sum(1) - 1, likelihoods)

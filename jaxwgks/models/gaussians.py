@@ -46,7 +46,7 @@ class Whitened(NamedTuple):
 
 
 def _parts(density: Density) -> list[tuple[Any, Density]]:
-    """The weighted Gaussians that make it up, or nothing if it is not made of them."""
+    """Returns the weighted Gaussians that make it up, or nothing if it is not made of them."""
     if family(density) == "gaussian":
         return [(1.0, density)]
     if family(density) != "mixture" or any(
@@ -114,7 +114,7 @@ class Gaussians(ClassModel):
 
     @classmethod
     def halfspaces_of(cls, model: ClassModel) -> Whitened | None:
-        """For a model of another kind, which may be made of Gaussians too."""
+        """Returns the half-spaces of a model of another kind, if it is made of such Gaussians too."""
         other = cls(model.densities, model.centers, model.priors, model.k)
         return other.prepared().halfspaces() if other.fits() else None
 

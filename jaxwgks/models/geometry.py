@@ -16,7 +16,7 @@ def simplex_steps(k: int) -> NDArray[np.float64]:
 
 
 def vertices(c: Any, k: int, dtype: Any) -> Any:
-    """The regular simplex's vertices c, a NumPy or JAX array, with a last axis of k - 1 coordinates.
+    """Returns the regular simplex's vertices c, a NumPy or JAX array, with a last axis of k - 1 coordinates.
 
     Coordinate j (from 1) is h/√(2j(j + 1)), with h = 1 for c < j, -j for c = j, and 0 for c > j.
     """

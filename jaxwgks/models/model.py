@@ -48,11 +48,11 @@ class ClassModel:
     MAX_CLASSES: ClassVar[int] = 10**5  # for anything that draws or scores every class
 
     def fits(self) -> bool:
-        """Whether this kind of model is right for these fields, which may be traced."""
+        """Tells whether this kind of model is right for these fields, which may be traced."""
         return True
 
     def prepared(self) -> Self:
-        """With the work done that depends on no sample and no λ."""
+        """Returns the model with the work done that depends on no sample and no λ."""
         return self if self.shared else replace(self, derived=stacked(self.densities))
 
     @property
@@ -113,7 +113,7 @@ class ClassModel:
             )
 
     def describe(self) -> dict[str, Any]:
-        """As plain values. `density` is a list if each class has its own."""
+        """Returns the model as plain values. `density` is a list if each class has its own."""
         each = [encode_density(density, self.dim) for density in self.densities]
         centers = self.centers[:, 0] if self.m == 1 and self.centers is not None else self.centers
         return {
@@ -131,7 +131,7 @@ class ClassModel:
         raise NotImplementedError
 
     def exact_edge_length(self, error: Any, k: Any) -> Any:
-        """For errors up to that at λ = 0."""
+        """Inverts `exact_error`, for errors up to that at λ = 0."""
         raise NotImplementedError
 
     @property
@@ -140,7 +140,7 @@ class ClassModel:
         return None
 
     def halfspaces(self) -> Any:
-        """For Gaussians with one covariance: a `models.gaussians.Whitened`."""
+        """Returns a `models.gaussians.Whitened` for Gaussians with one covariance, and else None."""
         return None
 
     @property
@@ -172,7 +172,7 @@ class ClassModel:
         return self.k * self.m * (CLASS_COST + self.dim)
 
     def noise(self, rows: Rows, labels: Array, dtype: Any) -> Array:
-        """(n, d)."""
+        """Draws the (n, d) noise of rows with these labels."""
         if self.shared:
             return draw_noise(self.densities[0], rows, self.dim, dtype)
         return noise_by_class(self.derived, rows, labels, self.dim, dtype)
@@ -185,13 +185,13 @@ class ClassModel:
         return unfused(lambda: draw_labels(rows, self.k, self.priors, dtype), rows.index[0])
 
     def sample(self, rows: Rows, dtype: Any) -> Points:
-        """A point for each row."""
+        """Returns a point for each row."""
         labels = self.labels(rows, dtype)
         cluster = draw_clusters(rows, labels, self.m, dtype)
         return self.points(cluster, self.noise(rows, labels, dtype).T)
 
     def log_likelihoods(self, lam: Array, points: Points, guarded: bool) -> Array:
-        """(k·m, n). With a shared density they may lack a term that is the same for all the clusters."""
+        """Returns (k·m, n) scores. With a shared density they may lack a term that all the clusters share."""
         _, own, offset = points
 
         def score(density: Density, cluster: Array) -> Array:
@@ -222,7 +222,9 @@ class ClassModel:
         return jnp.broadcast_to(point.T.astype(like.dtype), like.shape)
 
     def log_clusters(self, lam: Any, points: Points, guarded: bool = False) -> Array:
-        """(k·m, n) log posteriors of the clusters, up to a constant. A point outside every support gets the priors.
+        """Returns (k·m, n) log posteriors of the clusters, up to a constant.
+
+        A point outside every support gets the priors.
 
         `guarded` keeps reverse-mode gradients finite where a density is zero.
         """
@@ -235,12 +237,12 @@ class ClassModel:
         return scores if self.priors is None else scores + xp.repeat(xp.log(self.priors), self.m)[:, None]
 
     def log_joint(self, lam: Any, points: Points, guarded: bool = False) -> Array:
-        """(k, n) log posteriors of the classes, up to a constant."""
+        """Returns (k, n) log posteriors of the classes, up to a constant."""
         scores = self.log_clusters(lam, points, guarded)
         return scores if self.m == 1 else log_total(scores.reshape(self.k, self.m, -1), 1)
 
     def log_noise(self, points: Points, log_clusters: Array) -> Array:
-        """The log-density of each offset under its own class, plus that class's log prior.
+        """Returns the log-density of each offset under its own class, plus that class's log prior.
 
         `log_clusters` are `log_likelihoods` with the log priors.
         """
@@ -250,11 +252,11 @@ class ClassModel:
         return value if self.priors is None else value + jnp.log(self.priors)[points.cluster // self.m]
 
     def decision_inputs(self, rows: Rows, dtype: Any) -> Any:
-        """What `decide` needs of the rows, for any λ."""
+        """Draws what `decide` needs of the rows, which serves every λ."""
         return self.sample(rows, dtype)
 
     def decide(self, points: Any, lam: Array, k: Array) -> Decision:
-        """The Bayes rule on the samples, for the cells (c,)."""
+        """Applies the Bayes rule to the samples, for the cells (c,)."""
         scores = self.log_joint(lam[0], points)[None] if len(lam) == 1 else self._log_joints(lam, points)
         return decision_of(scores, points.cluster[None] // self.m)
 
@@ -263,7 +265,7 @@ class ClassModel:
 
 
 def log_total(values: Any, axis: int) -> Any:
-    """log Σ exp, with a finite gradient where every term is -inf."""
+    """Returns log Σ exp, with a finite gradient where every term is -inf."""
     xp = namespace(values)
     top = values.max(axis, keepdims=True)
     empty = xp.isneginf(top)

@@ -12,7 +12,7 @@ _STEPS = 32  # in a block; more would make each too narrow to vectorise
 
 
 def running_sum(terms: Any, *, reverse: bool = False) -> Any:
-    """For (d, n) terms, d + 1 rows: the sum of those before each row, or with `reverse` of those from it on."""
+    """Returns d + 1 sums of (d, n) terms: of those before each row, or with `reverse` of those from it on."""
     if namespace(terms) is np:
         flip = slice(None, None, -1 if reverse else 1)
         return np.pad(np.cumsum(terms[flip], axis=0), ((1, 0), (0, 0)))[flip]

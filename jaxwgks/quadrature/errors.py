@@ -47,7 +47,9 @@ class Bounded(NamedTuple):
 
 
 def _hints(density: Density) -> Floats:
-    """A bump too rare to sample and too narrow to meet by scanning most often sits at a number in the density."""
+    """A bump too rare to sample and too narrow to meet by scanning most often sits at a number in the
+    density.
+    """
     with runtime.pinned():
         jaxpr = jax.make_jaxpr(lambda x: density.log_prob(x))(np.zeros((1, 1)))
         held = [np.ravel(each)[:_MOST_HINTS] for each in (*jax.tree.leaves(density), *constants(jaxpr))]

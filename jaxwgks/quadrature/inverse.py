@@ -214,7 +214,7 @@ def roots_of_cells(
     rtol: float,
     report: Callable[[int], Any] = lambda done: None,
 ) -> Roots:
-    """As `edge_lengths`, for any targets in (0, chance]. It refuses those that are too rare."""
+    """Solves for any targets in (0, chance], and refuses those that are too rare."""
     classes = quadrature.classes
     if quadrature.is_white:
         lam = quadrature.white_edge_length(targets, k)

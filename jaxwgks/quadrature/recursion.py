@@ -116,7 +116,7 @@ def _grid(size: int, masses: Array, k: Array, log_weights: Any, alike: bool) -> 
 
 
 def _read(t: Array, at: Array) -> Stencil:
-    """Outside the grid W is eᵗ times a constant, or a constant."""
+    """Returns the stencil that reads the spline anywhere. Outside the grid W is a constant, or eᵗ times one."""
     xp = namespace(t)
     inside = xp.clip(at, t[0], t[-1])
     return splines.spline(t, inside).times(xp.exp(-xp.abs(at - inside) / 2))

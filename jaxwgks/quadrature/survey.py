@@ -20,7 +20,7 @@ _HEIGHT = 60.0  # above the bulk, past which a pole such as x^-0.8 holds under 1
 _MASS_WEIGHT = 40.0  # gives the bulk about a quarter of a Laplace density's cells
 _LEAST_JUMP = 1e-3  # in the log-density; a smaller one is as harmless as a kink
 _ROUNDS = 10  # each narrows a jump about a hundredfold, and the last few find its two neighbouring floats
-FEWEST_CELLS = 192
+FEWEST_CELLS = 192  # that any resolution asks for; a jump gets more than one cell's share of them
 
 
 class Survey(NamedTuple):

@@ -17,7 +17,7 @@ from jaxwgks.random.quantile import tail_quantile
 
 Words = tuple[Array, Array]
 
-_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))  # as the cipher defines them
 _PARITY = np.uint32(0x1BD11BDA)
 # JAX's split and fold_in keep the first counter word at 0, so they never reach a block's key.
 _BLOCK_TAG = np.uint32(0x57474B53)
@@ -49,7 +49,7 @@ class RowKeys(NamedTuple):
 
 
 def stream_of(key: Array) -> Array:
-    """The two words that name the stream of a JAX key, whichever generator made it."""
+    """Returns the two words that name the stream of a JAX key, whichever generator made it."""
     words = jax.random.key_data(key)
     if words.ndim != 1:
         raise ValueError(f"expected one key, got an array of shape {words.shape[:-1]}; use jax.vmap")
@@ -66,7 +66,7 @@ class Rows(NamedTuple):
     index: Array  # type: ignore[assignment]  # (n,), within the block
 
     def words(self, slot: Any) -> Words:
-        """Two random words a row; each slot is independent of the others."""
+        """Returns two random words a row; each slot is independent of the others."""
         return threefry(self.key, self.index, slot)
 
 
@@ -76,7 +76,7 @@ def block_key(stream: Array, block: Any) -> Array:
 
 
 def rows_at(stream: Any, index: Any) -> Rows:
-    """The rows with these 64-bit indices, in NumPy or JAX."""
+    """Returns the rows with these 64-bit indices, in NumPy or JAX."""
     block, within = (index >> 32).astype(np.uint32), (index & 0xFFFFFFFF).astype(np.uint32)
     if namespace(index) is not np:
         return Rows(block_key(stream, block), within)
@@ -89,7 +89,7 @@ def rows_from(key: Array, first: Any, size: int) -> Rows:
 
 
 def uniform(words: Words, dtype: Any) -> Array:
-    """The 64 bits as a fraction in (0, 1], at full relative precision near 0."""
+    """Returns the 64 bits as a fraction in (0, 1], at full relative precision near 0."""
     high, low = (w.astype(dtype) for w in words)
     return (high + (low + 0.5) * 2.0**-32) * 2.0**-32
 
@@ -102,7 +102,7 @@ def folded(words: Words, dtype: Any) -> tuple[Array, Array]:
 
 
 def normal(words: Words, dtype: Any) -> Array:
-    """A standard normal value out to ±9.1, even in float32. It falls as the words rise."""
+    """Returns a standard normal value out to ±9.1, even in float32. It falls as the words rise."""
     tail, upper = folded(words, dtype)
     z = tail_quantile(tail)
     return namespace(z).where(upper, -z, z)

@@ -17,7 +17,7 @@ class HostRandom:
         self._bits = np.random.PCG64(high << 32 | low)
 
     def keys(self, shape: Any) -> Integers:
-        """Uniform on [0, 2**63), for putting things in a random order."""
+        """Returns values that are uniform on [0, 2**63), for putting things in a random order."""
         return (self._bits.random_raw(shape) >> np.uint64(1)).view(np.int64)
 
     def below(self, limit: int, size: int) -> Integers:
@@ -27,7 +27,7 @@ class HostRandom:
         return int(self._bits.random_raw()) % limit
 
     def uniform(self, shape: Any) -> Floats:
-        """On [0, 1), with 53 bits."""
+        """Returns uniform values on [0, 1), with 53 bits."""
         return (self.keys(shape) >> 10) * 2.0**-53
 
     def permutation(self, size: int) -> Integers:

@@ -11,7 +11,7 @@ _FRACTION = np.uint64(2**52 - 1)
 
 
 def log_of_draw(x: Array) -> Array:
-    """log x to a few ulps, for positive normal floats only, and with no gradient.
+    """Returns log x to a few ulps, for positive normal floats only, and with no gradient.
 
     On a CPU, older JAX calls libm for each float64, which also stops the rest of the loop from vectorising.
     """

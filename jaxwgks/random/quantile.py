@@ -37,7 +37,7 @@ _DENOMINATOR = (
 
 @np.errstate(divide="ignore", invalid="ignore")
 def tail_quantile(tail: Array) -> Array:
-    """The z ≥ 0 that a normal value exceeds with probability `tail`, in (0, 1/2]."""
+    """Returns the z ≥ 0 that a normal value exceeds with probability `tail`, in (0, 1/2]."""
     xp = namespace(tail)
     gap = 0.5 - tail
     if xp is np and np.ndim(
@@ -74,7 +74,7 @@ def _ratio(t: Any, factor: Any, chosen: Callable[[tuple[float, float, float]], A
 
 
 def upper_quantile(p: Array) -> Array:
-    """The z that a normal value exceeds with probability p, in [0, 1]."""
+    """Returns the z that a normal value exceeds with probability p, in [0, 1]."""
     xp = namespace(p)
     tail = xp.minimum(p, 1 - p)
     z = xp.where(tail == 0, np.inf, tail_quantile(tail))

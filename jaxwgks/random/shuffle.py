@@ -17,7 +17,7 @@ from jaxwgks.random.bits import threefry
 
 _ROUNDS = 5  # in pairs
 _LEAST_SIDE = 16  # a smaller rectangle is mixed poorly
-_MOST_TABULATED = 2**12
+_MOST_TABULATED = 2**12  # a table of more would take longer to fill than to compute entry by entry
 
 
 class Deck(NamedTuple):
@@ -49,7 +49,7 @@ def new_deck(key: Any, counts: Integers) -> Deck:
 
 
 def _words(key: Any, sides: Any, in_numpy: bool) -> Callable[[Any, Any], Any]:
-    """A random word for each line of the rectangle and each step."""
+    """Returns a random word for each line of the rectangle and each step."""
     if in_numpy and sides.max() <= _MOST_TABULATED:  # one call of the cipher then serves all the steps
         table = threefry(key, np.arange(sides.max() + 2), np.arange(2 * _ROUNDS)[:, None])[0]
         return lambda line, step: table[step][line]
@@ -77,7 +77,7 @@ def _permuted(key: Any, sides: Any, cards: Any) -> Any:
 
 
 def dealt(deck: Deck, index: Any) -> Any:
-    """The classes of the rows with these indices. An index past the last row is taken for the last."""
+    """Returns the classes of the rows with these indices. An index past the last row is taken for the last."""
     xp, n = namespace(index), deck.ends[-1]
     cards = _permuted(deck.key, deck.sides, xp.minimum(index, n - 1))
     cards = xp.where(cards < n, cards, deck.landings[xp.maximum(cards - n, 0)])

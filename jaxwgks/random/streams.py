@@ -9,6 +9,6 @@ Stream = NDArray[np.uint32]
 
 
 def named_stream(seed: int, purpose: str) -> Stream:
-    """The two key words of a seed's stream. Different purposes are independent, even for equal seeds."""
+    """Returns the two key words of a seed's stream. Different purposes are independent, even for equal seeds."""
     digest = hashlib.sha256(f"{purpose}:{seed:x}".encode()).digest()
     return np.frombuffer(digest[:8], "<u4").astype(np.uint32)

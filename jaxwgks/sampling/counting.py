@@ -19,7 +19,7 @@ from jaxwgks.random.bits import Rows
 from jaxwgks.sampling.intervals import Proportion, Summary
 from jaxwgks.sampling.method import NotANumber, Sampler, Totals, distinct, padded, rounded_up
 
-GROUP_COST = 25.0
+GROUP_COST = 25.0  # nanoseconds on one CPU core, for a sample in one group
 
 # (rows, each line's group, the method's data) → (state, statistic), where statistic(state, line) gives the next
 # state and a value for each row. Only the CPU plan passes the state on from line to line.
@@ -55,7 +55,7 @@ def _bucket(values: Any, base: Any, last: Any, start: Any, scale: Any) -> Any:
 
 
 def _guide(edges: Floats, sizes: Any, lines: int, bins: int) -> Guide:
-    """For `edges` that are each group's own and then +inf. It is padded to these numbers of lines and bins."""
+    """Makes the guide to `edges`, which are each group's own and then +inf, padded to these lines and bins."""
     last = (np.cumsum(sizes + 1) - 1).astype(np.int32)
     base = last - sizes.astype(np.int32)
     with np.errstate(over="ignore"):
@@ -69,7 +69,7 @@ def _guide(edges: Floats, sizes: Any, lines: int, bins: int) -> Guide:
 
 
 def _bins(values: Array, grid: Lines, line: Array) -> Array:
-    """Each value's bin: its group's first, past the edges that are below it."""
+    """Returns each value's bin: its group's first, past the edges that are below it."""
     assert grid.guide is not None
     base, last, start, scale, stride = (part[line] for part in grid.guide[:-1])
 
@@ -115,7 +115,7 @@ class _Count:
 
 
 def _in_a_row(groups: Floats, sizes: Any, edges: Floats) -> tuple[Lines, Callable[[Totals, int], Any]]:
-    """The CPU plan's grid, and what turns its totals into each edge's count."""
+    """Returns the CPU plan's grid, and what turns its totals into each edge's count."""
     lines, bins = (
         max(_SMALL[0], runtime.power_of_two(groups.size)),
         max(_SMALL[1], rounded_up(edges.size + groups.size)),
@@ -132,7 +132,7 @@ def _in_a_row(groups: Floats, sizes: Any, edges: Floats) -> tuple[Lines, Callabl
 
 
 def _in_lines(groups: Floats, sizes: Any, edges: Floats) -> tuple[Lines, Callable[[Totals, int], Any]]:
-    """The same for the GPU plan."""
+    """Returns the GPU plan's grid, and the function that turns its totals into each edge's count."""
     length = max(runtime.power_of_two(edges.size / groups.size), 8 if groups.size <= 1024 else 1)
     each = -(-sizes // length)
     used = int(each.sum())
@@ -154,7 +154,7 @@ def counting(
     data: Callable[[Floats], tuple[Any, float]] = lambda groups: (None, 1),
     may_be_nan: bool = False,
 ) -> Sampler:
-    """For cells with these groups and edges. `data` turns the lines' groups into the data and a sample's width."""
+    """Makes a sampler for cells with these groups and edges. `data` gives the lines' data and a sample's width."""
     plan = plans.current()
     groups, edges, place = distinct(groups, edges)
     starts = np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))

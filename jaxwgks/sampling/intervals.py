@@ -20,7 +20,7 @@ def standard_error(variance: Any, n: Any, xp: Any = np) -> Any:
 
 
 def is_resolved(error: Any, high: Any) -> Any:
-    """Whether the samples tell the error to within a factor of two. If not, only its upper bound is known."""
+    """Tells whether the samples tell the error to within a factor of two. If not, only its upper bound is known."""
     return high <= np.maximum(error + np.abs(error), TINY)
 
 

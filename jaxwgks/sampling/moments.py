@@ -35,7 +35,7 @@ def sums(values: Array, live: Array) -> Array:
 
 
 def add_at(totals: Array, index: Array, value: Array) -> Array:
-    """With no scatter, which a GPU would do by atomics."""
+    """Adds to one entry of the totals without a scatter, which a GPU would do by atomics."""
     before = jax.lax.dynamic_index_in_dim(totals, index, keepdims=False)
     return jax.lax.dynamic_update_index_in_dim(totals, jnp.stack(compensated(before, value), -1), index, 0)
 
@@ -71,7 +71,7 @@ def averaging(
     at_once: int = 1,
     classes: tuple[int, Reader] | None = None,
 ) -> Sampler:
-    """For distinct `cells`, a pytree of their parameters, and each requested cell's `place` among them.
+    """Makes a sampler for distinct `cells`, a pytree of their parameters. `place` finds each requested one.
 
     One sample of one cell holds `held` values. A CPU takes `at_once` cells together. `classes` has k and the
     reader of the shares, if those are wanted.

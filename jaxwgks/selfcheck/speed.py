@@ -10,12 +10,12 @@ from jaxwgks.models.build import as_model
 from jaxwgks.random.streams import named_stream
 from jaxwgks.sampling.method import Request
 
-TIMED, CLASSES = ("orthant", "extreme"), 100
-_SECONDS, _LIMIT = 0.4, 2**44
+TIMED, CLASSES = ("orthant", "extreme"), 100  # the methods of the usual sweep, at a middling k
+_SECONDS, _LIMIT = 0.4, 2**44  # long enough to time, and a request that gets the largest tile
 
 
 def samples_a_second(name: str) -> float:
-    """For white Gaussians at 64 edge lengths."""
+    """Times a method on white Gaussians at 64 edge lengths."""
     model, lam = as_model(CLASSES, None, None, None), np.linspace(0, 8, 64)
     sampler = methods.METHODS[name].sampler(Request.at(model, lam))
     run, size = Run(sampler, named_stream(0, "check"), _LIMIT), 2**14

@@ -28,6 +28,7 @@ SIGMAS = 6.0  # a right device strays this far in fewer than one report in 100,0
 RECIPE = Path(__file__).with_name("rows.recipe.json")
 # Relative standard errors. Under the first, float32 rounding counts; a wrong value could hide behind the second.
 _NARROWEST, _WIDEST = 1e-4, 0.05
+# Each trial samples for under a second, and gets standard errors of about 1% or less.
 _WORK, _LEAST_REPLICAS, _KERNEL_SAMPLES = 2e8, 64, 2**18
 
 

@@ -19,7 +19,7 @@ def _far(x: Array) -> float:
 
 @quiet
 def _tails(x: Array) -> tuple[Array, Array]:
-    """log Φ(x) and log Φ(-|x|). Past `_far` the first is held constant above, and the second stays right."""
+    """Returns log Φ(x) and log Φ(-|x|). Past `_far` the first is held constant above, and the second stays right."""
     xp = namespace(x)
     t = xp.where(x > 0, x, -x)
     far = t > _far(x)
@@ -39,7 +39,7 @@ def log_pdf(x: Array) -> Array:
 
 
 def log_cdf(x: Array) -> Array:
-    """log Φ(x). JAX's `log_ndtr` is several percent off in the upper tail, which k multiplies."""
+    """Returns log Φ(x). JAX's `log_ndtr` is several percent off in the upper tail, which k multiplies."""
     return _tails(x)[0]
 
 
@@ -52,7 +52,7 @@ def log_hazard(x: Array) -> Array:
 
 @quiet
 def log_max_tail(x: Array, m: Array, below: Array) -> Array:
-    """log P(M ≤ x) where `below`, and log P(M > x) elsewhere, for M the maximum of m normal values."""
+    """Returns log P(M ≤ x) where `below`, and log P(M > x) elsewhere, for M the maximum of m normal values."""
     xp, (log_p, log_q) = namespace(x, m, below), _tails(x)
     log_below = m * log_p
     log_above = xp.where(x > _far(x), xp.log(m) + log_q, xp.log(-xp.expm1(log_below)))
@@ -61,7 +61,7 @@ def log_max_tail(x: Array, m: Array, below: Array) -> Array:
 
 @quiet
 def max_quantile(exponential: Array | float, m: Array) -> Array:
-    """The x at which P(M ≤ x) = exp(-exponential), taken from the upper tail."""
+    """Returns the x at which P(M ≤ x) = exp(-exponential), taken from the upper tail."""
     return upper_quantile(-namespace(exponential, m).expm1(-exponential / m))
 
 

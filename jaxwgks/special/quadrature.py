@@ -27,7 +27,7 @@ _NEWTON_STEPS, _PRIORS_NEWTON_STEPS = 8, 48
 
 
 def rough_mode(a: Array, median: Array) -> Array:
-    """Within about 1 of the integrand's mode, given the median of M."""
+    """Returns a point within about 1 of the integrand's mode, given the median of M."""
     return stop_gradient(namespace(a, median).maximum(a / 2, median))
 
 
@@ -48,7 +48,7 @@ def _tolerance(log_target: Array) -> Array:
 
 
 def values_at_once(n_priors: int | None) -> int:
-    """The size of the largest array that one cell needs."""
+    """Returns the size of the largest array that one cell needs."""
     return _NODES if n_priors is None else n_priors * _nodes_at_once(n_priors)
 
 
@@ -68,7 +68,7 @@ def log_error(a: Array, k: Array) -> Array:
 
 @quiet
 def offset(error: Array, k: Array) -> Array:
-    """The a that gives `error`."""
+    """Returns the a that gives `error`."""
     xp = namespace(error, k)
     near_chance = error > 0.5
     log_target = xp.where(near_chance, xp.log1p(-error), xp.log(error))
@@ -133,7 +133,7 @@ def log_error_with_priors(a: Array, priors: Array) -> Array:
 
 
 def offset_with_priors(error: Array, priors: Array) -> Array:
-    """The a that gives `error`."""
+    """Returns the a that gives `error`."""
     xp = namespace(error, priors)
     log_target = xp.log(error)
     # Bhattacharyya's bound, summed over pairs: e ≤ k·exp(-a²/4).

@@ -13,11 +13,11 @@ from jaxwgks.special.arrays import quiet
 Function = Callable[[Array], Array]
 State = tuple[Any, ...]  # x, the bracket's two ends, and |f| before the last step
 
-_MOST_STEPS = 100
+_MOST_STEPS = 100  # more than bisection alone needs to reach rounding
 
 
 def bisect(f: Function, low: Array, high: Array, steps: int) -> Array:
-    """The root in [low, high], or the nearer end. It has no gradient."""
+    """Returns the root in [low, high], or the nearer end. It has no gradient."""
     xp = namespace(low, high)
 
     def halve(_: Any, ends: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -35,7 +35,7 @@ def bisect(f: Function, low: Array, high: Array, steps: int) -> Array:
 
 @quiet
 def newton(f: Function, start: Array, high: Array, tolerance: Array, enough: int) -> Array:
-    """The root in [0, high], by Newton steps kept inside a bracket, differentiated implicitly.
+    """Returns the root in [0, high], by Newton steps kept inside a bracket, differentiated implicitly.
 
     It stops one step after |f| falls under `tolerance`. The GPU plan loops `enough` times whatever happens, since
     asking whether to go on would wait for the host.

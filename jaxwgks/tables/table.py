@@ -17,7 +17,7 @@ from jaxwgks.tables.files import Columns, Notes, TableFile, read_table
 
 COLUMNS = ("k", "slope", "shift", "slope_stderr", "shift_stderr")
 FILE = TableFile("jaxwgks table", 1, COLUMNS, ("version", "method", "device"))
-_INTERPOLATION_ERROR = 1e-6
+_INTERPOLATION_ERROR = 1e-6  # of a shift, which the shipped table's spacing meets
 
 
 def _erfcinv(y: Floats) -> Floats:
@@ -27,7 +27,7 @@ def _erfcinv(y: Floats) -> Floats:
 
 
 def slope_for(k: Floats, shift: Floats) -> Floats:
-    """The slope that takes the law through λ = 0 at chance. For k = 2 it is that of the exact curve."""
+    """Returns the slope that takes the law through λ = 0 at chance. For k = 2 it is that of the exact curve."""
     return np.where(k == 2, -(8**-0.5), -_erfcinv(2 / k) / np.where(k == 2, 1, shift))
 
 
@@ -94,12 +94,12 @@ class Table:
             degree = min(5, x.size - 1)
             degrees = (degree, 3 if degree == 5 else degree - 1)
             shift[between], rough = (make_interp_spline(x, self.shift, d)(at) for d in degrees)
-            doubt = np.abs(shift[between] - rough)
-            loose = doubt > np.maximum(_INTERPOLATION_ERROR, self.shift_stderr[row[between]])
+            gap_error = np.abs(shift[between] - rough)
+            loose = gap_error > np.maximum(_INTERPOLATION_ERROR, self.shift_stderr[row[between]])
             if loose.any():
                 warnings.warn(
                     f"the table's rows are too far apart near k = {checks.show(k[between][loose][0])}: the "
-                    f"shift may be off by {doubt[loose][0]:.1g}; build a table with more rows",
+                    f"shift may be off by {gap_error[loose][0]:.1g}; build a table with more rows",
                     AccuracyWarning,
                     stacklevel=3,
                 )

@@ -61,21 +61,21 @@ def _fresh(model: ClassModel, stream: Array) -> Particles:
 
 
 @compiled()
-def _log_h(model: ClassModel, swarm: Particles, lam: Array) -> Array:
-    return particles.log_factors(model, lam, swarm.cluster, swarm.offset)[1]
+def _log_h(model: ClassModel, now: Particles, lam: Array) -> Array:
+    return particles.log_factors(model, lam, now.cluster, now.offset)[1]
 
 
 @compiled()
-def _advance(model: ClassModel, stream: Array, swarm: Particles, level: Level, scales: Scales) -> Any:
+def _advance(model: ClassModel, stream: Array, now: Particles, level: Level, scales: Scales) -> Any:
     rows = rows_from(stream, 0, _PARTICLES)
-    swarm, log_weight = particles.resampled(model, rows, swarm, level, _PARTICLES)
-    return particles.moved(model, rows, swarm, level, scales)[0], log_weight[0]
+    now, log_weight = particles.resampled(model, rows, now, level, _PARTICLES)
+    return particles.moved(model, rows, now, level, scales)[0], log_weight[0]
 
 
-def _bulk(model: ClassModel, swarm: Particles, lam: float, scales: Scales) -> Bulk:
+def _bulk(model: ClassModel, now: Particles, lam: float, scales: Scales) -> Bulk:
     """Widths come from particles that have the same cluster and rival. What cannot be measured stays as it was."""
-    order = np.lexsort((np.cos(np.arange(_PARTICLES) ** 2), swarm.rival, swarm.cluster))
-    cluster, offset, rival = (np.asarray(part)[..., order] for part in swarm[:3])
+    order = np.lexsort((np.cos(np.arange(_PARTICLES) ** 2), now.rival, now.cluster))
+    cluster, offset, rival = (np.asarray(part)[..., order] for part in now[:3])
     gap = np.subtract(*unit_centers(model.centers, model.k, np.array([rival, cluster]), float))
     alike, x = (np.diff(cluster) == 0) & (np.diff(rival) == 0), offset.T - scales.middle
     with np.errstate(all="ignore"):
@@ -118,7 +118,7 @@ def _longest(is_gentle: Callable[[float], bool], guess: float, least: float, mos
 
 
 class Pilot:
-    _swarm: Particles
+    _particles: Particles
     _scales: Scales
     _number: int  # of the level
     _log_constant: float
@@ -129,17 +129,19 @@ class Pilot:
     def _log_h(self, lam: float) -> Floats:
         with runtime.pinned():
             return np.nan_to_num(
-                _log_h(self._model, self._swarm, np.float64(lam)), nan=-np.inf, neginf=-np.inf
+                _log_h(self._model, self._particles, np.float64(lam)), nan=-np.inf, neginf=-np.inf
             )
 
     def _enter(self, lam: float, beta: float) -> Stage:
         self._number += 1
         level = Level(np.int32(self._number), np.float64(lam), np.float64(beta))
         with runtime.pinned():
-            self._swarm, log_weight = _advance(self._model, self._stream, self._swarm, level, self._scales)
+            self._particles, log_weight = _advance(
+                self._model, self._stream, self._particles, level, self._scales
+            )
             self._log_constant += float(log_weight)
-        self._scales = self._scales._replace(bulk=_bulk(self._model, self._swarm, lam, self._scales))
-        reached = radii(np.asarray(self._swarm.offset), self._scales).max(1)
+        self._scales = self._scales._replace(bulk=_bulk(self._model, self._particles, lam, self._scales))
+        reached = radii(np.asarray(self._particles.offset), self._scales).max(1)
         return Stage(lam, beta, self._scales.bulk, self._log_constant, reached)
 
     def _may_go_on(self) -> bool:
@@ -148,7 +150,7 @@ class Pilot:
     def tempering(self, lam: float) -> Iterator[Stage]:
         """Yields levels from fresh samples at β = 0 up to β = 1, or as far as any particle gets."""
         with runtime.pinned():
-            self._swarm = _fresh(self._model, self._stream)
+            self._particles = _fresh(self._model, self._stream)
         self._number, self._log_constant, self._scales = 0, 0.0, self._first_scales
         beta, step = 0.0, 1.0
         while beta < 1 and self._may_go_on():
@@ -169,7 +171,7 @@ class Pilot:
         for stage in self.tempering(0.0):
             yield stage
         while stage and stage.beta == 1 and self._may_go_on():
-            lam, before = stage.lam, np.asarray(self._swarm.tempered)
+            lam, before = stage.lam, np.asarray(self._particles.tempered)
 
             def is_gentle(step: float, lam: float = lam, before: Floats = before) -> bool:
                 return _is_gentle(self._log_h(lam + step) - before, math.log(_LEAST_WEIGHT))

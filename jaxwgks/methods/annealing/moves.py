@@ -48,7 +48,7 @@ def _unit(x: Array) -> Array:
 
 
 def _signed(u: Array) -> Array:
-    """Symmetric about 0, and between 0.3 and 4 in size."""
+    """Turns uniform values into ones that are symmetric about 0, and between 0.3 and 4 in size."""
     u = 2 * u - 1
     return jnp.sign(u) * (0.3 + 3.7 * u * u)
 
@@ -59,7 +59,7 @@ def _along_line(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Arra
 
 
 def _anywhere(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array) -> Proposal:
-    """In one feature or in all, by a length between the noise's and the level's."""
+    """Steps in one feature or in all, by a length between the noise's and the level's."""
     length = scales.spread * jnp.exp(u[3] * jnp.log(scales.bulk.line / scales.spread)) * _signed(u[0]) / 2
     feature, alone = (2 * u[2] * model.dim).astype(jnp.int32), u[2] < 0.5
     step = scales.jumps[:, (u[1] * scales.jumps.shape[1]).astype(jnp.int32)]
@@ -75,7 +75,7 @@ def _stretched(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array
 
 
 def _afresh(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array) -> Proposal:
-    """A new place along the line to the rival and a new distance from it: in the bulk, or almost anywhere.
+    """Proposes a new place along the line to the rival and a new distance from it: in the bulk, or almost anywhere.
 
     That crosses at once between the bulk and, say, a rare wide component that is about to take over.
     """
@@ -115,7 +115,7 @@ def _afresh(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Array) -
 
 
 def _neighbours(model: ClassModel, cluster: Array) -> Array:
-    """(k·m, n) chances to propose each rival, which favour the near ones."""
+    """Returns (k·m, n) chances to propose each rival, which favour the near ones."""
     others = lax.iota(cluster.dtype, model.k * model.m)[:, None] // model.m != cluster[None] // model.m
     if model.centers is None:
         return others / (model.k - 1)

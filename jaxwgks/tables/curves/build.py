@@ -26,6 +26,7 @@ from jaxwgks.tables.curves.measure import Measurements, Measurer
 from jaxwgks.tables.curves.scale import Line, error_of, surplus
 from jaxwgks.tables.curves.trace import exact_points, measured_points, unsampled_points
 
+# Round values down to where counting stays cheap.
 DEFAULT_ERRORS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 MOST_CURVES, MOST_ERRORS = 1000, 1000  # far more than interpolation needs
 _UNSAMPLED_RTOL = 1e-3  # costs the quadrature no more than any wider one

@@ -43,10 +43,10 @@ class Line:
         return self._unit * np.sinh(self._cubic(depth_of(error, self._k)))
 
     def slope(self, error: Floats) -> Floats:
-        """-dλ/d log(error)."""
+        """Returns -dλ/d log(error)."""
         depth = depth_of(error, self._k)
         return self._unit * np.cosh(self._cubic(depth)) * self._cubic(depth, 1) / (1 - error)
 
     def spread(self, error: Floats) -> Floats:
-        """The relative standard error of the error."""
+        """Returns the relative standard error of the error."""
         return np.interp(depth_of(error, self._k), self._depth, self._spread)
