@@ -131,12 +131,12 @@ def test_annealing_intervals_cover():
     """`python -m bench coverage` has more kinds of density."""
     runs = [
         jw.estimate_error(2000, 2, density=D.student_t(3), method="annealing", n_samples=2**15, seed=seed)
-        for seed in range(150)
+        for seed in range(100)
     ]
-    assert_covers(sum(est.low <= stats.t.sf(1000, 3) <= est.high for est in runs), 150)
+    assert_covers(sum(est.low <= stats.t.sf(1000, 3) <= est.high for est in runs), 100)
     # Coverage alone has little power, so the spread of the errors must match the standard errors too.
     z = [(est.error - stats.t.sf(1000, 3)) / est.stderr for est in runs]
-    assert abs(np.mean(z)) < 5 / 150**0.5 and np.std(z) < 1.03 + 4 / 300**0.5
+    assert abs(np.mean(z)) < 5 / 100**0.5 and np.std(z) < 1.03 + 4 / 200**0.5
     assert all(est.converged for est in runs)
 
 

@@ -41,7 +41,7 @@ def _lowest_of_slot(rows: Rows, slot: Array, stop: Array) -> Array:
 
 
 def add_rivals(rows: Rows, lowest: Array, start: Any, stop: Any) -> Array:
-    """Under the CPU plan, returns `lowest`, lowered by the words of rivals `start` to `stop` - 1, and maybe earlier ones."""
+    """Under the CPU plan, lowers `lowest` by the words of rivals `start` to `stop` - 1, and maybe earlier ones."""
     start, stop = jnp.asarray(start, jnp.uint32), jnp.asarray(stop, jnp.uint32)
 
     def step(i: Array, lowest: Array) -> Array:

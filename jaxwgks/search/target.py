@@ -130,8 +130,11 @@ def _solve_target(scan: Scan, curve: Curve, target: Target, solver: str, optimiz
     answer = checked(curve, target, root)._replace(other_crossings=others, solver=solver)
     model = curve.example.model
     if (model.priors is not None or not model.shared) and curve.top - target.error < 20 * target.stderr:
-        # Such a curve starts flat, so its slope is no guide.
-        answer = answer._replace(x_stderr=max(answer.x_stderr, answer.x / 2))
+        # Such a curve starts flat, so its slope is no guide: λ may lie anywhere short of where it has surely fallen.
+        fallen = scan.lams[scan.errors + 3 * scan.stderrs < target.error - 2 * target.stderr]
+        answer = answer._replace(
+            x_stderr=max(answer.x_stderr, answer.x / 2, (fallen[:1].sum() - answer.x) / 2)
+        )
     return answer
 
 
