@@ -240,3 +240,21 @@ def test_a_missing_cuda_is_one_line(line, tmp_path):
 def test_a_command_that_needs_no_gpu_runs_without_cuda(tmp_path):
     line = f"boundary generate --samples 50 --features 2 --length 0.3 --out {tmp_path}/data.csv --quiet"
     assert finish(start(["-m", "jaxwgks", *line.split()], JAX_PLATFORMS="cuda"))[0][1:] == ("", 0)
+
+
+def test_own_functions_statistics_and_label_noise_on_two_devices():
+    script = """
+import jax, jax.numpy as jnp, numpy as np, jaxwgks as jw
+own = jw.Density(jax.random.laplace, lambda x: -abs(x).sum(-1))
+def noise(x):
+    return jnp.broadcast_to(0.8 * jnp.eye(2) + 0.1, (len(x), 2, 2))
+found = [
+    jw.estimate_error([1, 3], [[2], [7]], density=own, n_samples=5000).error.sum(),
+    jw.estimate_error(2, 2, cost=[[0, 1], [3, 0]], n_samples=5000).error,
+    jw.Problem(2, lam=2, label_noise=noise, error_tol=0.01).bayes_error,
+]
+print(">", *np.round(found, 9))
+"""
+    one, two = finish(start(["-c", script], 1), start(["-c", script], 2))
+    assert (one[2], two[2]) == (0, 0), one[1] + two[1]
+    assert said(one[0]) == said(two[0]) != []

@@ -21,11 +21,16 @@ _MAX_THREADS = 16  # more would only wait for Python's global lock
 
 @contextmanager
 def pinned() -> Iterator[None]:
-    """Float64, fixed generator settings and no mesh of the caller's, for this thread and this block only."""
-    forks.require_jax()
+    """Sets `fixed_settings`, and takes away any mesh of the caller's, for this thread and this block only."""
+    with fixed_settings(), jax.set_mesh(None):
+        yield
+
+
+@contextmanager
+def fixed_settings() -> Iterator[None]:
+    """Sets float64 and fixed generator settings. Unlike `pinned`, it may be entered inside `shard_map`."""
     with (
         jax.core.eval_context(),  # leaves a caller's 32-bit trace, inside which x64 breaks
-        jax.set_mesh(None),
         jax.enable_x64(True),
         jax.threefry_partitionable(True),
         jax.default_prng_impl("threefry2x32"),

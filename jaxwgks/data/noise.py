@@ -28,7 +28,7 @@ class NoiseFunction:
         self.function, self._fingerprint = function, None
 
     def __call__(self, x: Array) -> Array:
-        with runtime.pinned():
+        with runtime.fixed_settings():
             now = fingerprint(self.function, jax.ShapeDtypeStruct((2, x.shape[1]), float))
         self._fingerprint = self._fingerprint or now
         if now != self._fingerprint:

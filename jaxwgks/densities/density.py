@@ -109,7 +109,7 @@ def _fingerprint(density: Density) -> Any:
     def both(key: Array, x: Array, params: Any) -> tuple[Array, Array]:
         return density.functions[0](key, x.shape, **params), density.functions[1](x, **params)
 
-    with runtime.pinned(), plans.using(plans.Plan(wide=False, on_cpu=True)):
+    with runtime.fixed_settings(), plans.using(plans.Plan(wide=False, on_cpu=True)):
         try:
             params = jax.tree.map(abstract, density.params)
         except (TypeError, ValueError):  # `as_model` names the parameter that is no array

@@ -30,7 +30,7 @@ def _digest(values: Any) -> str | None:
 
 def statistic_mark(statistic: Statistic) -> list[Any] | None:
     """Returns what tells a statistic from every other, as plain values. Files without one hold the Bayes error."""
-    return None if statistic.is_error else [statistic.name, *map(_digest, statistic.describe())]
+    return None if statistic.is_error else [statistic.name, *map(_digest, statistic.arguments())]
 
 
 def model_mark(model: ClassModel) -> list[Any]:

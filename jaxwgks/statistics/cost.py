@@ -47,5 +47,5 @@ class Cost(Statistic):
     def regrets(self) -> Any:
         return None if self.diagonal_is_best is None else self.excess
 
-    def describe(self) -> Any:
+    def arguments(self) -> Any:
         return self.least, self.unit, self.excess

@@ -37,5 +37,5 @@ class NoisyError(Statistic):
     def values_held(self, model: ClassModel) -> int:
         return model.k**2
 
-    def describe(self) -> Any:
+    def arguments(self) -> Any:
         return (self.marks.round(5),)  # a function may compute in float32, which devices round differently

@@ -51,7 +51,7 @@ class Statistic:
         """Returns the size of one sample's largest array in `values`."""
         return model.k
 
-    def describe(self) -> Any:
+    def arguments(self) -> Any:
         """Returns the arrays by which a checkpoint tells it from another statistic of the same name."""
         return ()
 
