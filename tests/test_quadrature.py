@@ -252,3 +252,32 @@ def test_the_inverse_kernel():
     assert first < 2
     in_df = jax.grad(lambda df: K.edge_length(0.01, 2, density=D.student_t(df)))(3.0)
     close(in_df, slope(lambda df: 2 * stats.t.isf(0.01, df), 3.0), 0.01)
+
+
+@slow
+def test_a_histogram_of_a_thousand_bins():
+    p = np.histogram(np.random.default_rng(1).standard_t(4, 20_000), 1000, (-10, 10))[0] / 1.0
+    p /= p.sum()
+
+    def sample(key, shape, p):
+        first, second = jax.random.split(key)
+        return jax.random.choice(first, 1000, shape, p=p) + jax.random.uniform(second, shape)
+
+    def log_prob(x, p):
+        return jnp.where((x >= 0) & (x < 1000), jnp.log(p)[jnp.floor(x).astype(int)], -jnp.inf).sum(-1)
+
+    # On a lattice of tenths the best of three likelihood ratios is a finite sum.
+    own, other = np.r_[np.zeros(3003), np.repeat(p, 10) / 10], np.r_[np.repeat(p, 10) / 10, np.zeros(3003)]
+    ratios = own[other > 0] / other[other > 0]
+    below = np.cumsum(other[other > 0][np.argsort(ratios)])
+    truth = 1 - own[other == 0].sum() - np.sort(ratios) @ np.diff(below**3, prepend=0) / 3
+    density = jw.Density(sample, log_prob, params={"p": p})
+    close(jw.bayes_error(300.3 * np.sqrt(2), 3, density=density, centers="axes"), truth)
+
+
+@slow
+def test_float32_rounding_is_not_taken_for_a_jump():
+    def in_scale(loc):
+        return jax.grad(lambda scale: K.bayes_error(3.0, 2, density=D.gaussian(loc=loc, scale=scale)))(1.0)
+
+    close(jax.lax.map(in_scale, jnp.array([0.0, 3, 30, 1000])), 1.5 * stats.norm.pdf(1.5), 0.01)

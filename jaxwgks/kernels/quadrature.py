@@ -31,7 +31,7 @@ from jaxwgks.quadrature.classes import SIZES, Classes
 from jaxwgks.quadrature.errors import RAREST
 from jaxwgks.quadrature.inverse import POINTS_AN_OCTAVE
 from jaxwgks.quadrature.recursion import errors_by_step, steps_for
-from jaxwgks.quadrature.survey import Survey, survey
+from jaxwgks.quadrature.survey import MOST_JUMPS, Survey, survey
 from jaxwgks.random.bits import rows_from
 from jaxwgks.random.streams import named_stream
 from jaxwgks.special import gaussian_error
@@ -52,6 +52,8 @@ def classes_for(name: str, k: Any, density: Any, centers: Any, priors: Any, dtyp
         raise ValueError(f"with a density or centers, {name} needs one static k and static centers")
     k = operator.index(checks.count("k", k, 2))
     density = STANDARD_NORMAL if density is None else as_density(density)
+    if not isinstance(density.fingerprint, str | None):
+        raise ValueError("the density's functions close over a traced value; pass it in params")
     if priors is not None and (priors := jnp.asarray(priors, dtype)).shape != (k,):
         raise ValueError(f"priors must have shape ({k},); got {priors.shape}")
     classes = served.classes_of(density, checked_centers(centers, k, (density,)), priors, k)
@@ -159,6 +161,7 @@ def _fine_error_jvp(structure: Any, primals: Any, tangents: Any) -> tuple[Array,
         count = len(jax.tree.leaves(jax.tree.unflatten(structure, leaves)[0].density))
         of_density = np.repeat(np.array(live) < count, np.diff(ends, prepend=0))
         slopes = jnp.where(of_density & surveys.has_jumps.any(), jnp.nan, slopes)
+    slopes = jnp.where(leaves[-1] > 0, slopes, jnp.nan)  # at λ = 0 all the classes tie, and hide the slope
     return values[0], (slopes * flat(tangents[0])).sum()
 
 
@@ -174,6 +177,7 @@ def _checked_error(classes: Classes, surveys: Survey | None, lam: Array) -> Arra
     valid = (lam >= 0) & (jnp.abs(fine - rough) <= _AGREEMENT * jnp.abs(fine))
     valid &= classes.priors is None or valid_priors(classes.priors)
     if surveys is not None:
+        valid &= surveys.jumps.sum(1).max() <= MOST_JUMPS
         valid &= (fine >= RAREST / 2) | (lam * classes.least_shift >= surveys.width.max())
     return nan_unless(valid, fine)
 
@@ -255,7 +259,10 @@ def _edge_lengths(classes: Classes, error: Array) -> Array:
         slope = lax.stop_gradient(jax.grad(partial(_fine, fixed, surveys))(lam))
         reached = _checked_error(classes, surveys, lam)
         valid &= (target >= at_chance) | (jnp.abs(reached - target) <= 2 * _AGREEMENT * target)
-        return nan_unless(valid, jnp.where(target < at_chance, lam + (target - reached) / slope, 0))
+        lam += (target - reached) / slope
+        # At chance λ is 0, and keeps the slope in the error that it has just below chance.
+        at_zero = (target - lax.stop_gradient(target)) / slope
+        return nan_unless(valid, jnp.where(target < at_chance, lam, at_zero))
 
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         surveys = _surveys(classes, error.dtype)

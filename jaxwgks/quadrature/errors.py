@@ -23,7 +23,7 @@ from jaxwgks.quadrature import classes as served
 from jaxwgks.quadrature import spherical
 from jaxwgks.quadrature.classes import SIZES, Classes
 from jaxwgks.quadrature.recursion import Steps, errors_by_step, steps_for
-from jaxwgks.quadrature.survey import Survey, survey
+from jaxwgks.quadrature.survey import MOST_JUMPS, Survey, survey
 
 RAREST = 1e-13  # below this the tails that the survey leaves out, and the ends of the grids, could matter
 _SAMPLES, _POINTS = 2**12, 2**13  # of a survey
@@ -211,7 +211,11 @@ class Quadrature:
         return np.where(lam[:, None] > 0, np.clip(found, 0, chance), chance)
 
     def _edges(self, cells: int) -> Floats:
-        return np.stack([each.edges(cells) for each in self._surveys])
+        edges = np.stack([each.edges(cells) for each in self._surveys])
+        first = self._surveys[0]
+        if first.jumps.sum() > MOST_JUMPS // 4:  # as in a histogram
+            return np.union1d(edges[0], first.points[1:][first.jumps])[None]
+        return edges
 
     def _by_recursion(self, size: int, lam: Floats, k: Floats) -> Floats:
         from scipy.interpolate import CubicSpline

@@ -19,6 +19,8 @@ _DEPTH = 55.0
 _HEIGHT = 60.0  # above the bulk, past which a pole such as x^-0.8 holds under 1e-6 of the mass
 _MASS_WEIGHT = 40.0  # gives the bulk about a quarter of a Laplace density's cells
 _LEAST_JUMP = 1e-3  # in the log-density; a smaller one is as harmless as a kink
+_STEEPEST = 100.0  # slope of a log-density, in units of the spread, that is still taken for smooth
+MOST_JUMPS = 48  # that the monitor has room for; checked calls give any others edges of their own
 _ROUNDS = 10  # each narrows a jump about a hundredfold, and the last few find its two neighbouring floats
 FEWEST_CELLS = 192  # that any resolution asks for; a jump gets more than one cell's share of them
 
@@ -29,10 +31,11 @@ class Survey(NamedTuple):
     spread: Any  # the interquartile range
     width: Any  # of the support, which may be infinite
     one_bump: Any  # whether the density never rises again once it has fallen
-    has_jumps: Any
+    jumps: Any  # for each interval between two points, whether it holds one
+    has_jumps: Any  # where they matter
 
     def edges(self, cells: int) -> Any:
-        """Returns the edges of this many cells. Every jump gets an edge."""
+        """Returns the edges of this many cells. Each of up to `MOST_JUMPS` jumps gets an edge."""
         xp = namespace(self.points)
         ends = 4 * float(np.finfo(self.points.dtype).eps)
         return _at_levels(
@@ -77,8 +80,11 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Su
         peaks = (rises[:-1] > 0) & (rises[1:] < 0) & (level < -_DEPTH)
         steps = steps + 5 * (jumps | peaks[1:] | peaks[:-1])
     else:
-        jumps &= xp.diff(x) <= info.eps**0.6 * xp.maximum(spread, xp.abs(x[1:]))
-        steps = steps + jumps * steps.sum() * 1.5 / FEWEST_CELLS
+        # Rounding alone can make a steep, smooth stretch look like small jumps.
+        jumps &= change > _LEAST_JUMP + _STEEPEST * width
+        steps = steps + jumps * steps.sum() * 1.5 / FEWEST_CELLS / xp.maximum(
+            1, jumps.sum() / MOST_JUMPS
+        ).astype(x.dtype)
     monitor = xp.pad(xp.cumsum(steps), (1, 0))
 
     seen = xp.where(level > -_DEPTH, log_f, -np.inf)
@@ -91,7 +97,22 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Su
     ends = xp.stack([inside.argmax(), len(x) - 1 - inside[::-1].argmax()])
     bounded = ~inside[0] & ~inside[-1] & (level[ends] > -700).all()
     support = xp.where(bounded, x[ends[1]] - x[ends[0]], np.inf)
-    return Survey(x, monitor / monitor[-1], spread, support, ~dips, has_jumps)
+    return Survey(x, monitor / monitor[-1], spread, support, ~dips, jumps, has_jumps)
+
+
+@quiet
+def _bisected(log_prob: Callable[[Any], Any], first: Survey) -> Any:
+    """Returns the two floats around each jump that the first round saw, however many there are."""
+    low, high = first.points[:-1][first.jumps], first.points[1:][first.jumps]
+    if low.size <= MOST_JUMPS // 4:  # which the rounds find anyway
+        return low
+    left, right = (np.nan_to_num(log_prob(end)) / 4 for end in (low, high))
+    for _ in range(44):  # from the scan's spacing down to rounding
+        value = np.nan_to_num(log_prob(middle := (low + high) / 2)) / 4
+        earlier = np.abs(value - left) > np.abs(right - value)
+        low, left = np.where(earlier, low, middle), np.where(earlier, left, value)
+        high, right = np.where(earlier, middle, high), np.where(earlier, value, right)
+    return np.append(low, high)
 
 
 def survey(log_prob: Callable[[Any], Any], samples: Any, hints: Any, size: int, scan: int = 0) -> Survey:
@@ -125,6 +146,7 @@ def survey(log_prob: Callable[[Any], Any], samples: Any, hints: Any, size: int, 
     more = middle + spread * np.sinh(np.linspace(-14, 14, scan or size)).astype(dtype)
     if xp is not np:
         return with_points(lax.fori_loop(0, _ROUNDS, refined, more), False)
+    fixed = np.append(fixed, _bisected(log_prob, with_points(more, True)))
     for i in range(_ROUNDS):
         more = refined(i, more)
     return with_points(more, False)
