@@ -5,7 +5,6 @@ import math
 import os
 import re
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +48,11 @@ class Counts(NamedTuple):
     seconds: float  # of CPU time, to compile
 
 
+def _seconds():
+    """CPU time, with that of NVIDIA's assembler, which XLA runs as a child process."""
+    return sum(os.times()[:4])
+
+
 def counts(function, *arguments):
     from jax.experimental.topologies import get_topology_desc
 
@@ -67,9 +71,9 @@ def counts(function, *arguments):
 
     for old in Path(_folder.name).iterdir():
         old.unlink()
-    began = time.process_time()
+    began = _seconds()
     program = jax.jit(planned).lower(*jax.tree.map(abstract, arguments)).compile()
-    seconds, text = time.process_time() - began, program.as_text()
+    seconds, text = _seconds() - began, program.as_text()
     (launches,) = Path(_folder.name).glob("*thunk_sequence.txt")
     sizes = {
         name: math.prod(map(int, re.findall(r"\d+", shape)))

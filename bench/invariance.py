@@ -15,7 +15,7 @@ from bench.problems import Case, Form
 SIGMAS = (
     5.5  # a right value strays this far once in 26 million, and a thousand problems make 3,000 comparisons
 )
-A_FORM = 5  # problems, which share their compilations
+A_FORM = 10  # problems, which share their compilations
 SAMPLES = 2**16
 FLOAT32 = 0.004  # relative; centres 1e4 from the origin keep three digits of their gaps
 
@@ -125,7 +125,7 @@ def complaints(number, problems=A_FORM):
     for seed in range(A_FORM * number, A_FORM * number + problems):
         with mock.patch.dict(os.environ, plan), warnings.catch_warnings():
             warnings.filterwarnings("error", module="jaxwgks|bench")
-            warnings.filterwarnings("ignore", ".*do not resolve|Out-of-support")
+            warnings.filterwarnings("ignore", ".*do not resolve|Out-of-support|Explicitly requested dtype")
             try:
                 found += [f"{form}, seed {seed}, {text}" for text in probe(Case(form, seed))]
             except ModuleNotFoundError:

@@ -6,12 +6,13 @@ These are counts of what the card would be told to do. None of them is a speed.
 import importlib.util
 import itertools
 import os
+import re
 
 from bench.harness import in_fresh_process
 
-_INSTALL = "pip install jax==0.11.2 jax-cuda13-plugin==0.11.2 jax-cuda13-pjrt==0.11.2"
+_INSTALL = "pip install jax==0.11.2 jax-cuda13-plugin==0.11.2 jax-cuda13-pjrt==0.11.2 nvidia-cuda-nvcc"
 _SHAPES = 45  # programs drawn at random, five for each kind of model; their names start with ?
-_MOST_KERNELS = {"orthant": 20, "extreme": 20}
+_MOST_KERNELS = {"orthant": 25, "extreme": 25}  # of which six belong to the loop over k
 
 
 def _misses():
@@ -26,7 +27,7 @@ def _misses():
     for name, make in itertools.chain(
         SWEEPS.items(), OTHERS.items(), ((f"? {name}", make) for name, make in random)
     ):
-        if os.environ.get("PROGRAM", "") not in name:
+        if not re.search(os.environ.get("PROGRAM", ""), name):
             continue
         with runtime.pinned():
             function, *arguments = make()

@@ -27,6 +27,9 @@ Statistics = Callable[[Rows, Array, Any], tuple[Any, Callable[[Any, Array], tupl
 
 _SMALL = 64, 2**14  # groups and edges; under the CPU plan all the grids that fit share one program
 _MOST_COMPARED = 128  # edges in a line; the GPU plan sorts the samples for more
+# Edges in a line, up to which the GPU plan compares all the lines in one kernel. With more, XLA unrolls that kernel
+# into thousands of comparisons, which NVIDIA's assembler takes minutes over.
+_MOST_TOGETHER = 8
 _SURE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -110,7 +113,8 @@ class _Count:
         if grid.guide is not None:
             return lax.fori_loop(jnp.int32(0), grid.used, add_line, (totals, state))[0]
         lines, compare = jnp.arange(len(grid.groups), dtype=jnp.int32), grid.edges.shape[1] <= _MOST_COMPARED
-        counts, lost = jax.vmap(exceeding)(lines) if compare else lax.map(exceeding, lines)
+        together = grid.edges.shape[1] <= _MOST_TOGETHER
+        counts, lost = jax.vmap(exceeding)(lines) if together else lax.map(exceeding, lines)
         return totals + jnp.append(counts.ravel(), lost.any()).astype(totals.dtype)
 
 
@@ -167,10 +171,10 @@ def counting(
         return Proportion(counts(totals, n)[place].astype(float), n)
 
     (given, width), lines, length = data(grid.groups), len(grid.groups), grid.edges.shape[-1]
-    if plan.wide and length <= _MOST_COMPARED:  # a CPU stores the comparisons
-        width = max(width, lines * (length / 8 if plan.on_cpu else 1))
-    elif plan.wide and not plan.on_cpu:
-        width = max(width, 4)
+    if plan.wide and length <= _MOST_TOGETHER:
+        width = max(width, lines)
+    elif plan.wide:  # a longer tile would be unrolled too, and a CPU stores the comparisons
+        width = max(width, 8, length / 8 * plan.on_cpu * (length <= _MOST_COMPARED))
     longest = draw_cost + GROUP_COST * lines * (plan.wide or lines > _SMALL[0])
     step, totals = _Count(statistics, may_be_nan), ((grid.edges.size + 1,), np.int32)
     return Sampler(step, grid._replace(data=given), totals, summarize, None, width, longest)
