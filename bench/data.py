@@ -97,7 +97,30 @@ def many_classes(k):
     return lambda: sum(len(problem.posterior(X)) for X, _ in problem.batches(10_000, 500))
 
 
+def stated_error(components):
+    """The first use of a fitted mixture's error, which is estimated."""
+    import numpy as np
+
+    import jaxwgks as jw
+
+    rng, D = np.random.default_rng(0), jw.densities
+    parts = [
+        [D.gaussian(np.cov(rng.normal(size=(3, 9))), loc=rng.normal(size=3)) for _ in range(components)]
+        for _ in range(2)
+    ]
+    return lambda: jw.Problem(2, lam=1, density=list(map(D.mixture, parts)), centers=np.eye(2, 3)).bayes_error
+
+
+def mixtures():
+    few, many = (
+        measure(f"the error of mixtures of {n} Gaussians", stated_error, n, repeats=0) for n in (5, 50)
+    )
+    target("50 components, seconds", many.first, at_most=10)
+    target("50 components over 5", many.first / few.first)
+
+
 def main():
+    mixtures()
     small_calls()
     loader()
     peers = [

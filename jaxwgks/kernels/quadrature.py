@@ -108,15 +108,21 @@ def _error(size: int, classes: Classes, surveys: Survey | None, lam: Array) -> A
     )[-1]
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _fine_error(structure: Any, leaves: list[Array], surveys: Survey | None) -> Array:
+def _error_under(plan: plans.Plan, classes: Classes, surveys: Survey | None, lam: Array) -> Array:
+    """JAX traces a derivative's rule after the kernel's own scopes have ended, so they are entered again."""
+    with plans.using(plan), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        return _error(SIZES[1], classes, surveys, lam)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _fine_error(plan: plans.Plan, structure: Any, leaves: list[Array], surveys: Survey | None) -> Array:
     """Returns the error at the finer resolution, from the leaves of (classes, λ)."""
     classes, lam = jax.tree.unflatten(structure, leaves)
-    return _error(SIZES[1], classes, surveys, lam)
+    return _error_under(plan, classes, surveys, lam)
 
 
 @partial(_fine_error.defjvp, symbolic_zeros=True)
-def _fine_error_jvp(structure: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _fine_error_jvp(plan: plans.Plan, structure: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Takes each derivative forwards. Reverse mode would keep every step, and scatter by atomics on a GPU."""
     (leaves, surveys), live = (
         primals,
@@ -133,7 +139,7 @@ def _fine_error_jvp(structure: Any, primals: Any, tangents: Any) -> tuple[Array,
             for i, part in zip(live, jnp.split(vector, ends[:-1]), strict=True)
         }
         classes, lam = jax.tree.unflatten(structure, [changed.get(i, leaf) for i, leaf in enumerate(leaves)])
-        return _error(SIZES[1], classes, surveys, lam)
+        return _error_under(plan, classes, surveys, lam)
 
     def derivative(i: Array) -> tuple[Array, Array]:
         """A kink between two nodes puts a ripple on the error, which is small in height but not in slope.
@@ -167,7 +173,7 @@ def _fine_error_jvp(structure: Any, primals: Any, tangents: Any) -> tuple[Array,
 
 def _fine(classes: Classes, surveys: Survey | None, lam: Array) -> Array:
     leaves, structure = jax.tree.flatten((classes, lam))
-    return _fine_error(structure, [jnp.asarray(leaf) for leaf in leaves], surveys)
+    return _fine_error(plans.current(), structure, [jnp.asarray(leaf) for leaf in leaves], surveys)
 
 
 def _checked_error(classes: Classes, surveys: Survey | None, lam: Array) -> Array:
