@@ -138,6 +138,8 @@ def test_columns_go_by_name():
     np.testing.assert_array_equal(problem.predict(pandas.DataFrame(X)), problem.predict(X))
     with pytest.raises(ValueError, match="no column 'x0'"):
         problem.predict(frame[["x1", "y"]])
+    with pytest.raises(ValueError, match="no column 'x0'"):
+        problem.predict(pandas.DataFrame(X)[[1, 0]])
 
 
 def test_rotations_are_uniform_and_proper():

@@ -16,9 +16,8 @@ from jaxwgks.models.clusters import unit_centers
 from jaxwgks.transforms.maps import Affine, Map, Select
 from jaxwgks.transforms.steps import Mix
 
-_DEPENDENT = (
-    1e-13  # A unit column that adds less than this to the others is their combination, but for rounding.
-)
+# A unit column that adds less than this to the others is their combination, but for rounding.
+_DEPENDENT = 1e-13
 
 
 def column_numbers(columns: Any, names: list[str]) -> Integers:

@@ -37,12 +37,12 @@ from jaxwgks.random.streams import named_stream
 from jaxwgks.special import gaussian_error
 
 _AGREEMENT = 0.01  # the finer resolution is then off by a quarter of that at most, and mostly by a sixteenth
-_CHANGE = (
-    0.08  # in the log of the error, to each side of a difference: far above the ripple, and all but straight
-)
-_RIPPLE = 0.3  # of a slope, which is twice the largest seen
-_SAMPLES, _POINTS = 2**9, 2**11  # of a survey
-_CELLS_ON_A_LINE = 16  # for each unit of resolution
+# A central difference changes the log of the error by this much to each side. That is far above the ripple
+# which kinks cause, and small enough for the curve to be all but straight.
+_CHANGE = 0.08
+_RIPPLE = 0.3  # the most that a slope may differ from that difference, which is twice the most seen
+_SAMPLES, _POINTS = 2**9, 2**11  # a survey runs at every call, so it is smaller than the checked calls' one
+_CELLS_ON_A_LINE = 16  # for each unit of resolution; a line is one pass, so it can afford more than a step
 _BRACKETING, _NARROWING = 12, 24  # steps; the first reach a factor of 1e27, and the others rounding
 _EARLIER_OCTAVES = 4  # below a crossing, in which a density with several bumps is searched for an earlier one
 
@@ -148,7 +148,7 @@ def _fine_error_jvp(plan: plans.Plan, structure: Any, primals: Any, tangents: An
         """
         unit, at = (jnp.arange(ends[-1]) == i).astype(dtype), flat(leaves)
 
-        def look(step: Array, side: Array) -> tuple[Array, tuple[Array, Array]]:
+        def look(step: Array, side: Array) -> tuple[Array, Any]:
             value, slope = jax.jvp(error, (at + side * step * unit,), (unit,))
             size = jnp.abs((at * unit).sum())
             first = jnp.minimum(

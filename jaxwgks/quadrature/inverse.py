@@ -14,9 +14,8 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.quadrature.classes import SIZES, chance
 from jaxwgks.quadrature.errors import Bounded, Quadrature
 
-POINTS_AN_OCTAVE = (
-    16  # where the error may rise again, so that only a dip narrower than 4.4% of λ can be missed
-)
+# Where the error may rise again it is scanned this densely, so only a dip narrower than 4.4% of λ can be missed.
+POINTS_AN_OCTAVE = 16
 _MOST_OCTAVES = 500  # which the heaviest tails that the densities allow stay within
 _MOST_ROUNDS = 64  # enough to halve a bracket down to rounding, as the end of a bounded density needs
 _ROUGH = 0.05  # the relative tolerance of the rough pass

@@ -92,7 +92,7 @@ def running_rows(row: Array, stencil: Stencil, rows: int, size: int) -> Array:
     """Returns a (rows, size) matrix, whose row i sums the weights of the points with `row` at most i."""
     if namespace(stencil.weights) is np:
         each: Any = _scattered(row, stencil, rows, size)
-        return np.add.accumulate(each, 0, out=each)  # type: ignore[no-any-return]
+        return np.add.accumulate(each, 0, out=each)  # type: ignore[return-value]
     if plans.current().wide:  # a GPU would scatter by atomics, whose order varies
         taken = row[None] <= lax.iota(np.int32, rows)[:, None]
         return matmul(taken.astype(stencil.weights.dtype), stencil.dense(size))
@@ -120,6 +120,7 @@ def row_sums(stencil: Stencil, size: int) -> Callable[[Array], Array]:
     places = ((row * size + stencil.first)[..., None] + np.arange(4, dtype=np.int32)).ravel()
     starts = np.arange(0, places.size + 1, 4, dtype=np.int32)
     matrix = csc_array(
-        (np.moveaxis(stencil.weights, 0, -1).ravel(), places, starts), (rows * size, rows * points)
+        (np.moveaxis(np.asarray(stencil.weights), 0, -1).ravel(), places, starts),
+        (rows * size, rows * points),
     )
     return lambda factors: (matrix @ factors.ravel()).reshape(rows, size)

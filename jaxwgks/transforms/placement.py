@@ -22,9 +22,8 @@ from jaxwgks.transforms.steps import Transform, Warp
 _WARP_ROWS = 256  # Stored problems with a `Warp` depend on this number.
 _FEW_ROWS, _LEAST_ROWS = 32, 8  # Without a `Warp`, the probe need only have quartiles.
 _PROBE_VALUES = 2**20  # A wide problem gets fewer rows, so that its probe takes about 8 MB.
-_MOST_ROUNDING = (
-    1e-6  # Rounding by this share of a class's spread changes no Bayes error in its first digits.
-)
+# Rounding by this share of a class's spread changes no Bayes error in its first digits.
+_MOST_ROUNDING = 1e-6
 
 
 def _mean(classes: Any, lam: float) -> Floats:
