@@ -6,6 +6,8 @@ import pytest
 
 # Test processes share the GPU, if there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Two test processes whose OpenMP threads each spin on every core slow scikit-learn's fits a hundredfold.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True, scope="session")

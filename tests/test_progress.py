@@ -50,7 +50,7 @@ def until_it_says(capsys, monkeypatch):
     monkeypatch.setattr("jaxwgks.base.progress._DELAY", 0.01)
 
     def stand_in(word):
-        def slow(*_):
+        def slow(*_, **__):
             for _ in range(500):
                 if word in capsys.readouterr().err:
                     raise KeyboardInterrupt

@@ -135,6 +135,52 @@ def test_bumps_that_no_sample_shows_and_a_pole():
     close(jw.bayes_error([0.01, 20], 2, density=gamma), stats.gamma.sf([0.01, 20], 0.2) / 2)
 
 
+def _beta(a, b):
+    return jw.Density(
+        lambda key, shape: jax.random.beta(key, a, b, shape),
+        lambda x: jax.scipy.stats.beta.logpdf(x, a, b).sum(-1),
+        independent=True,
+    )
+
+
+def test_a_log_prob_that_is_infinite_at_its_poles():
+    cdf = stats.beta(0.5, 0.5).cdf  # the two densities cross half-way along their overlap
+    close(jw.bayes_error(0.4, 2, density=_beta(0.5, 0.5)), cdf(0.7) - cdf(0.4))
+
+
+@slow
+def test_such_poles_in_a_kernel_and_for_more_classes():
+    close(K.bayes_error(0.4, 2, density=_beta(0.5, 2.0)), stats.beta(0.5, 2).sf(0.4) / 2, 1e-2)
+    found = jw.bayes_error(0.4, 3, density=_beta(0.5, 2.0))
+    sampled = jw.estimate_error(0.4, 3, density=_beta(0.5, 2.0), n_samples=2**17)
+    assert abs(found - sampled.error) < 4 * sampled.stderr
+
+
+def test_coordinates_that_differ_only_far_along_are_not_taken_for_alike():
+    def scales(x):
+        return jnp.where(jnp.arange(x.shape[-1]) < 70, 1.0, 3.0)
+
+    def sample(key, shape):
+        x = jax.random.laplace(key, shape)
+        return x * scales(x)
+
+    with pytest.raises(ValueError, match="need sampling"):
+        jw.bayes_error(8, 100, density=jw.Density(sample, lambda x: -abs(x / scales(x)).sum(-1)))
+
+
+def test_a_kernel_refuses_a_false_promise_of_alike_coordinates():
+    scale = np.array([1, 3], np.float32)
+    density = jw.Density(
+        lambda key, shape: scale * jax.random.laplace(key, shape),
+        lambda x: -abs(x / scale).sum(-1),
+        independent=True,
+    )
+    with pytest.raises(ValueError, match="a value for each feature"):
+        K.bayes_error(3.0, 3, density=density)
+    with pytest.raises(ValueError, match="a value for each feature"):
+        K.smoothed_error(jax.random.key(0), 3.0, 3, density, 64)
+
+
 def test_the_inverse_takes_the_first_crossing():
     targets = np.array([0.5, 0.4999, 0.1, 1e-12])
     close(np.exp(-jw.edge_length(targets, 2, density=LAPLACE) / 2) / 2, targets)

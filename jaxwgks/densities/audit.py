@@ -50,6 +50,13 @@ def audit(density: Density, dim: int, *, constant: bool = False) -> Density:
     return altered(density, independent=_passed[key])
 
 
+def is_sum_at(density: Density, dim: int) -> bool:
+    """Tells from a few rows whether a density that is independent in fewer features is so in `dim` of them."""
+    n = int(np.clip(2 * _VALUES // dim, 2, 64))
+    x, first, second = probe_samples(density, 3 * n, dim).reshape(3, n, dim)
+    return _is_sum(density, x, first - second)
+
+
 def _audit(density: Density, dim: int, constant: bool) -> bool:
     _check_shapes(density, dim)
     n = min(2**16, max(_VALUES // dim, min(2**9, 16 * _VALUES // dim), 2))

@@ -23,8 +23,8 @@ class Density:
         dim: the number of features, if it is fixed.
         spherical: promises that the density depends on |x| alone and never rises with it.
         normalized: promises that `log_prob` has its constant, which a mixture or a list of densities needs.
-        independent: promises that `log_prob` is a sum over the features, and gives one feature's term for a
-            last axis of 1. Outside `jaxwgks.kernels` that is also found out unasked.
+        independent: promises that `log_prob` sums one and the same term over the features, however many the
+            last axis has. Outside `jaxwgks.kernels` that is also found out unasked.
 
     >>> Density(jax.random.laplace, lambda x: -abs(x).sum(-1))
     Density(laplace)
@@ -144,9 +144,31 @@ def altered(density: Density, **attributes: Any) -> Density:
     return other
 
 
+def _require_alike_coordinates(density: Density) -> None:
+    """Refuses an `independent` density that holds a value for each feature, without computing any number.
+
+    Its log_prob would silently broadcast one coordinate against them all. It shows by failing on other widths.
+    """
+
+    def takes(width: int) -> bool:
+        try:
+            jax.eval_shape(lambda: density.log_prob(jnp.zeros((1, width))))
+        except Exception:  # the audit, or the kernel itself, reports any other fault
+            return False
+        return True
+
+    if takes(1) and not (takes(2) and takes(3)):
+        raise ValueError(
+            "the density is declared independent, which promises that every coordinate has the same density, but "
+            "its log_prob holds a value for each feature; drop the promise, or use a built-in density"
+        )
+
+
 def as_density(value: Any) -> Density:
     """Returns a `Density` as it stands now, or wraps another library's distribution in one."""
     if isinstance(value, Density):
+        if value.independent and not family(value):
+            _require_alike_coordinates(value)
         return refreshed(value)
     if any(base.__module__.startswith("scipy.stats") for base in type(value).__mro__):
         raise ValueError(

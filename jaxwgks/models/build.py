@@ -9,16 +9,18 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
-from jaxwgks.densities.audit import audit
+from jaxwgks.densities.audit import audit, is_sum_at
 from jaxwgks.densities.builtin import STANDARD_NORMAL
-from jaxwgks.densities.density import Density, as_density
+from jaxwgks.densities.density import Density, altered, as_density
 from jaxwgks.densities.families import family
 from jaxwgks.models import KINDS, ClassModel
 from jaxwgks.models.geometry import layout
 
 Centers = ArrayLike | str | None
 
-_MOST_AUDITED = 32  # features, which show whether coordinates are independent as well as a million would
+_MOST_AUDITED = (
+    32  # features that get the whole audit; of any more it is only asked whether they are like these
+)
 _MOST_AXES = 5000  # whose centres take 200 MB
 
 
@@ -49,9 +51,9 @@ def as_model(k: int, density: Any, centers: Centers, priors: ArrayLike | None) -
 def unplaced(
     k: int, density: Any, centers: Centers, priors: ArrayLike | None
 ) -> tuple[tuple[Density, ...], Any, Any]:
-    """Returns the checked densities, centres and priors, at a cost that does not grow with k.
+    """Returns the checked densities, centres and priors, without building the centres of a large k.
 
-    The axes and a large grid stay names. A density for any number of features is audited in at most a few dozen.
+    The axes and a large grid stay names.
     """
     weights, densities = checks.priors(priors, k), _checked_densities(density, k)
     points = checked_centers(centers, k, densities)
@@ -62,7 +64,18 @@ def unplaced(
         if isinstance(points, str)
         else points.shape[2]
     )
-    return _audited(densities, densities[0].dim or min(dim, _MOST_AUDITED)), points, weights
+    audited_dim = densities[0].dim or min(dim, _MOST_AUDITED)
+    densities = _audited(densities, audited_dim)
+    if audited_dim < dim and not densities[0].dim:
+        densities = tuple(_confirmed(each, min(dim, checks.MAX_PRIORS)) for each in densities)
+    return densities, points, weights
+
+
+def _confirmed(density: Density, dim: int) -> Density:
+    """Returns the density, no longer `independent` if its later features depend on others or differ from them."""
+    if family(density) or not density.independent:
+        return density
+    return altered(density, independent=is_sum_at(density, dim))
 
 
 def checked_centers(centers: Centers, k: int, densities: tuple[Density, ...]) -> Any:

@@ -30,9 +30,9 @@ MOST_SINGLE_STEPS = 1000  # classes, where priors or unlike coordinates rule out
 MOST_ON_A_LINE = 33  # points of a density with several bumps, each of which may overlap every other
 SIZES = (96, 192, 384, 768)  # the resolutions; the last takes several seconds for one λ at a large k
 SERVED = (
-    "one density with independent coordinates on the simplex, on the axes or on a full grid (priors on the first "
-    f"two, for k up to {MOST_SINGLE_STEPS:,}; else up to {MOST_CLASSES:,}), or there, with equal priors, a t or a "
-    "mixture of centred spherical Gaussians"
+    "one density with independent coordinates, which are alike unless it is built in, on the simplex, on the axes "
+    f"or on a full grid (priors on the first two, for k up to {MOST_SINGLE_STEPS:,}; else up to {MOST_CLASSES:,}), "
+    "or there, with equal priors, a t or a mixture of centred spherical Gaussians"
 )
 
 

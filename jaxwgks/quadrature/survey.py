@@ -7,6 +7,7 @@ for checked calls, and in JAX for the kernels.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,22 @@ def _at_levels(points: Any, monitor: Any, levels: Any, snap: float = 0.0) -> Any
     return xp.minimum(points[i - 1] + share * (points[i] - points[i - 1]), points[i])
 
 
+def _without_poles(log_prob: Callable[[Any], Any], x: Any) -> Any:
+    """Returns the log-density, with -inf for a NaN, and at a pole the higher value of the two floats beside it.
+
+    A single point holds no mass, but its infinity would hide all the rest of the density.
+    """
+    xp, tiny = namespace(x), np.finfo(x.dtype).tiny
+    step = xp.maximum(xp.abs(x) * np.finfo(x.dtype).eps, tiny)  # XLA flushes any smaller one to 0
+    log_f = log_prob(x)
+    if xp is np and (log_f < np.inf).all():
+        return log_f
+    here, below, above = (
+        xp.where(each < np.inf, each, -np.inf) for each in (log_f, log_prob(x - step), log_prob(x + step))
+    )
+    return xp.where(log_f == np.inf, xp.maximum(below, above), here)
+
+
 def _running_max(values: Any) -> Any:
     return np.maximum.accumulate(values) if namespace(values) is np else lax.cummax(values)
 
@@ -61,7 +78,7 @@ def _running_max(values: Any) -> Any:
 def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Survey:
     """Makes the monitor on rising points. While `hunting`, most of it goes to jumps and to hints of far bumps."""
     xp, info = namespace(x), np.finfo(x.dtype)
-    log_f = xp.clip(xp.where(xp.isnan(log_f), -np.inf, log_f), -info.max / 8, info.max / 8)
+    log_f = xp.clip(log_f, -info.max / 8, info.max / 8)
     width, distance = xp.diff(x) / spread, (x - middle) / spread
     log_mass = xp.minimum(log_f[1:], log_f[:-1]) + xp.log(width)
     mass = xp.exp(log_mass - log_mass.max())
@@ -125,7 +142,7 @@ def survey(log_prob: Callable[[Any], Any], samples: Any, hints: Any, size: int, 
         size: the number of points that move to where they are needed.
         scan: the number of further points at which the first round looks for narrow bumps.
     """
-    xp, dtype = namespace(samples), samples.dtype
+    xp, dtype, log_prob = namespace(samples), samples.dtype, partial(_without_poles, log_prob)
     samples = xp.sort(samples)
     lower, middle, upper = (samples[len(samples) * i // 4] for i in (1, 2, 3))
     spread, reach = upper - lower, float(np.finfo(dtype).max) ** 0.4

@@ -105,6 +105,7 @@ class BoundedMean:
         ends = [self.offset + self.scale * np.clip(self.total / self.n + r, 0, 1) for r in (-radius, radius)]
         # Rounded outwards, for an error within a few ulps of 1 or below the smallest float.
         low, high = np.nextafter(np.minimum(*ends), -np.inf), np.nextafter(np.maximum(*ends), np.inf)
+        low = np.where(np.minimum(*ends) == 0, 0.0, low)  # a cost or an information is never negative
         exact = np.broadcast_to(np.equal(self.scale, 0) & (self.limits != (0, 1)), low.shape)
         return np.where(exact, self.mean, low).clip(*self.limits), np.where(exact, self.mean, high).clip(
             *self.limits

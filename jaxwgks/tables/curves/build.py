@@ -79,7 +79,7 @@ def build_curves(
     # Look-up between two k compares their curves at one surplus, so all span the same range of it.
     most, least = error_of(surplus(errors[-1], k[0]), k), error_of(surplus(errors[0], k[-1]), k)
 
-    with progress_bar(None, "curves", progress) as bar:
+    with progress_bar(None, "curves", progress, unit="points") as bar:
         groups = list(quadratures(k if k.size > 1 else k[0], k, density, centers, None))
         unsampled = [(each, own) for each, own in groups if each and least[own].min() > 2 * each.rarest]
         sampled = np.flatnonzero(~sum((own for _, own in unsampled), np.zeros(k.size, bool)))
@@ -104,6 +104,7 @@ def build_curves(
             )
             points |= dict(zip(np.flatnonzero(own), found, strict=True))
             used.add("exact" if quadrature.is_white else "quadrature")
+        bar.unit, bar.n = " samples", 0
         for i, model in models.items():
             bar.set_description_str(f"k = {model.k}, {i + 1} of {k.size}", refresh=False)
             points[i] = (
