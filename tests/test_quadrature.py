@@ -31,6 +31,10 @@ def test_a_gaussian_in_disguise_has_the_exact_errors(most):
     close(jw.bayes_error(lam, k, density=D.gaussian(loc=5)), jw.bayes_error(lam, k))
 
 
+def test_plain_functions_are_served_past_the_audited_number_of_features():
+    close(jw.bayes_error(5, 100, density=NORMAL), jw.bayes_error(5, 100))
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
 def test_closed_forms_in_any_units(unit):
     lam = np.array([0.1, 3, 54])
@@ -151,6 +155,7 @@ def test_a_log_prob_that_is_infinite_at_its_poles():
 @slow
 def test_such_poles_in_a_kernel_and_for_more_classes():
     close(K.bayes_error(0.4, 2, density=_beta(0.5, 2.0)), stats.beta(0.5, 2).sf(0.4) / 2, 1e-2)
+    close(K.bayes_error(0.4, 2, density=_beta(2.0, 2.0)), stats.beta(2, 2).sf(0.7), 1e-2)
     found = jw.bayes_error(0.4, 3, density=_beta(0.5, 2.0))
     sampled = jw.estimate_error(0.4, 3, density=_beta(0.5, 2.0), n_samples=2**17)
     assert abs(found - sampled.error) < 4 * sampled.stderr

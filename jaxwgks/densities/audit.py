@@ -54,7 +54,8 @@ def is_sum_at(density: Density, dim: int) -> bool:
     """Tells from a few rows whether a density that is independent in fewer features is so in `dim` of them."""
     n = int(np.clip(2 * _VALUES // dim, 2, 64))
     x, first, second = probe_samples(density, 3 * n, dim).reshape(3, n, dim)
-    return _is_sum(density, x, first - second)
+    with runtime.pinned():
+        return _is_sum(density, x, first - second)
 
 
 def _audit(density: Density, dim: int, constant: bool) -> bool:

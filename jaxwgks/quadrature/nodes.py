@@ -29,10 +29,11 @@ def log_masses(log_prob: LogProb, edges: Array, shifts: Array) -> Array:
     widths = own[:, 1:] - own[:, :-1]
     x = xp.stack([own[:, :-1] + share * widths for share in _GAUSS], axis=1)
     log_f = log_prob(x.ravel()).reshape(x.shape)
-    usable = (widths > 0)[:, None] & xp.isfinite(log_f)
-    masses = xp.where(usable, log_f + xp.log(xp.where(widths > 0, widths, 1))[:, None], -np.inf).reshape(
-        len(own), -1
-    )
+    # XLA flushes a subnormal width to 0, but may still take it for positive by comparing the cell's two ends.
+    least = np.finfo(edges.dtype).tiny
+    usable = (widths > least)[:, None] & xp.isfinite(log_f)
+    log_widths = xp.log(xp.maximum(widths, least))[:, None]
+    masses = xp.where(usable, log_f + log_widths, -np.inf).reshape(len(own), -1)
     masses -= logsumexp(masses, 1)[:, None]
     return xp.where(masses > NOTHING, masses, NOTHING)
 

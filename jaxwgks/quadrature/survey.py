@@ -74,6 +74,13 @@ def _running_max(values: Any) -> Any:
     return np.maximum.accumulate(values) if namespace(values) is np else lax.cummax(values)
 
 
+def _previous(values: Any, counts: Any) -> Any:
+    """Returns for each place the last earlier value that counts, or 0. Repeated points have no slope to give."""
+    xp = namespace(values)
+    last = _running_max(xp.where(counts, xp.arange(1, len(values) + 1, dtype=np.int32), 0))
+    return xp.pad(values, (1, 0))[xp.pad(last[:-1], (1, 0))]
+
+
 @quiet
 def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Survey:
     """Makes the monitor on rising points. While `hunting`, most of it goes to jumps and to hints of far bumps."""
@@ -88,8 +95,9 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Su
     change, height = xp.abs(xp.diff(clipped)), xp.maximum(clipped[1:], clipped[:-1])
 
     # A jump is a change that the slope on neither side accounts for.
-    slope = xp.pad(xp.where(width > 0, change / width, 0), 1)
-    jumps = (width > 0) & (change - 2 * width * xp.minimum(slope[:-2], slope[2:]) > _LEAST_JUMP)
+    slope = xp.where(width > 0, change / width, 0)
+    beside = xp.minimum(_previous(slope, width > 0), _previous(slope[::-1], width[::-1] > 0)[::-1])
+    jumps = (width > 0) & (change - 2 * width * beside > _LEAST_JUMP)
     steps = xp.minimum(change, 3) + (height > -_DEPTH) * xp.diff(xp.arcsinh(distance))
     steps = steps + _MASS_WEIGHT * mass / mass.sum()
     if hunting:  # the top of a narrow bump shows from afar as a rise in the depths
