@@ -279,7 +279,7 @@ def _weighted(model: ClassModel, lam: float) -> tuple[Any, Any]:
 
 
 def supports(model: ClassModel) -> bool:
-    return model.k * model.m <= MOST_CLUSTERS and model.halfspaces() is not None
+    return model.k * model.m <= MOST_CLUSTERS and model.has_halfspaces
 
 
 METHOD = Method(

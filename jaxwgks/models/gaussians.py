@@ -112,12 +112,6 @@ class Gaussians(ClassModel):
         parts = whiten, loc, log_weight, origin[:, 0, 0], centers
         return replace(self, derived=Factors(densities, *parts, () if products else None))
 
-    @classmethod
-    def halfspaces_of(cls, model: ClassModel) -> Whitened | None:
-        """Returns the half-spaces of a model of another kind, if it is made of such Gaussians too."""
-        other = cls(model.densities, model.centers, model.priors, model.k)
-        return other.prepared().halfspaces() if other.fits() else None
-
     def halfspaces(self) -> Whitened | None:
         _, whiten, loc, _, origin, centers, _ = self.derived
         if whiten.shape[1] > 1 or not (

@@ -144,6 +144,11 @@ class ClassModel:
         return None
 
     @property
+    def has_halfspaces(self) -> bool:
+        """Whether `halfspaces` gives any. Every choice of a method asks, so a model may answer without them."""
+        return self.halfspaces() is not None
+
+    @property
     def values_drawn(self) -> int:
         """The most values that one sample holds in one array while it is drawn."""
         return self.dim * max(map(parts_at_once, self.densities))

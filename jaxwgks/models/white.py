@@ -44,8 +44,15 @@ class WhiteSimplex(ClassModel):
     def exact_edge_length(self, error: Any, k: Any) -> Any:
         return self.gaussian_factor * edge_length(error, k, priors=self.priors, progress=False)
 
+    def _as_gaussians(self) -> Gaussians:
+        return Gaussians(self.densities, self.centers, self.priors, self.k)
+
+    @property
+    def has_halfspaces(self) -> bool:
+        return self._as_gaussians().fits()
+
     def halfspaces(self) -> Any:
-        return Gaussians.halfspaces_of(self)
+        return self._as_gaussians().prepared().halfspaces() if self.has_halfspaces else None
 
     @property
     def values_scored(self) -> int:
