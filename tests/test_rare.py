@@ -110,13 +110,13 @@ def test_thousands_of_centres():
     assert_agrees(est.error, np.hypot(est.stderr, 0.002 * bound), bound)
 
 
-@slow
 def test_naming_a_method_for_rare_errors_builds_no_table_of_centres(monkeypatch):
     monkeypatch.setattr(Gaussians, "prepared", lambda _: pytest.fail("it costs more than the sweep"))
     with pytest.warns(UserWarning, match="or use method tilted"):
         jw.estimate_error(30, 1000, method="extreme", n_samples=1000)
 
 
+@slow
 def test_levels_that_miss_mass_are_not_trusted(monkeypatch):
     """Tempering a heavy tail, in place of parting the classes, finds the errors only after the weights are spent."""
     survey = levels.survey
