@@ -190,7 +190,12 @@ class Gaussians(ClassModel):
             (points.own[None] - origin[:, :, None])[:, None],
             points.offset[None, None] - loc[..., None],
         )
-        if self._by_products(dtype):
+        if centers.shape[2] == 1:  # each density's one centre is its origin, so one whitening is enough
+            steepest = xp.abs(whiten).max(2) if whiten.ndim == 4 else whiten
+            far = stop_gradient(_FARTHEST[dtype] / steepest)[..., None]
+            y = whitened(xp.clip(lam * own + offset, -far, far))
+            scores = (log_weight[..., None] - (y * y).sum(2) / 2)[:, :, None]
+        elif self._by_products(dtype):
             y = whitened(lam * own + offset)
             scores = log_kernel(lam, centers, 0, y, True)
             if log_weight.size > 1:
