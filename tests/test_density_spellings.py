@@ -128,3 +128,9 @@ def test_a_mixture_of_many_gaussians_has_the_same_rows_in_numpy_and_jax(monkeypa
     in_numpy = problem.sample(300)[0]
     monkeypatch.setenv("JAXWGKS_PLAN", "cpu")
     np.testing.assert_allclose(problem.sample(300)[0], in_numpy, atol=1e-12)
+
+
+def test_a_built_in_density_is_never_traced_for_a_fingerprint(monkeypatch):
+    monkeypatch.setattr("jaxwgks.densities.density.fingerprint", lambda *_: pytest.fail("that takes 0.1 s"))
+    found = jw.estimate_error(2, 2, density=D.student_t(3), method="extreme", n_samples=2**12)
+    assert_agrees(found.error, found.stderr, stats.t.sf(1, 3))

@@ -99,7 +99,8 @@ def _fingerprint(density: Density) -> Any:
 
     It depends on no parameter's value or float type, so densities that differ in those share their programs.
     """
-    if getattr(density.functions[1], "__module__", None) in (draws.__name__, foreign.__name__):
+    known = draws.__name__, foreign.__name__, "builtins"
+    if all(getattr(function, "__module__", None) in known for function in density.functions):
         return None
 
     def abstract(leaf: Any) -> Any:
