@@ -134,7 +134,8 @@ class _Step:
         return jnp.stack(compensated(totals, found), -1)
 
     def _sums(self, grid: Grid, lost: Array, k: Array, live: Array) -> Array:
-        return sums(lost / k if grid.log_weights is None else lost, live)
+        found, k = sums(lost, live), k.astype(float)
+        return found / jnp.stack([k, k * k])[None] if grid.log_weights is None else found
 
 
 def _supports(model: ClassModel) -> bool:
