@@ -38,6 +38,7 @@ def saved_samples(path):
     ],
     ids=["counts", "weights", "by class", "several samplers"],
 )
+@pytest.mark.slow
 def test_more_samples_extend_a_finished_run(options, tmp_path):
     jw.estimate_error(LAM, n_samples=17_001, checkpoint=tmp_path / "run", **options)
     extended = jw.estimate_error(LAM, n_samples=30_000, checkpoint=tmp_path / "run", **options)
@@ -74,6 +75,7 @@ def test_the_method_that_auto_chose_is_kept(tmp_path):
     assert jw.estimate_error(7, 5, n_samples=2e5, checkpoint=tmp_path / "run").method == "tilted"
 
 
+@pytest.mark.slow
 def test_other_parameters_and_damage_are_refused_and_left_untouched(tmp_path):
     path = tmp_path / "run"
     request = {"lam": 1, "k": 3, "density": NORMAL, "rtol": 0.1, "checkpoint": path}

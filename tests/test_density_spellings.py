@@ -28,7 +28,8 @@ def _log_prob(x):
     return -jnp.abs(x / SETTINGS.b).sum(-1)
 
 
-@pytest.mark.parametrize("spelled", [float, pytest.param(lambda b: np.array([b]), marks=slow, id="array")])
+@pytest.mark.parametrize("spelled", [float, pytest.param(lambda b: np.array([b]), id="array")])
+@slow
 def test_a_density_follows_the_attribute_that_it_reads(spelled, monkeypatch):
     kept, jitted = None, jax.jit(lambda density: K.smoothed_error(KEYS[0], 4.0, 2, density, 20_000))
     for b in (1.0, 2.0):
@@ -130,6 +131,7 @@ def test_a_mixture_of_many_gaussians_has_the_same_rows_in_numpy_and_jax(monkeypa
     np.testing.assert_allclose(problem.sample(300)[0], in_numpy, atol=1e-12)
 
 
+@slow
 def test_a_built_in_density_is_never_traced_for_a_fingerprint(monkeypatch):
     monkeypatch.setattr("jaxwgks.densities.density.fingerprint", lambda *_: pytest.fail("that takes 0.1 s"))
     found = jw.estimate_error(2, 2, density=D.student_t(3), method="extreme", n_samples=2**12)

@@ -85,6 +85,7 @@ def test_shared_draws_keep_the_error_monotone(method):
 
 
 @pytest.mark.parametrize("method", WHITE)
+@pytest.mark.slow
 def test_intervals_cover_at_the_edges_and_standard_errors_are_honest(method):
     k = np.array([2, 5, 12, 10**9 if method in ("extreme", "tilted") else 20])[:, None]
     lam = np.array([0, 0.3, 3, 8, 11])
@@ -110,6 +111,7 @@ def test_stopping_by_itself_keeps_the_coverage(rtol):
         assert covered >= 0.95
 
 
+@pytest.mark.slow
 def test_method_b_has_less_variance_than_a():
     a, b = (
         [

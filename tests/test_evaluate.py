@@ -225,6 +225,7 @@ def test_probability_scores_match_quadrature(tmp_path):
     assert (tmp_path / "plot.png").stat().st_size
 
 
+@pytest.mark.slow
 def test_agrees_with_a_count_under_noise_and_another_density(monkeypatch):
     monkeypatch.setattr("jaxwgks.evaluation.rows._BATCH_VALUES", 3000)
     density = jw.densities.laplace()

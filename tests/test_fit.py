@@ -172,6 +172,7 @@ def test_a_variance_beyond_float64_is_refused(unit):
         jw.Problem.fit(np.random.default_rng(0).normal(size=(60, 2)) * [1, unit], np.arange(60) % 2)
 
 
+@pytest.mark.slow
 def test_a_gaussian_fit_to_noise_says_so():
     X, y = np.random.default_rng(5).normal(size=(150, 30)), np.arange(150) % 3 == 0
     with pytest.warns(jw.AccuracyWarning, match="not clearly below chance, 0.333"):

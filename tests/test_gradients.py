@@ -122,6 +122,7 @@ def log_grid_error(lam):
     return log_p + np.log(2 - np.exp(log_p))
 
 
+@slow
 def test_log_error_is_finite_and_differentiable_in_float32():
     def both(key, lam):
         return jax.value_and_grad(

@@ -22,6 +22,7 @@ def test_random_problems(number):
     assert invariance.complaints(number, problems=2) == []
 
 
+@slow
 def test_a_wrong_value_draws_a_complaint(monkeypatch):
     case = Case(Form("gaussian", "built-in", "points", 3, True, "order"), 0)
     assert not list(invariance.statistics(case))
@@ -30,6 +31,7 @@ def test_a_wrong_value_draws_a_complaint(monkeypatch):
     assert len(list(invariance.statistics(case))) == 2
 
 
+@slow
 def test_a_far_class_costs_float32_no_digits():
     centers, truth = [[0], [1], [5000]], 2 / 3 * Q(1)
     found = K.log_error(KEYS[0], 2.0, 3, D.gaussian(), 10**5, centers=centers)

@@ -46,6 +46,7 @@ def test_float32_normals_keep_both_tails():
 
 
 @pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.slow
 def test_samplers_vmap_over_lam_and_traced_k(method, compilations):
     lam, k = jnp.array([0.0, 2.0, 5.0, -1.0]), jnp.array([2.0, 7.0, 40.0, 2.5])
     grid = jax.jit(jax.vmap(jax.vmap(SAMPLERS[method], (None, 0, None)), (None, None, 0)))
@@ -79,6 +80,7 @@ def test_orthant_needs_a_k_max_that_holds_k():
     assert np.isnan(K.orthant_error(KEY, 1.0, 5, 10, k_max=4).error)
 
 
+@pytest.mark.slow
 def test_exact_kernels_in_float32():
     error, k = np.float32([0.5, 0.3, 1e-4, 1e-30, 0.99]), np.float32([2, 10, 1e12, 1000, 1e6])
     lam = jax.vmap(K.edge_length)(error, k)
@@ -103,6 +105,7 @@ def test_log_error_goes_below_the_smallest_float():
     assert value == pytest.approx(float(mpmath.log(gaussian_error(120, 50))), abs=1e-10)
 
 
+@pytest.mark.slow
 def test_gradients():
     with jax.enable_x64(True):
         slope = jax.jit(jax.grad(K.bayes_error))

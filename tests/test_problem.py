@@ -234,6 +234,7 @@ def test_a_prior_shift_keeps_the_geometry():
     assert (again.centers == problem.centers).all() and (again.sample(N)[0] == X).all()
 
 
+@pytest.mark.slow
 def test_ten_thousand_classes_build_no_square_matrix():
     import tracemalloc
 

@@ -31,6 +31,7 @@ def test_a_gaussian_in_disguise_has_the_exact_errors(most):
     close(jw.bayes_error(lam, k, density=D.gaussian(loc=5)), jw.bayes_error(lam, k))
 
 
+@slow
 def test_plain_functions_are_served_past_the_audited_number_of_features():
     close(jw.bayes_error(5, 100, density=NORMAL), jw.bayes_error(5, 100))
 
@@ -45,6 +46,7 @@ def test_closed_forms_in_any_units(unit):
     close(jw.bayes_error(30 * unit, 16, density=D.laplace(unit), centers="grid"), 2 * p - p * p)
 
 
+@slow
 def test_the_axes():
     lam, k = np.array([1, 8, 45])[:, None], np.array([2, 5, 500])
     odds = (k - 1) * np.exp(-lam / np.sqrt(2))
@@ -61,6 +63,7 @@ def box_on_axes(lam, k):
     return p - (1 - (1 - p) ** k) / k
 
 
+@slow
 def test_priors():
     priors = np.array([0.05, 0.6, 0.15, 0.2])
     for lam in (0.5, 4, 12):
@@ -147,6 +150,7 @@ def _beta(a, b):
     )
 
 
+@slow
 def test_a_log_prob_that_is_infinite_at_its_poles():
     cdf = stats.beta(0.5, 0.5).cdf  # the two densities cross half-way along their overlap
     close(jw.bayes_error(0.4, 2, density=_beta(0.5, 0.5)), cdf(0.7) - cdf(0.4))
@@ -161,6 +165,7 @@ def test_such_poles_in_a_kernel_and_for_more_classes():
     assert abs(found - sampled.error) < 4 * sampled.stderr
 
 
+@slow
 def test_coordinates_that_differ_only_far_along_are_not_taken_for_alike():
     def scales(x):
         return jnp.where(jnp.arange(x.shape[-1]) < 70, 1.0, 3.0)
@@ -186,6 +191,7 @@ def test_a_kernel_refuses_a_false_promise_of_alike_coordinates():
         K.smoothed_error(jax.random.key(0), 3.0, 3, density, 64)
 
 
+@slow
 def test_the_inverse_takes_the_first_crossing():
     targets = np.array([0.5, 0.4999, 0.1, 1e-12])
     close(np.exp(-jw.edge_length(targets, 2, density=LAPLACE) / 2) / 2, targets)

@@ -16,6 +16,7 @@ STORED = sorted((Path(__file__).parent / "stored").glob("*.recipe.json"))
 
 
 @pytest.mark.parametrize("recipe", STORED, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_stored_recipes_replay_whatever_the_callers_settings(recipe):
     with jax.default_prng_impl("rbg"), jax.threefry_partitionable(False), jax.numpy_rank_promotion("raise"):
         assert jw.replay(recipe).reproduced

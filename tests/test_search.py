@@ -103,6 +103,7 @@ def test_jumps_never_pass_for_a_gradients_answer(density, k, recwarn):
         assert "jump" in str(recwarn.pop(jw.AccuracyWarning).message)
 
 
+@pytest.mark.slow
 def test_chance_caps_and_unreachable_targets():
     assert jw.solve_edge_length(0.5, 2, density=D.laplace()).lam == 0
     with pytest.warns(jw.AccuracyWarning, match="max_samples"):
@@ -115,6 +116,7 @@ def test_chance_caps_and_unreachable_targets():
         jw.solve_edge_length(0.2, 3, density=D.laplace(), centers=[[0], [0], [1]])
 
 
+@pytest.mark.slow
 def test_command_line(cli):
     found = cli.json(
         "lambda --k 2 --error 0.1 --density laplace:scale=2 --solver multisection --plot search.png"

@@ -53,6 +53,7 @@ def test_each_column_of_make_classification_alone(scale, shift):
     assert some.feature_roles == ["redundant" if role == "repeated" else role for role in roles]
 
 
+@pytest.mark.slow
 def test_a_selection_samples_stores_and_selects_again():
     steps = [
         T.Embed(4, noise=True),

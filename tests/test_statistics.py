@@ -35,6 +35,7 @@ def test_a_hamming_matrix_gives_the_bit_error_rate(lam, method):
     assert_agrees(found.error, found.stderr, Q(lam / 2))
 
 
+@slow
 def test_costs_may_be_lopsided_negative_and_in_any_units():
     cost = np.array([[0, 1], [9, 0]])
     truth = 5 * jw.bayes_error([2, 12], 2, priors=[0.1, 0.9])
@@ -98,9 +99,10 @@ def by_the_row(x):
 
 @pytest.mark.parametrize(
     "noise",
-    [0.0, 0.1, FLIPS, pytest.param(by_the_row, marks=slow)],
+    [0.0, 0.1, FLIPS, by_the_row],
     ids=["none", "rate", "matrix", "function"],
 )
+@slow
 def test_a_problems_information_is_that_of_its_labels_as_delivered(noise):
     problem = jw.Problem(2, lam=2, priors=[0.3, 0.7], label_noise=noise, error_tol=2e-3)
     matrix = noise if callable(noise) or np.ndim(noise) else np.where(np.eye(2), 1 - noise, noise)
@@ -144,6 +146,7 @@ def test_rare_targets_a_cost_and_a_rising_error():
     assert_agrees(found.parameter, found.parameter_stderr, 0.5 / stats.norm.isf(1e-9))
 
 
+@slow
 def test_a_parameter_without_sampling():
     found = jw.solve_parameter(1e-10, 2, lambda b: {"lam": 4, "density": D.laplace(b)}, (0.05, 10))
     assert found.method == "quadrature" and found.converged

@@ -167,6 +167,7 @@ def test_nn_command(cli, tmp_path):
     cli.refuses(f"{line} --out a/b --seed 1", "other parameters")
 
 
+@pytest.mark.slow
 def test_boundary_command(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(boundary, "_LARGE", (41, 3))
     monkeypatch.setattr(boundary, "_LENGTHS", (0.1, 0.5))

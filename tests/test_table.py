@@ -62,6 +62,7 @@ def test_monte_carlo_tables_agree_with_the_exact_one(method, k):
     assert_agrees(table.slope[1:], table.slope_stderr[1:], exact.slope[1:])
 
 
+@pytest.mark.slow
 def test_the_shifts_standard_error_is_honest():
     exact = jw.edge_length(0.5, [3, 5000])
     tables = [jw.build_table([3, 5000], n_samples=1e4, seed=seed) for seed in range(300)]
