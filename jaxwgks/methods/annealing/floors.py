@@ -77,7 +77,7 @@ def errors_beyond(model: ClassModel, scales: Scales, lam: Floats, reached: Float
         cluster, offset, log_weights = jax.device_get((points.cluster, points.offset, log_weights))
         weights, far = np.nan_to_num(np.exp(log_weights)) * chances[cluster // model.m], radii(offset, scales)
         found = np.zeros((lam.size, 2))
-        for i, beyond in enumerate((far > reached[:, :, None]).any(1)):
+        for i, beyond in enumerate(np.asarray((far > reached[:, :, None]).any(1))):
             if (weights * beyond).any():
                 values = np.nan_to_num(_risks(model, points, np.float64(lam[i]))) * weights * beyond
                 found[i] = values.reshape(-1, 2).sum(0)
