@@ -126,6 +126,10 @@ def complaints(number, problems=A_FORM):
         with mock.patch.dict(os.environ, plan), warnings.catch_warnings():
             warnings.filterwarnings("error", module="jaxwgks|bench")
             warnings.filterwarnings("ignore", ".*do not resolve|Out-of-support|Explicitly requested dtype")
+            # Importing Distrax reaches for parts of JAX that are deprecated.
+            warnings.filterwarnings(
+                "ignore", category=DeprecationWarning, module="tensorflow_probability|distrax"
+            )
             try:
                 found += [f"{form}, seed {seed}, {text}" for text in probe(Case(form, seed))]
             except ModuleNotFoundError:
