@@ -10,6 +10,7 @@ from truth import assert_agrees, overlap_error, simplex, student_t_error
 
 import jaxwgks as jw
 from jaxwgks.densities.audit import audit
+from jaxwgks.models.build import as_model
 from jaxwgks.models.geometry import layout
 
 N = 2**16
@@ -99,6 +100,13 @@ def test_layouts_put_neighbours_one_apart(name, k, dim):
     distances = np.linalg.norm(points[:, None] - points, axis=-1) + 9 * np.eye(k)
     assert points.shape == (k, dim or 2)
     np.testing.assert_allclose(distances.min(1), 1)
+
+
+def test_the_factor_of_a_t_is_an_inverse_chi():
+    factor, x = as_model(3, D.student_t(4, scale=2), None, None).gaussian_factor, np.array([0.5, 2, 9])
+    squares = stats.invgamma(2, scale=8)
+    assert np.ptp(factor.log_prob(x[:, None]) - squares.logpdf(x**2) - np.log(x)) < 1e-4
+    assert stats.kstest(factor.sample(jax.random.key(0), (2000,)) ** 2, squares.cdf).pvalue > 1e-6
 
 
 @pytest.mark.slow

@@ -99,7 +99,7 @@ def _fingerprint(density: Density) -> Any:
 
     It depends on no parameter's value or float type, so densities that differ in those share their programs.
     """
-    known = draws.__name__, foreign.__name__, "builtins"
+    known = draws.__name__, foreign.__name__
     if all(getattr(function, "__module__", None) in known for function in density.functions):
         return None
 

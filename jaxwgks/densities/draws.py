@@ -139,6 +139,11 @@ def sample_t_factor(key: Array, shape: Shape, *, df: Any, scale: Any) -> Array:
     return jnp.asarray(scale, alpha.dtype) * jnp.exp((jnp.log(alpha) - _log_gamma(key, shape, alpha)) / 2)
 
 
+def log_t_factor(x: Array, *, df: Any, scale: Any) -> Array:
+    """The log-density of that factor, without its constant."""
+    return _total(-(df + 1) * jnp.log(x) - df / 2 * (scale / x) ** 2)
+
+
 def sample_student_t(key: Array, shape: Shape, *, df: Any, loc: Any, scale: Any) -> Array:
     z = _draw(bits.normal, key, shape, _VALUE)
     return _placed(z * sample_t_factor(key, (*shape[:-1], 1), df=df, scale=1), loc, scale)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from jaxwgks.base import checks
 from jaxwgks.base.lazy import Array, jnp, pytree
 from jaxwgks.densities.density import Density
-from jaxwgks.densities.draws import sample_t_factor
+from jaxwgks.densities.draws import log_t_factor, sample_t_factor
 from jaxwgks.densities.families import spherical_family
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points
 from jaxwgks.models.running import along_vertices
@@ -25,7 +25,7 @@ class StudentSimplex(ClassModel):
     @property
     def gaussian_factor(self) -> Any:
         params = self.densities[0].params
-        return Density(sample_t_factor, abs, params={"df": params["df"], "scale": params["scale"]})
+        return Density(sample_t_factor, log_t_factor, params={"df": params["df"], "scale": params["scale"]})
 
     @property
     def values_scored(self) -> int:
