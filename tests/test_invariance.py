@@ -78,3 +78,34 @@ def test_float32_rows_warn_where_rounding_leaves_a_pole():
     with pytest.warns(jw.AccuracyWarning, match="float32 is too coarse"):
         jw.Problem(2, lam=0.3, density=gamma(0.2, 1.0)).sample(10, dtype=np.float32)
     assert jw.Problem(2, lam=0.3, density=gamma(2.0, 1.0)).sample(10, dtype=np.float32)[0].dtype == np.float32
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e12])
+def test_a_density_that_float64_cannot_resolve_warns(unit):
+    for make in (
+        lambda loc: D.gaussian(loc=loc, scale=unit),
+        lambda loc: D.gaussian(np.diag([1e4, 1]) * unit**2, loc=[0, loc]),
+        lambda loc: D.laplace(unit, loc=-loc),
+        lambda loc: D.uniform(loc, loc + unit),
+    ):
+        make(1e13 * unit)
+        with pytest.warns(jw.AccuracyWarning, match="float64 cannot resolve"):
+            make(1e15 * unit)
+
+
+def test_a_far_density_of_ones_own_is_not_blamed_for_atoms():
+    far = D.laplace(loc=1e13)
+    with pytest.raises(ValueError, match="too far from the origin for its spread"):
+        jw.estimate_error(1, 2, density=jw.Density(far.sample, far.log_prob))
+
+
+def test_rows_that_float64_cannot_resolve_warn():
+    def problem(origin):
+        return jw.Problem(2, lam=2, centers=[[origin], [origin + 16]], density=D.gaussian(scale=16))
+
+    X, y = problem(1e14).sample(20_000, stratify=False)
+    assert_rate(problem(1e14).predict(X) != y, Q(1))
+    with pytest.warns(jw.AccuracyWarning, match="float64 is too coarse.*nearer the origin"):
+        problem(1e17).sample(10)
+    with pytest.raises(ValueError, match="too far from the origin"):
+        jw.Problem(3, lam=2e-9, density=D.gaussian(scale=1e-9, loc=1e4)).select([0])

@@ -54,11 +54,10 @@ class Distribution:
         return Model(self._classes, self._placement.lam, self._placement.maps, as_operand(self._label_noise))
 
     def _draw(self, n: int | None, seed: Any, stratify: bool, dtype: Any, *more: Any, **options: Any) -> Draw:
-        if dtype == np.float32 and (
-            self._placement.float32_rounding > 0.01 or self._placement.float32_changes_density
-        ):
+        if self._placement.is_too_coarse(dtype):
+            remedy = "use float64" if dtype == np.float32 else "move its centres nearer the origin"
             message = (
-                "float32 is too coarse for this problem, and rounding may change its Bayes error; use float64"
+                f"{dtype} is too coarse for this problem, and rounding may change its Bayes error; {remedy}"
             )
             warnings.warn(message, AccuracyWarning, stacklevel=3)
         return Draw(self._model, self.n_features, n, seed, stratify, dtype, *more, **options)

@@ -100,11 +100,17 @@ def _audit(density: Density, dim: int, constant: bool) -> bool:
 def _check_atoms(samples: Floats) -> None:
     """Refuses samples in which one value has a probability of its own."""
     values, counts = np.unique(samples.ravel()[: 4 * _VALUES], return_counts=True)
-    if counts.max() > _MOST_EQUAL:
+    if counts.max() <= _MOST_EQUAL:
+        return
+    if np.isin(np.nextafter(commonest := values[counts.argmax()], np.inf), values):
         raise ValueError(
-            f"the density has atoms: its sample gave {values[counts.argmax()]:.6g} in {counts.max():,} of "
-            f"{counts.sum():,} values, but {_CONTINUOUS}"
+            f"the density lies too far from the origin for its spread: near {commonest:.6g} float64 has too few "
+            "values for its samples; subtract its location from both of its functions"
         )
+    raise ValueError(
+        f"the density has atoms: its sample gave {commonest:.6g} in {counts.max():,} of "
+        f"{counts.sum():,} values, but {_CONTINUOUS}"
+    )
 
 
 def _is_sum(density: Density, x: Floats, jump: Floats) -> bool:

@@ -1,5 +1,6 @@
 """The built-in densities. A parameter is a number, or one number for each feature, and may be traced."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,14 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.lazy import is_traced, jnp
+from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density, as_density
 
 _LEAST_DF = 0.1  # heavier tails overflow float64
+_FARTHEST = (
+    1e14  # in spreads from the origin, where rounding to float64 moves an error by a thousandth of itself
+)
 
 
 def gaussian(
@@ -144,10 +149,26 @@ def _common_dim(dims: Sequence[int | None]) -> int | None:
     return fixed[0] if fixed else None
 
 
+def _warn_if_unresolved(params: dict[str, Any]) -> None:
+    """Warns of a density so far from the origin, beside its spread, that float64 has few values inside it."""
+    if is_traced(params) or (loc := params.get("loc", params.get("low"))) is None:
+        return
+    spread = params["high"] - loc if "high" in params else params["scale"]
+    if params.get("cov") is not None:
+        spread = spread * np.sqrt(np.diag(params["cov"]))
+    if ((spread > 0) & (np.abs(loc) / _FARTHEST > spread)).any():
+        message = (
+            f"this density lies over {_FARTHEST:g} times its spread from the origin, where float64 cannot resolve "
+            "it, and rounding may change any result; subtract its location from every class"
+        )
+        warnings.warn(message, AccuracyWarning, stacklevel=4)
+
+
 def _density(
     sample: Any, log_prob: Any, params: dict[str, Any], spherical: bool = False, independent: bool = True
 ) -> Density:
     dim = _common_dim([len(value) for value in params.values() if np.ndim(value)])
+    _warn_if_unresolved(params)
     facts: dict[str, Any] = {"spherical": spherical, "normalized": True, "independent": independent}
     return Density(sample, log_prob, params=params, dim=dim, **facts)
 

@@ -12,6 +12,7 @@ from jaxwgks.densities.audit import log_prob_at
 from jaxwgks.densities.families import covariance, mean, runs_in_numpy
 from jaxwgks.densities.probe import probe_by_class
 from jaxwgks.models.clusters import unit_centers
+from jaxwgks.models.distances import products_keep_digits
 from jaxwgks.models.geometry import simplex_steps
 from jaxwgks.random.host_random import HostRandom
 from jaxwgks.transforms.maps import Map, undo_all
@@ -24,6 +25,7 @@ _FEW_ROWS, _LEAST_ROWS = 32, 8  # Without a `Warp`, the probe need only have qua
 _PROBE_VALUES = 2**20  # A wide problem gets fewer rows, so that its probe takes about 8 MB.
 # Rounding by this share of a class's spread changes no Bayes error in its first digits.
 _MOST_ROUNDING = 1e-6
+_COARSE = 0.01  # of a class's spread; rounding by more may change the third digit of a Bayes error
 
 
 def _mean(classes: Any, lam: float) -> Floats:
@@ -92,8 +94,26 @@ class Placement:
     lam: float
     known_rounding: float | None = None
 
+    def is_too_coarse(self, dtype: Any) -> bool:
+        """Tells whether rounding the rows to this float type may change their Bayes error."""
+        if dtype == np.float32:
+            return self._float32_rounding > _COARSE or self._float32_changes_density
+        return dtype is not None and self._float64_rounding > _COARSE
+
     @cached_property
-    def float32_rounding(self) -> float:
+    def _float64_rounding(self) -> float:
+        """How far rounding to float64 moves a point that may be confused, in units of its class's spread.
+
+        Only centres that are close together, beside their distance from the origin, need a probe.
+        """
+        centers = self.classes.centers
+        if centers is None or products_keep_digits(centers.reshape(-1, self.classes.dim)):
+            return 0.0
+        noise, probe = _probe(self.classes, self.lam, ())
+        return _rounding_error(noise, probe, (), probe + np.spacing(probe)) / 2
+
+    @cached_property
+    def _float32_rounding(self) -> float:
         """How far rounding to float32 moves a point, in units of its class's spread."""
         if self.known_rounding is not None:
             return self.known_rounding
@@ -103,7 +123,7 @@ class Placement:
 
     @cached_property
     @np.errstate(all="ignore")
-    def float32_changes_density(self) -> bool:
+    def _float32_changes_density(self) -> bool:
         """Whether rounding to float32 changes the density at a noticeable share of the rows.
 
         However small a move is beside the class's spread, it can leave a pole or cross the end of a support.
@@ -145,8 +165,9 @@ def place(classes: Any, lam: float, transforms: tuple[Transform, ...], seed: int
     maps = tuple(stack.maps)
     if moved is None or _rounding_error(noise, probe, maps, moved) > _MOST_ROUNDING:
         raise ValueError(
-            "these transforms are too extreme for float64: rounding would blur the classes and change the "
-            "Bayes error; use a smaller scale, sigma, count or strength"
+            "rounding to float64 would blur the classes and change the Bayes error. Either the data lie too far "
+            "from the origin for their spread, or the transforms are too extreme; move the data to the origin, "
+            "or use a smaller scale, sigma, count or strength"
         )
     coarse = _rounding_error(noise, probe, maps, moved.astype(np.float32).astype(float))
     return Placement(maps, stack.n_features, classes, lam, coarse)
