@@ -109,3 +109,13 @@ def test_rows_that_float64_cannot_resolve_warn():
         problem(1e17).sample(10)
     with pytest.raises(ValueError, match="too far from the origin"):
         jw.Problem(3, lam=2e-9, density=D.gaussian(scale=1e-9, loc=1e4)).select([0])
+
+
+@pytest.mark.parametrize("unit", [1e-9, 0.03, 1e12])
+@pytest.mark.parametrize("centers", [[[0], [1]], [[0, 0], [0.6, 0.8]], [[0], [1], [2]], np.eye(2) / 2**0.5])
+def test_the_quadrature_of_a_t_has_no_units_in_its_centres(centers, unit):
+    k, lam = len(centers), np.array([2, 30, 1e4])
+    truth = 2 * (1 - 1 / k) * stats.t.sf(lam / 2, 4)
+    classes = {"density": D.student_t(4, scale=unit), "centers": unit * np.array(centers)}
+    np.testing.assert_allclose(jw.bayes_error(lam, k, **classes), truth, rtol=1e-3)
+    np.testing.assert_allclose(jw.edge_length(truth, k, **classes), lam, rtol=1e-3)

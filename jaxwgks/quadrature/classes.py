@@ -128,17 +128,19 @@ def _either(errors: list[Any]) -> Any:
 
 def spherical_error(classes: Classes, lam: Any, k: Any, size: int, log_simplex: Any) -> Any:
     """Returns the errors of cells. `log_simplex(lam, k, priors)` gives the log errors of white Gaussians."""
-    xp = namespace(lam)
+    xp, equidistant = namespace(lam), classes.k == 2 or not classes.lines
+    nearest = classes.edge if equidistant else classes.least_shift
 
-    def log_gaussian(lam: Any) -> Any:
-        if classes.k == 2 or not classes.lines:
-            return log_simplex(lam * classes.edge, xp.broadcast_to(k[..., None], lam.shape), classes.priors)
+    def log_gaussian(gap: Any) -> Any:
+        if equidistant:
+            return log_simplex(gap, xp.broadcast_to(k[..., None], gap.shape), classes.priors)
         lines = [
-            2 * (1 - 1 / side) * xp.exp(log_cdf(-lam * abs(step) / 2)) for _, step, side in classes.lines
+            2 * (1 - 1 / side) * xp.exp(log_cdf(-gap * abs(step / nearest) / 2))
+            for _, step, side in classes.lines
         ]
-        return xp.log(_either(lines) + np.finfo(lam.dtype).tiny)
+        return xp.log(_either(lines) + np.finfo(gap.dtype).tiny)
 
-    return xp.exp(spherical.log_error(classes.density, lam, size, log_gaussian))
+    return xp.exp(spherical.log_error(classes.density, lam * nearest, size, log_gaussian))
 
 
 def line_reach(classes: Classes, one_bump: bool) -> int:

@@ -38,7 +38,7 @@ def scales(density: Density) -> list[Any]:
 
 @quiet
 def log_error(density: Density, lam: Any, size: int, log_gaussian: Callable[[Any], Any]) -> Any:
-    """Returns the log of the error at edge lengths of any shape.
+    """Returns the log of the error at edge lengths of any shape, for centres whose nearest two are 1 apart.
 
     `log_gaussian` gives the white Gaussian's for edge lengths with one more axis, and `size` nodes serve a t.
     """
