@@ -10,7 +10,7 @@ from truth import assert_agrees, gaussian_error_with_priors, overlap_error, stud
 
 import jaxwgks as jw
 from jaxwgks import kernels as K
-from jaxwgks.quadrature import errors
+from jaxwgks.quadrature import errors, inverse
 
 slow = pytest.mark.slow
 LAPLACE = D.laplace()
@@ -201,6 +201,48 @@ def test_the_inverse_takes_the_first_crossing():
     with pytest.warns(jw.AccuracyWarning, match="not monotone"):
         lam = jw.edge_length(0.1, 2, density=BUMPS)
     close(lam, optimize.brentq(lambda lam: overlap_error(bumps_pdf, lam) - 0.1, 1, 2))
+
+
+TAILS = [
+    stats.norm.sf,
+    stats.laplace.sf,
+    stats.t(0.7).sf,
+    stats.uniform(-1, 2).sf,
+    lambda x: 0.99 * stats.norm.sf(x) + 0.01 * stats.norm.sf(x / 10),
+]
+
+
+class UnevenGrid:
+    """Stands in for the quadrature with a closed form, whose curve bends where each axis stops mattering."""
+
+    one_bump = True
+
+    def __init__(self, tail, sides, steps):
+        self.tail, self.sides, self.steps = tail, sides, steps
+        self.classes, self.scales = None, (1 / steps.max(), 2 / steps.min())
+
+    def at(self, size, lam, k):
+        wrong = 2 * (1 - 1 / self.sides) * self.tail(lam[:, None] * self.steps / 2)
+        return -np.expm1(np.log1p(-wrong).sum(1, keepdims=True))
+
+    def errors(self, lam, k, *accuracy):
+        return errors.Bounded(error := self.at(None, lam, k), 0 * error)
+
+
+def test_the_inverse_meets_rtol_at_a_few_targets_far_apart(monkeypatch):
+    monkeypatch.setattr(inverse, "chance", lambda classes, k: 1 - 1 / k)
+    rng = np.random.default_rng(0)
+    for tail in TAILS * 20:
+        axes, n, rtol = rng.integers(1, 4), rng.integers(1, 6), rng.choice([1e-2, 1e-3, 1e-4])
+        grid = UnevenGrid(tail, rng.integers(2, 6, axes), np.exp(rng.uniform(0, 2, axes)))
+        k = np.full(n, float(grid.sides.prod()))
+        targets = np.where(rng.random(n) < 0.5, rng.uniform(0.01, 0.49, n), 10 ** rng.uniform(-9, -1, n))
+        close(grid.at(None, inverse.edge_lengths(grid, targets, k, rtol).lam, k)[:, 0], targets, rtol)
+
+
+def test_the_inverse_on_a_long_rectangle():
+    lam = jw.edge_length([0.2, 1e-5], 4, centers=[[0, 0], [1, 0], [0, 5], [1, 5]])
+    close(1 - stats.norm.cdf(lam / 2) * stats.norm.cdf(5 * lam / 2), [0.2, 1e-5])
 
 
 def test_what_falls_short_warns_and_what_is_not_served_is_refused(monkeypatch):

@@ -20,7 +20,10 @@ _MOST_OCTAVES = 500  # which the heaviest tails that the densities allow stay wi
 _MOST_ROUNDS = 64  # enough to halve a bracket down to rounding, as the end of a bounded density needs
 _ROUGH = 0.05  # the relative tolerance of the rough pass
 _LEAST_MISS = 0.05  # of `rtol`; an interpolation that seems better than this has been lucky
-_STENCIL = 5  # points that interpolate. Leaving out the furthest gauges their error
+_STENCIL = 5  # points that interpolate. Leaving some out gauges their error
+# No gauge sees a kink between two points. So each of a few targets gets a point this near in depth, which is about
+# 10% of the error. For many targets that would cost too much, and their own points lie close.
+_FEW, _NEAR = 16, 0.1
 
 
 class Roots(NamedTuple):
@@ -56,6 +59,7 @@ class Estimates(NamedTuple):
     miss: Floats  # by about how much the error there is off, as a share of the target
     above: Integers  # the first point whose error is at most the target, or the number of points
     slope: Floats
+    distance: Floats  # in depth, from the nearer end of the bracket
 
 
 def _depth(error: Floats) -> Floats:
@@ -88,18 +92,20 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
     usable &= (stretch[near] == stretch[low][:, None]) & (stretch[low] == stretch[high])[:, None]
     order = np.argsort(np.where(usable, np.abs(depth[near] - wanted[:, None]), np.inf), axis=1)[:, :_STENCIL]
     near, usable = (np.take_along_axis(part, order, 1) for part in (near, usable))
-    x, y, fewer = (
-        depth[near],
-        np.arcsinh(lam[near] / unit),
-        np.roll(usable, -1, 1) & (np.arange(_STENCIL) < _STENCIL - 1),
+    x, y, place = depth[near], np.arcsinh(lam[near] / unit), np.arange(_STENCIL)
+    count = usable.sum(1, keepdims=True)
+    best, without_second, four, three = (
+        unit[:, 0] * np.sinh(_through(x, y, wanted, usable & taken))
+        for taken in (True, place != 1, place < count - 1, place < np.maximum(count - 2, 1))
     )
-    best, rougher = (unit[:, 0] * np.sinh(_through(x, y, wanted, taken)) for taken in (usable, fewer))
+    # Five points and four can agree by luck, so the term before counts too. Leaving out a far point would show little.
+    doubt = np.maximum(np.abs(best - without_second), np.abs(four - three) / 4)
 
-    steepness = (depth[high] - depth[low]) / (lam[high] - lam[low])
+    across = (depth[high] - depth[low]) / (lam[high] - lam[low])
     local = (x[:, 1] - x[:, 0]) / (lam[near[:, 1]] - lam[near[:, 0]])
-    steepness = np.where(usable[:, 1], local, steepness)
+    steepness = np.where(usable[:, 1], local, across)
     inside = usable[:, 1] & (best >= lam[low]) & (best <= lam[high])
-    miss = np.where(inside, np.abs(best - rougher) * steepness * (1 - targets), np.inf)
+    miss = np.where(inside, doubt * np.maximum(steepness, across) * (1 - targets), np.inf)
 
     # Otherwise the chord serves. It is exact at the end of a box's overlap, and is kept off the bracket's ends.
     chord = (error[low] - targets) / (error[low] - error[high])
@@ -112,17 +118,23 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
     best = np.where(nearest, np.where(ends[0] < ends[1], lam[low], lam[high]), best)
     miss = np.where(above < lam.size, np.where(nearest, ends.min(0), np.minimum(miss, fall)), np.inf)
     slope = -targets * (1 - targets) * np.abs(steepness)
-    return Estimates(np.where(above < lam.size, best, 1.05 * lam[-1]), miss, above, slope)
+    distance = np.abs(depth[[low, high]] - wanted).min(0)
+    return Estimates(np.where(above < lam.size, best, 1.05 * lam[-1]), miss, above, slope, distance)
 
 
-def _refined(table: Table, targets: Floats, column: Integers, tolerance: float) -> Estimates:
-    """Each round adds one point to each gap that holds a target which interpolation misses by too much."""
+def _refined(
+    table: Table, targets: Floats, column: Integers, tolerance: float, near: float = np.inf
+) -> Estimates:
+    """Each round adds one point to each gap that holds a target which interpolation misses by too much.
+
+    So it does where a target has no point within `near` of it in depth.
+    """
     order = np.argsort(column, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(column[order])) + 1)
     for rounds in range(_MOST_ROUNDS + 1):
         each = [_estimates(table.lam, table.error[:, column[own[0]]], targets[own]) for own in groups]
         found = Estimates(*(np.concatenate(parts)[np.argsort(order)] for parts in zip(*each, strict=True)))
-        open_ = found.miss > tolerance
+        open_ = (found.miss > tolerance) | (found.distance > near)
         lam, above = found.lam[open_], found.above[open_]
         if rounds == _MOST_ROUNDS or not table.add(
             np.array([_split(table, lam[above == i], i) for i in np.unique(above)])
@@ -193,7 +205,7 @@ def edge_lengths(
         step = min(float((_ROUGH * targets / -guess.slope).max()), starts[0] / 4)
         seeds = np.array([guess.lam.min() - step, guess.lam.max() + step]).clip(0)
     table.add(np.append(seeds, rough.lam[1:-1][dips.any(1) & (rough.lam[1:-1] < guess.lam.max())]))
-    found = _refined(table, targets, column, 0.5 * rtol)
+    found = _refined(table, targets, column, 0.5 * rtol, _NEAR if targets.size <= _FEW else np.inf)
     ends = np.stack([found.above - 1, found.above]).clip(max=table.lam.size - 1)
     known = table.error[ends, column]
     nearer = np.abs(_depth(known) - _depth(targets)).argmin(0), np.arange(targets.size)
