@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks, runtime, seeds
-from jaxwgks.base.checks import Floats
+from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.densities.builtin import STANDARD_NORMAL
@@ -31,6 +31,7 @@ DEFAULT_ERRORS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01,
 MOST_CURVES, MOST_ERRORS = 1000, 1000  # far more than interpolation needs
 _UNSAMPLED_RTOL = 1e-3  # costs the quadrature no more than any wider one
 _DIGITS = 8  # of a stored number, so that a spreadsheet keeps them all
+_ROUNDING = 1e-4  # the share of an error by which rounding its λ may move it, which is the tightest rtol
 
 
 def build_curves(
@@ -173,8 +174,14 @@ def _checked(k: Floats, errors: ArrayLike) -> Floats:
     return values
 
 
-def _rounded(values: Floats, digits: int) -> Floats:
-    return np.array([float(f"{value:.{digits}g}") for value in values])
+def _rounded(values: Floats, digits: Any) -> Floats:
+    return np.array([float(f"{value:.{kept}g}") for value, kept in np.broadcast(values, digits)])
+
+
+def _digits(lam: Floats, slope: Floats) -> Integers:
+    """Returns how many digits each λ needs. Near the end of a bounded density's overlap its last ones set the error."""
+    needed = np.log10(np.maximum(5 * lam / np.maximum(_ROUNDING * slope, 1e-300), 1))
+    return np.ceil(needed).clip(_DIGITS, 17).astype(int)
 
 
 def _rows(k: int, points: Measurements, errors: Floats, most: float, least: float) -> Floats:
@@ -192,5 +199,6 @@ def _rows(k: int, points: Measurements, errors: Floats, most: float, least: floa
     line = Line(k, points.error, points.lam, points.stderr)
     inside = np.where(at_chance, least, error)
     lam, spread = line.lam(inside) * ~at_chance, line.spread(inside) * ~at_chance
-    stderrs = _rounded(spread * error, 3), _rounded(spread * line.slope(inside), 3)
-    return np.stack([np.full(error.size, float(k)), error, _rounded(lam, _DIGITS), *stderrs])
+    slope = line.slope(inside)
+    stderrs = _rounded(spread * error, 3), _rounded(spread * slope, 3)
+    return np.stack([np.full(error.size, float(k)), error, _rounded(lam, _digits(lam, slope)), *stderrs])

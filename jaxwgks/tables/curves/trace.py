@@ -22,6 +22,8 @@ _ROUGH = 0.08  # the relative standard error of the points that only place the o
 _SIGMAS = 5.0  # by which the error must rise to count as rising
 _MOST_ROUNDS = 60  # each halves the coarse gaps, so more would reach rounding
 _BEND = 2.0  # in rtol: a point that its neighbours miss by more gets new ones; with it they miss far less
+_APART = 3  # points this far apart can be left out together, as a cubic depends on two to each side
+_MOST_QUARTERINGS = 6  # take the widest gap between rungs under the tightest rtol
 
 
 def rungs(k: int, most: float, least: float, rtol: float) -> Floats:
@@ -52,19 +54,36 @@ def unsampled_points(
         rungs(int(count), top, end, min(rtol, 0.00125))
         for count, top, end in zip(k, most, least, strict=True)
     ]
-    sizes = [each.size for each in errors]
-    roots = roots_of_cells(quadrature, np.concatenate(errors), np.repeat(k, sizes), rtol, report)
-    curves = []
-    for count, error, *parts in zip(
-        k, errors, *(np.split(part, np.cumsum(sizes)[:-1]) for part in roots), strict=True
-    ):
-        lam, spread, _, rises = parts
-        # A later crossing does no harm, unless the first one jumps to it between two rows.
-        if (jumps := rises[:-1] & ~rises[1:] & (np.diff(lam) > 4 * np.diff(lam, prepend=0)[:-1])).any():
-            raise _rises(int(count), error[jumps.argmax()], lam[jumps.argmax()])
-        kept = lam > np.maximum.accumulate(np.append(0, lam[:-1]))
-        curves.append(_anchored(int(count), Measurements(lam, error, spread / 2).at(kept)))
+    curves = [_anchored(int(count), Measurements(*np.zeros((3, 0)))) for count in k]
+    for rounds in range(_MOST_QUARTERINGS + 1):
+        sizes = [each.size for each in errors]
+        if not sum(sizes):
+            break
+        roots = roots_of_cells(quadrature, np.concatenate(errors), np.repeat(k, sizes), rtol, report)
+        parts = zip(*(np.split(part, np.cumsum(sizes)[:-1]) for part in roots), strict=True)
+        for i, (lam, spread, _, rises) in enumerate(parts):
+            # A later crossing does no harm, unless the first one jumps to it between two rows.
+            jumps = rises[:-1] & ~rises[1:] & (np.diff(lam) > 4 * np.diff(lam, prepend=0)[:-1])
+            if not rounds and jumps.any():
+                raise _rises(int(k[i]), errors[i][jumps.argmax()], lam[jumps.argmax()])
+            if lam.size:
+                curves[i] = _merged(curves[i], Measurements(lam, errors[i], spread / 2))
+                errors[i] = _errors_at_bends(int(k[i]), curves[i], most[i], rtol)
     return curves
+
+
+def _merged(old: Measurements, new: Measurements) -> Measurements:
+    """Returns the points of both in falling error, but only those at which λ rises."""
+    both = old.joined(new)
+    both = both.at(np.argsort(-both.error, kind="stable"))
+    return both.at(both.lam > np.maximum.accumulate(np.append(-1, both.lam[:-1])))
+
+
+def _errors_at_bends(k: int, points: Measurements, most: float, rtol: float) -> Floats:
+    """Returns the errors that quarter each gap in which interpolation may be `rtol` off."""
+    depth = depth_of(points.error, k)
+    gaps = np.flatnonzero(_bent(k, points, most, rtol))
+    return error_at(depth[gaps, None] + np.diff(depth)[gaps, None] * np.array([0.25, 0.5, 0.75]), k).ravel()
 
 
 def _rises(k: int, error: float, lam: float) -> ValueError:
@@ -89,7 +108,7 @@ def measured_points(measurer: Measurer, most: float, rtol: float) -> Measurement
     points = _anchored(model.k, measurer.measure(lam, errors[first], measurer.precision))
 
     def coarse(points: Measurements) -> Gaps:
-        return _wide(model, points, 1.6 * _step(rtol), most, 2 * rtol) | _bent(model, points, most, rtol)
+        return _wide(model, points, 1.6 * _step(rtol), most, 2 * rtol) | _bent(model.k, points, most, rtol)
 
     return _filled(measurer, points, measurer.precision, coarse)
 
@@ -155,14 +174,15 @@ def _wide(model: ClassModel, points: Measurements, step: float, most: float, noi
     )
 
 
-def _bent(model: ClassModel, points: Measurements, most: float, rtol: float) -> Gaps:
+def _bent(k: int, points: Measurements, most: float, rtol: float) -> Gaps:
     """Marks the gaps beside each point that the line through the others misses."""
     lam, error, stderr = points
     missed = np.zeros(lam.size, bool)
-    for i in range(1, lam.size - 1):
-        others = points.at(np.arange(lam.size) != i)
-        errors = np.geomspace(error[i - 1], error[i + 1], 65)
-        along = Line(model.k, others.error, others.lam, others.stderr).lam(errors)
-        miss = abs(np.interp(lam[i], along, errors) - error[i])
-        missed[i] = miss > max(_BEND * rtol * error[i], 4 * stderr[i])
+    for first in range(1, min(_APART + 1, lam.size - 1)):
+        left_out = np.arange(first, lam.size - 1, _APART)
+        others = points.at(~np.isin(np.arange(lam.size), left_out))
+        errors = np.geomspace(error[left_out - 1], error[left_out + 1], 65, axis=1)
+        along = Line(k, others.error, others.lam, others.stderr).lam(errors)
+        miss = np.abs(np.array(list(map(np.interp, lam[left_out], along, errors))) - error[left_out])
+        missed[left_out] = miss > np.maximum(_BEND * rtol * error, 4 * stderr)[left_out]
     return (missed[1:] | missed[:-1]) & (error[1:] < np.minimum(most, error[:-1] / (1 + 2 * rtol)))
