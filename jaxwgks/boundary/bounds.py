@@ -21,6 +21,7 @@ _FREE_STRETCH = 16  # The rule above has this much to spare for features of uneq
 _CROSS_EDGES = 100  # With fewer, the count is uncertain by more than a quarter.
 _CATEGORY_VARIANCE = 0.25  # That of two equally common values, which are 1 apart.
 _BULK = 0.75  # This share of a feature's rows sets its spread when the far ones are ignored.
+_ROWS_A_FEATURE = 30  # With fewer, a class's own principal axes differ by chance.
 _NULL_VARIANCE = 1e-12  # Below this share of the largest variance, a direction holds only rounding.
 
 
@@ -78,9 +79,17 @@ def _too_unequal(variances: Floats, names: Sequence[str], spare: float) -> str |
     return f"{names[wide]} spreads {_times(ratio)} times as widely as {names[narrow]}, which the tree barely sees"
 
 
-def _bulk_variances(X: Floats, codes: Integers) -> Floats:
+def _too_stretched(X: Floats, spare: float) -> str | None:
+    """Asks the same as `_too_unequal` of the principal axes of centred rows."""
+    along = np.linalg.eigvalsh(X.T @ X)
+    along = along[along > _NULL_VARIANCE * along.max()]
+    if not along.size or _log_stretch(along) <= spare:
+        return None
+    return f"{_times(math.sqrt(along.max() / along.min()))} times as widely in one direction as in another"
+
+
+def _bulk_variances(X: Floats, codes: Integers, parts: Sequence[Integers]) -> Floats:
     """Returns the variances within the classes as a Gaussian's quantile gives them, which far rows cannot inflate."""
-    parts = np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1])
     reach = [
         np.quantile(np.abs(column - np.array([np.median(column[rows]) for rows in parts])[codes]), _BULK)
         for column in X.T
@@ -95,7 +104,7 @@ def _unequal_spreads(
 
     The narrowest feature may be the one that tells the classes apart, and the tree sees it last. That may be a
     `category`, if there is one. With `deep` the same is asked of every direction, for features that are
-    correlated, and of the bulk of the rows, for a feature whose spread comes from a few far ones.
+    correlated, of the bulk of the rows, for a feature whose spread comes from a few far ones, and of each class.
     """
     exponent = int(np.frexp(np.abs(X).max())[1])
     X = np.ldexp(X, -exponent)
@@ -115,14 +124,15 @@ def _unequal_spreads(
             return unequal
     if not deep:
         return None
-    along = np.linalg.eigvalsh(X.T @ X)
-    along = along[along > _NULL_VARIANCE * along.max()]
-    if _log_stretch(along) > spare:
-        ratio = math.sqrt(along.max() / along.min())
-        return f"correlated features spread {_times(ratio)} times as widely in one direction as in another"
-    bulk = _bulk_variances(X, codes)
-    unequal = _too_unequal(np.where(bulk > _NULL_VARIANCE**2 * variances, bulk, variances), names, spare)
-    return unequal and f"apart from outlying rows, {unequal}"
+    if stretched := _too_stretched(X, spare):
+        return f"correlated features spread {stretched}"
+    parts = np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1])
+    bulk = _bulk_variances(X, codes, parts)
+    if unequal := _too_unequal(np.where(bulk > _NULL_VARIANCE**2 * variances, bulk, variances), names, spare):
+        return f"apart from outlying rows, {unequal}"
+    # Pooling hides a narrow direction that the other classes do not share.
+    each = (_too_stretched(X[rows], spare) for rows in parts if len(rows) >= _ROWS_A_FEATURE * X.shape[1])
+    return next((f"one class spreads {stretched}" for stretched in each if stretched), None)
 
 
 def _combinations(categories: Floats) -> int:

@@ -145,6 +145,15 @@ def altered(density: Density, **attributes: Any) -> Density:
     return other
 
 
+def at_origin(density: Density) -> Density:
+    """Returns a built-in density without its location. If all classes share it, that only costs digits."""
+    name, params = family(density), density.params
+    if name in (None, "mixture") or (origin := params["low" if name == "uniform" else "loc"]) is None:
+        return density
+    moved = {key: params[key] - origin for key in ("loc", "low", "high") if key in params}
+    return altered(density, params=params | moved)
+
+
 def _require_alike_coordinates(density: Density) -> None:
     """Refuses an `independent` density that holds a value for each feature, without computing any number.
 

@@ -20,9 +20,9 @@ from jaxwgks.base import checks, plans
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import is_traced
 from jaxwgks.densities.builtin import STANDARD_NORMAL
-from jaxwgks.densities.density import as_density
+from jaxwgks.densities.density import as_density, at_origin
 from jaxwgks.densities.noise import noise
-from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
+from jaxwgks.kernels.domain import COARSE, as_floats, nan_unless, valid_priors
 from jaxwgks.models.arrangement import coordinate, first_class
 from jaxwgks.models.build import checked_centers
 from jaxwgks.quadrature import classes as served
@@ -51,7 +51,7 @@ def classes_for(name: str, k: Any, density: Any, centers: Any, priors: Any, dtyp
     if is_traced(k) or np.ndim(k) or is_traced(centers):
         raise ValueError(f"with a density or centers, {name} needs one static k and static centers")
     k = operator.index(checks.count("k", k, 2))
-    density = STANDARD_NORMAL if density is None else as_density(density)
+    density = STANDARD_NORMAL if density is None else at_origin(as_density(density))
     if not isinstance(density.fingerprint, str | None):
         raise ValueError("the density's functions close over a traced value; pass it in params")
     if priors is not None and (priors := jnp.asarray(priors, dtype)).shape != (k,):
@@ -183,6 +183,7 @@ def _checked_error(classes: Classes, surveys: Survey | None, lam: Array) -> Arra
     valid = (lam >= 0) & (jnp.abs(fine - rough) <= _AGREEMENT * jnp.abs(fine))
     valid &= classes.priors is None or valid_priors(classes.priors)
     if surveys is not None:
+        valid &= (jnp.finfo(lam.dtype).eps * jnp.abs(surveys.middle) < COARSE * surveys.spread).all()
         valid &= surveys.jumps.sum(1).max() <= MOST_JUMPS
         valid &= (fine >= RAREST / 2) | (lam * classes.least_shift >= surveys.width.max())
     return nan_unless(valid, fine)

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
-from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
+from jaxwgks.kernels.domain import as_floats, is_resolved, nan_unless, valid_priors
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
 from jaxwgks.kernels.scores import scored_noise
 from jaxwgks.models import ClassModel
@@ -88,7 +88,8 @@ def sample_moments(
         points = model.points(draw_clusters(rows, labels, model.m, lam.dtype), offset)
         each = value(model.log_joint(lam, points, guarded=True))
         weight = jnp.where(live, jnp.exp(log_weight), 0)
-        return jnp.stack([(weight * each).sum(), (weight * each * each).sum(), weight.sum()])
+        sums = jnp.stack([(weight * each).sum(), (weight * each * each).sum(), weight.sum()])
+        return nan_unless(is_resolved(offset), sums)
 
     total, squares, weight = sum_over_rows(totals, key, n, 4 * model.values_scored)
     return total / weight, squares / weight

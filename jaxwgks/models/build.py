@@ -1,6 +1,7 @@
 """Turns a caller's arguments into a class model, once."""
 
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
 from jaxwgks.densities.audit import audit, is_sum_at
 from jaxwgks.densities.builtin import STANDARD_NORMAL
-from jaxwgks.densities.density import Density, altered, as_density
+from jaxwgks.densities.density import Density, altered, as_density, at_origin
 from jaxwgks.densities.families import family
 from jaxwgks.models import KINDS, ClassModel
 from jaxwgks.models.geometry import layout
@@ -30,9 +31,18 @@ def assemble(densities: tuple[Density, ...], centers: Any, priors: Any, k: int) 
 
 
 def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: Any) -> ClassModel:
-    """Returns a model for the kernels, of which only the shapes are checked."""
+    """Returns a model for the kernels, of which only the shapes are checked.
+
+    No kernel depends on the origin, so the classes move to it before float32 rounds their places.
+    """
     densities = _densities(density, k)
-    centers = _centers(centers, k, densities, jnp.asarray)
+    densities = densities if len(densities) > 1 else (at_origin(densities[0]),)
+    on_host = all(isinstance(leaf, np.ndarray | np.generic | Number) for leaf in jax.tree.leaves(centers))
+    centers = _centers(
+        centers, k, densities, np.asarray if on_host or isinstance(centers, str) else jnp.asarray
+    )
+    if isinstance(centers, np.ndarray):
+        centers = centers - np.clip(0, centers.min((0, 1)), centers.max((0, 1)))
     centers, priors = (None if value is None else jnp.asarray(value, dtype) for value in (centers, priors))
     if priors is not None and priors.shape != (k,):
         raise ValueError(f"priors must have shape ({k},); got {priors.shape}")

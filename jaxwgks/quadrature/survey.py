@@ -29,6 +29,7 @@ FEWEST_CELLS = 192  # that any resolution asks for; a jump gets more than one ce
 class Survey(NamedTuple):
     points: Any  # rising
     monitor: Any  # at each point, from 0 to 1
+    middle: Any  # the median
     spread: Any  # the interquartile range
     width: Any  # of the support, which may be infinite
     one_bump: Any  # whether the density never rises again once it has fallen
@@ -122,7 +123,7 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Su
     ends = xp.stack([inside.argmax(), len(x) - 1 - inside[::-1].argmax()])
     bounded = ~inside[0] & ~inside[-1] & (level[ends] > -700).all()
     support = xp.where(bounded, x[ends[1]] - x[ends[0]], np.inf)
-    return Survey(x, monitor / monitor[-1], spread, support, ~dips, jumps, has_jumps)
+    return Survey(x, monitor / monitor[-1], middle, spread, support, ~dips, jumps, has_jumps)
 
 
 @quiet

@@ -14,11 +14,13 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
+from jaxwgks.data.fitting.relations import Residuals, residuals
 from jaxwgks.densities import gaussian, mixture
 
 _LEAST_SHRINKAGE = 1e-6  # This keeps a covariance invertible where a column is a copy of another.
 # A feature that never varies needs some spread, and gets this share of max(1, |value|).
 _CONSTANT_SPREAD = 1e-3
+_RIDGE = 1e-13  # Rounding could otherwise leave a covariance with a very narrow direction indefinite.
 _ROUNDING = 1e-26  # A variance below this share of the feature's whole variance is rounding, and counts as 0.
 # This share of a class's variance keeps a component from collapsing onto repeated values.
 _MIXTURE_RIDGE = 1e-3
@@ -47,10 +49,10 @@ def _group(z: Floats, memberships: Floats) -> Group:
     """Returns a group's moments, from standardised rows and the share of each row that belongs to it."""
     size = float(memberships.sum())
     weights = memberships / size
-    residuals = z - (mean := weights @ z)
-    variance = weights @ residuals**2
+    offsets = z - (mean := weights @ z)
+    variance = weights @ offsets**2
     varies = variance > _ROUNDING
-    u = residuals * varies / np.sqrt(np.where(varies, variance, 1))
+    u = offsets * varies / np.sqrt(np.where(varies, variance, 1))
     squares, correlation = u * u, u.T * weights @ u
     kurtosis = weights @ squares**2
     # The variance of a mean of products, summed over the pairs of different features (Ledoit and Wolf 2004).
@@ -96,11 +98,11 @@ def _variances(groups: list[Group], steps: Floats) -> Floats:
     return np.asarray(pooled * np.exp(distance * signal / (signal + noise)))
 
 
-def _correlations(groups: list[Group]) -> list[Floats]:
+def _correlations(groups: list[Group]) -> tuple[list[Floats], float]:
     """Returns each group's correlations, shrunk towards the pooled ones by d rows and then towards the identity.
 
-    The identity's share is the same for all groups. Otherwise a column that copies another would tell a large class
-    from a small one.
+    It also returns the identity's share, which is the same for all groups. Otherwise a column that copies another
+    would tell a large class from a small one.
     """
     d, n = len(groups[0].mean), sum(group.size for group in groups)
     pooled: Any = sum(group.size / n * group.correlation for group in groups)
@@ -113,7 +115,24 @@ def _correlations(groups: list[Group]) -> list[Floats]:
         noise += group.size * ((own**2 + shared) * group.noise + (1 - own) ** 2 * pooled_noise)
         total += group.size * (blends[-1] ** 2).sum()
     shrinkage = np.clip(noise / total, max(_LEAST_SHRINKAGE, 1 / n**2), 1) if total else 1
-    return [(1 - shrinkage) * blend + np.eye(d) for blend in blends]
+    return [(1 - shrinkage) * blend + np.eye(d) for blend in blends], float(shrinkage)
+
+
+def _without_relations(z: Floats, labels: Integers, parts: list[Integers]) -> Residuals:
+    groups = [_group(z[rows], np.ones(len(rows))) for rows in parts]
+    within: Any = sum(
+        g.size / len(z) * g.correlation * np.sqrt(np.outer(g.variance, g.variance)) for g in groups
+    )
+    return residuals(z, labels, within, _correlations(groups)[1])
+
+
+def _mixed(correlation: Floats, scale: Floats, mixing: Floats) -> tuple[Floats, Floats]:
+    """Returns the correlations and the scales of the columns themselves, from those of the residuals."""
+    if np.array_equal(mixing, identity := np.eye(len(scale))):
+        return correlation, scale
+    root = np.linalg.cholesky(correlation).T * scale @ mixing
+    root /= (scale := np.linalg.norm(root, axis=0))
+    return root.T @ root + _RIDGE * identity, scale
 
 
 def fit_gaussians(
@@ -136,27 +155,29 @@ def fit_gaussians(
             f"the variance of feature {beyond.argmax()} is too large or too small for float64; change its unit, "
             'or use model="trees"'
         )
-    z = (x - middle) / spread
+    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
+    z, mixing, copies, widening = _without_relations((x - middle) / spread, labels, members)
     differences = np.diff(np.sort(z, axis=0), axis=0)
     steps = differences.min(0, where=differences > 0, initial=np.inf)
 
     classes = []
-    for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1]):
+    for rows in members:
         classes.append(_groups(z[rows], n_components, random_state))
         advance()
     groups = [group for own in classes for group in own]
     constant_spread = _CONSTANT_SPREAD * np.maximum(1, np.abs(middle))
-    scales = np.where(varies, spread * np.sqrt(_variances(groups, steps)), constant_spread)
-    shapes = zip(_correlations(groups), scales, strict=True)
+    units = np.where(varies, spread, constant_spread)
+    scales = np.where(varies & ~copies, np.sqrt(_variances(groups, steps) * widening), 1)
+    shapes = (_mixed(*each, mixing) for each in zip(_correlations(groups)[0], scales, strict=True))
 
     densities, centers = [], []
     for own in classes:
         weights = np.array([group.size for group in own]) / sum(group.size for group in own)
         mean = weights @ np.array([group.mean for group in own])
         parts = [
-            gaussian(correlation, loc=middle + spread * (group.mean - mean), scale=scale)
+            gaussian(correlation, loc=middle + spread * ((group.mean - mean) @ mixing), scale=units * scale)
             for group, (correlation, scale) in zip(own, shapes, strict=False)
         ]
         densities.append(parts[0] if len(parts) == 1 else mixture(parts, weights))
-        centers.append(spread * mean)
+        centers.append(spread * (mean @ mixing))
     return {"k": len(sizes), "density": densities, "centers": np.array(centers), "priors": sizes / n}

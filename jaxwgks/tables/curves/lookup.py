@@ -19,6 +19,7 @@ COLUMNS = ("k", "error", "lam", "error_stderr", "lam_stderr")
 FILE = TableFile("jaxwgks curves", 1, COLUMNS, ("density", "rtol", "seed", "method", "device", "version"))
 TOLERANCES = 2  # a look-up's error is within this many rtol of its target, or it warns
 _CAUTION = 1.5  # the estimated error of interpolation in k has been seen to fall short by this factor
+_UNLIKE = 3.0  # a ratio between neighbouring curves' slopes that smooth ones stay under
 _NEIGHBOURS = 4  # the stored k through which a cubic passes
 
 
@@ -153,11 +154,14 @@ class Curves:
         value = through(logs)
         gaps = [np.abs(through(logs, part) - value) for part in (slice(1, None), slice(-1))]
         # Of log λ in log(error), by way of log(surplus), in which the curves are alike.
-        power = np.exp(through(np.log(np.maximum(slope * errors * level / np.exp(logs), 1e-12))))
-        power /= error * wanted
+        powers = np.maximum(slope * errors * level / np.exp(logs), 1e-12) / (error * wanted)
+        power = np.exp(through(np.log(powers)))
         lam = np.exp(value) * wanted / level
         nearer = np.where(at < x[1], gaps[1], np.where(at > x[-2], gaps[0], np.minimum(*gaps)))
-        return np.stack([lam, lam * power, spread.max(0), _CAUTION * nearer / power])
+        # Where a bend passes between the stored curves, the worse gap and the steepest of them count.
+        bend = powers.max(0) > _UNLIKE * powers.min(0)
+        miss = np.where(bend, np.maximum(*gaps) / powers.min(0), nearer / power)
+        return np.stack([lam, lam * power, spread.max(0), _CAUTION * miss])
 
     def save(self, path: PathLike) -> None:
         """Writes the table as CSV, under `#` lines that say how it was made.
