@@ -148,6 +148,13 @@ def test_figures_that_are_no_bounds_say_so():
     assert "cross edges are too few" in gaussians(4000, 3, 0.005).bounds_caveat
 
 
+def test_a_narrow_direction_that_other_classes_lack_draws_a_caveat():
+    y, points = np.arange(10_000) % 2, np.random.default_rng(0).standard_normal((10_000, 4)) * [1, 30, 30, 30]
+    points[:, 0] -= 2 * ndtri(0.1) * y
+    found = jw.measure_boundary(np.r_[points, np.roll(points, 1, 1) + 300], np.r_[y, y + 2])
+    assert found.bayes_error_low > 0.1 and "one class spreads" in found.bounds_caveat
+
+
 def test_wide_noise_columns_draw_a_caveat_that_scaling_lifts():
     rng = np.random.default_rng(0)
     y, points = rng.integers(2, size=10_000), rng.standard_normal((10_000, 6)) * [1, 30, 30, 30, 30, 30]

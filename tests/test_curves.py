@@ -279,3 +279,39 @@ def test_the_plot_shows_the_table(cli, laplace, white, tmp_path):
     np.testing.assert_allclose(jw.bayes_error(lam / 2, k), 1e-9, rtol=0.01)
     assert len(jw.plots.plot_curves(laplace).axes) == 1
     assert cli("table --density gaussian --k-max 4 --plot c.svg")[0] == 0 and (tmp_path / "c.svg").exists()
+
+
+def floor(weight, scale):
+    """Returns impulsive noise and its error, which is that of each component in turn."""
+    density = D.mixture([D.gaussian(), D.gaussian(scale=scale)], [1 - weight, weight])
+    return (
+        density,
+        lambda lam, k: (1 - weight) * jw.bayes_error(lam, k) + weight * jw.bayes_error(lam / scale, k),
+    )
+
+
+@pytest.mark.parametrize(("weight", "scale", "rtol"), [(0.01, 100, 0.01), (0.1, 1e4, 1e-4)])
+def test_rows_follow_the_bend_of_an_error_floor(weight, scale, rtol):
+    density, true_error = floor(weight, scale)
+    curves = jw.build_curves([2, 10], density=density, rtol=rtol)
+    errors, k = np.geomspace(0.001, 0.49, 1000), np.array([[2], [10]])
+    assert np.abs(true_error(curves.edge_length(errors, k), k) / errors - 1).max() < rtol
+    np.testing.assert_allclose(true_error(curves.lam, curves.k), curves.error, rtol=min(rtol, 1e-3))
+
+
+def test_a_floor_that_moves_between_the_stored_k_is_met_to_4_percent_or_warned_of():
+    density, true_error = floor(0.1, 1e4)
+    curves = jw.build_curves([5, 10, 20, 50, 100, 200], density=density, errors=[0.05, 0.2])
+    errors, k = np.broadcast_arrays(np.geomspace(0.08, 0.11, 500), np.array([[7.0], [14], [30], [70]]))
+    lam, *_, gauged = curves._read(errors, k)
+    silent = gauged <= 2 * curves.rtol
+    assert silent.mean() > 0.3 and np.abs(true_error(lam, k) / errors - 1)[silent].max() < 0.04
+
+
+@pytest.mark.slow
+def test_a_box_keeps_the_digits_of_its_rare_errors(tmp_path):
+    jw.build_curves([2], density=D.uniform(), errors=[1e-12, 0.45]).save(tmp_path / "box.csv")
+    errors = np.geomspace(1e-12, 0.45, 200)
+    np.testing.assert_allclose(
+        (2 - jw.load_curves(tmp_path / "box.csv").edge_length(errors, 2)) / 4, errors, 0.01
+    )

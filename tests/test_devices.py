@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -205,6 +206,26 @@ def test_sigterm_to_one_process_saves_the_checkpoint_and_ends_all(user, rank, tm
     assert not any("Traceback" in err for _, err, _ in ends) and os.listdir(tmp_path) == ["run"]
     with pytest.raises(ValueError, match=r"it holds [\d,]+ samples, more than"):
         jw.estimate_error(2, 3, n_samples=2, method="extreme", checkpoint=path)
+
+
+def test_sigterm_ends_a_process_that_waits_for_its_peer():
+    port = free_port()
+    line = f"error --k 3 --lam 2 --processes 2 --coordinator 127.0.0.1:{port} --rank 0"
+    process = start(["-m", "jaxwgks", *line.split()])
+    try:
+        while process.poll() is None and not listens(port):
+            time.sleep(0.1)
+        time.sleep(0.5)
+        process.terminate()
+        assert process.wait(30) == -signal.SIGTERM
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", int(port))) == 0
 
 
 def test_sigterm_during_the_first_compilation_is_not_swallowed(tmp_path):

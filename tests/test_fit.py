@@ -212,3 +212,21 @@ def test_sparse_boolean_and_masked_input():
         jw.Problem.fit(flags, np.ma.masked_equal(np.arange(200) % 3, 2))
     with pytest.raises(ValueError, match="masked cells"):
         jw.Problem(2, lam=1).posterior(np.ma.masked_equal([[1.0], [2.0]], 1))
+
+
+@pytest.mark.parametrize(("width", "n_components"), [(0.03, 1), (1e-5, 1), (1e-3, 2)])
+def test_a_difference_in_a_narrow_direction_survives(width, n_components):
+    y, (a, b, c) = np.arange(4000) % 2, np.random.default_rng(0).standard_normal((3, 4000))
+    problem = jw.Problem.fit(np.c_[a, 50 * b, a + 3 * b + width * (c + 2 * y)], y, n_components=n_components)
+    # The distance between the means is 2 ± 0.04, which gives the error to 0.005.
+    assert_agrees(problem.bayes_error, 0.005, stats.norm.sf(1))
+    made = problem.sample(4000, dtype=np.float64)[0]
+    assert (made @ [-1, -0.06, 1]).std() == pytest.approx(max(width * 2**0.5, 3e-4), rel=0.2)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_total_of_other_columns_changes_no_error(dtype):
+    y, X = np.arange(600) % 10 == 0, np.random.default_rng(0).standard_normal((600, 2))
+    X[:, 0] += 2 * y
+    plain, with_total = (jw.Problem.fit(each.astype(dtype), y) for each in (X, np.c_[X, X @ [0.01, 0.03]]))
+    assert with_total.bayes_error == pytest.approx(plain.bayes_error, rel=0.03)

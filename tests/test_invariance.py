@@ -1,5 +1,7 @@
 """What must not matter: units, origin, the order of classes, float type, plan and spelling."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -119,3 +121,33 @@ def test_the_quadrature_of_a_t_has_no_units_in_its_centres(centers, unit):
     classes = {"density": D.student_t(4, scale=unit), "centers": unit * np.array(centers)}
     np.testing.assert_allclose(jw.bayes_error(lam, k, **classes), truth, rtol=1e-3)
     np.testing.assert_allclose(jw.edge_length(truth, k, **classes), lam, rtol=1e-3)
+
+
+@pytest.mark.parametrize("far", [D.laplace(loc=1e7), D.uniform(1e9 - 1, 1e9 + 1)], ids=["laplace", "box"])
+def test_a_shared_location_costs_a_float32_kernel_no_digits(far):
+    truth = np.exp(-0.225) / 2 if "loc" in far.params else (2 - 0.45) / 4
+    # Each sample's value lies in [0, 1/2], so its standard deviation is at most 1/4.
+    assert_agrees(K.smoothed_error(jax.random.key(0), np.float32(0.45), 2, far, 10**5), 0.25 / 10**2.5, truth)
+
+
+def test_centres_far_from_the_origin_cost_a_float32_kernel_no_digits():
+    found = K.log_error(jax.random.key(0), np.float32(2), 2, None, 1000, centers=np.array([[0], [1]]) + 1e9)
+    assert found.stderr < 0.01
+    assert_agrees(found.log_error, found.stderr, np.log(Q(1)))
+
+
+@slow
+def test_a_density_that_float32_cannot_resolve_gives_nan():
+    def laplace(loc):
+        return jw.Density(
+            lambda key, shape, loc: loc + jax.random.laplace(key, shape),
+            lambda x, loc: -abs(x - loc).sum(-1),
+            params={"loc": loc},
+            independent=True,
+        )
+
+    lam, truth = np.float32(0.45), np.exp(-0.225) / 2
+    assert K.bayes_error(lam, 2, density=D.laplace(loc=1e7)) == pytest.approx(truth, 1e-3)
+    for kernel in (K.bayes_error, partial(K.smoothed_error, jax.random.key(0), n_samples=10**5)):
+        assert_agrees(kernel(lam, 2, density=laplace(1e3)), 0.25 / 10**2.5, truth)
+        assert np.isnan(kernel(lam, 2, density=laplace(1e7)))

@@ -203,6 +203,19 @@ def test_the_inverse_takes_the_first_crossing():
     close(lam, optimize.brentq(lambda lam: overlap_error(bumps_pdf, lam) - 0.1, 1, 2))
 
 
+@slow
+@pytest.mark.filterwarnings("ignore:.*not monotone")
+def test_the_inverse_finds_a_dip_that_lies_between_two_scanned_points():
+    density = D.mixture([D.gaussian(loc=-2.0, scale=0.5), D.gaussian(loc=2.0, scale=0.5)])
+
+    def pdf(x):
+        return (stats.norm.pdf(x, -2, 0.5) + stats.norm.pdf(x, 2, 0.5)) / 2
+
+    for target in (0.031974, 0.0319):
+        first = optimize.brentq(lambda lam, e: overlap_error(pdf, lam) - e, 2, 2.17, (target,))
+        close(jw.edge_length(target, 2, density=density), first, 3e-3)
+
+
 TAILS = [
     stats.norm.sf,
     stats.laplace.sf,

@@ -160,7 +160,13 @@ def join_hosts(args: Args) -> bool:
     # The collectives' libraries print to standard output, which is for results.
     results = os.fdopen(os.dup(1), "w", errors="backslashreplace")
     os.dup2(2, 1)
-    jax.distributed.initialize(*flags, **how)
+    # No Python handler can run while JAX waits for the other processes, and there is nothing to save yet.
+    handlers = {each: signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        jax.distributed.initialize(*flags, **how)
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, handler or signal.SIG_DFL)
     sys.stdout = results if jax.process_index() == 0 else open(os.devnull, "w", errors="ignore")  # noqa: SIM115
     args.quiet |= jax.process_index() > 0
     return True

@@ -170,6 +170,18 @@ def _scanned(quadrature: Quadrature, k: Floats, least: Floats, report: Callable[
     )
 
 
+def _bottoms(table: Table, most: Floats) -> Floats:
+    """Returns λ at the bottom of each dip that comes close to a k's `most` target, and so might reach it.
+
+    A parabola places it, to an eighth of a gap, so that the dips of many k share their points.
+    """
+    before, here, after = table.error[:-2], table.error[1:-1], table.error[2:]
+    dips = (here < np.minimum(before, after)) & (here < (1 - 1e-3) * np.maximum(before, after))
+    dips &= here < 1.02 * most
+    offset = (before - after)[dips] / (2 * (before - 2 * here + after)[dips])
+    return np.interp(1 + np.nonzero(dips)[0] + np.rint(8 * offset) / 8, np.arange(table.lam.size), table.lam)
+
+
 def edge_lengths(
     quadrature: Quadrature,
     targets: Floats,
@@ -195,16 +207,13 @@ def edge_lengths(
         return quadrature.errors(lam, counts, 0.8 * rtol, least, wanted)
 
     table = Table(evaluate, rough.error[0])
-    # A dip that the rough pass saw come close to a target might reach it.
-    dips = (rough.error[1:-1] < np.minimum(rough.error[:-2], rough.error[2:]) * (1 - 1e-3)) & (
-        rough.error[1:-1] < 1.02 * most
-    )
     starts = [_split(rough, guess.lam[guess.above == i], i) for i in np.unique(guess.above)]
     seeds = rough.lam[np.append(guess.above - 1, guess.above).clip(max=rough.lam.size - 1)]
     if quadrature.one_bump and len(starts) == 1:  # the nearer the first two points, the fewer follow
         step = min(float((_ROUGH * targets / -guess.slope).max()), starts[0] / 4)
         seeds = np.array([guess.lam.min() - step, guess.lam.max() + step]).clip(0)
-    table.add(np.append(seeds, rough.lam[1:-1][dips.any(1) & (rough.lam[1:-1] < guess.lam.max())]))
+    dips = _bottoms(rough, most)
+    table.add(np.append(seeds, dips[dips < guess.lam.max()]))
     found = _refined(table, targets, column, 0.5 * rtol, _NEAR if targets.size <= _FEW else np.inf)
     ends = np.stack([found.above - 1, found.above]).clip(max=table.lam.size - 1)
     known = table.error[ends, column]
