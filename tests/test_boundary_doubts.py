@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtri
-from scipy.stats import binom
+from scipy.stats import binom, chi2
 from sklearn import datasets
 
 import jaxwgks as jw
@@ -153,6 +153,22 @@ def test_a_narrow_direction_that_other_classes_lack_draws_a_caveat():
     points[:, 0] -= 2 * ndtri(0.1) * y
     found = jw.measure_boundary(np.r_[points, np.roll(points, 1, 1) + 300], np.r_[y, y + 2])
     assert found.bayes_error_low > 0.1 and "one class spreads" in found.bounds_caveat
+
+
+@pytest.mark.parametrize(
+    ("rows", "scales", "truth"),
+    [
+        (4100, [0, 1, 1, 1], 0),
+        (110, [1e-4, 1, 1, 1], 0.001),
+        # The Bayes rule is a sphere, whose squared radius is d·log(1/s²)/(1/s² - 1).
+        (8100, [0.3] * 8, (chi2.cdf(1.905, 8) + chi2.sf(1.905 / 0.09, 8)) / 2),
+    ],
+)
+def test_a_flat_or_tight_class_within_a_wide_one_draws_a_caveat(rows, scales, truth):
+    y = np.repeat([0, 1], [8100, rows])
+    points = np.random.default_rng(0).standard_normal((len(y), len(scales))) * np.where(y[:, None], scales, 1)
+    found = jw.measure_boundary(points, y)
+    assert found.bayes_error_low > truth and "one class spreads" in found.bounds_caveat
 
 
 def test_wide_noise_columns_draw_a_caveat_that_scaling_lifts():

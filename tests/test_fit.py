@@ -1,10 +1,11 @@
 import json
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 from truth import assert_agrees, assert_rate
 
 import jaxwgks as jw
@@ -214,14 +215,16 @@ def test_sparse_boolean_and_masked_input():
         jw.Problem(2, lam=1).posterior(np.ma.masked_equal([[1.0], [2.0]], 1))
 
 
-@pytest.mark.parametrize(("width", "n_components"), [(0.03, 1), (1e-5, 1), (1e-3, 2)])
+@pytest.mark.parametrize(("width", "n_components"), [(0.03, 1), (1e-4, 1), (1e-3, 2)])
 def test_a_difference_in_a_narrow_direction_survives(width, n_components):
     y, (a, b, c) = np.arange(4000) % 2, np.random.default_rng(0).standard_normal((3, 4000))
-    problem = jw.Problem.fit(np.c_[a, 50 * b, a + 3 * b + width * (c + 2 * y)], y, n_components=n_components)
+    X = np.c_[a, 50 * b, a + 3 * b + width * (c + 2 * y)]
+    problem = jw.Problem.fit(X, y, n_components=n_components)
     # The distance between the means is 2 ± 0.04, which gives the error to 0.005.
     assert_agrees(problem.bayes_error, 0.005, stats.norm.sf(1))
     made = problem.sample(4000, dtype=np.float64)[0]
-    assert (made @ [-1, -0.06, 1]).std() == pytest.approx(max(width * 2**0.5, 3e-4), rel=0.2)
+    assert (made @ [-1, -0.06, 1]).std() == pytest.approx(width * 2**0.5, rel=0.1)
+    assert np.abs(problem.posterior(X)[:, 1] - special.expit(2 * (c + 2 * y) - 2)).mean() < 0.04
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -230,3 +233,13 @@ def test_a_total_of_other_columns_changes_no_error(dtype):
     X[:, 0] += 2 * y
     plain, with_total = (jw.Problem.fit(each.astype(dtype), y) for each in (X, np.c_[X, X @ [0.01, 0.03]]))
     assert with_total.bayes_error == pytest.approx(plain.bayes_error, rel=0.03)
+
+
+def test_a_residual_too_narrow_for_a_covariance_keeps_its_error():
+    y, (a, b) = np.arange(4000) % 2, np.random.default_rng(0).standard_normal((2, 4000))
+    with warnings.catch_warnings():  # The widened twin no longer suits the real rows, and may say so.
+        warnings.filterwarnings("ignore", "the fit has a Bayes error")
+        shifted, exact = (jw.Problem.fit(np.c_[a, a + 3e-6 * left], y) for left in (b + 2 * y, b * y))
+    assert_agrees(shifted.bayes_error, 0.005, stats.norm.sf(1))
+    # A relation that is exact in one class only is blurred, but leaves the classes far from chance.
+    assert exact.bayes_error < 0.25

@@ -130,8 +130,23 @@ def test_a_shared_location_costs_a_float32_kernel_no_digits(far):
     assert_agrees(K.smoothed_error(jax.random.key(0), np.float32(0.45), 2, far, 10**5), 0.25 / 10**2.5, truth)
 
 
-def test_centres_far_from_the_origin_cost_a_float32_kernel_no_digits():
-    found = K.log_error(jax.random.key(0), np.float32(2), 2, None, 1000, centers=np.array([[0], [1]]) + 1e9)
+def test_centres_whose_gaps_float32_loses_draw_a_warning():
+    with pytest.warns(jw.AccuracyWarning, match="rounds away the gaps"):
+        K.smoothed_error(jax.random.key(0), np.float32(2), 3, None, 100, centers=[[0], [1e8], [1e8 + 1]])
+
+
+@slow
+def test_a_pole_that_float32_cannot_resolve_gives_nan():
+    beta = pytest.importorskip("numpyro.distributions").Beta
+    lam = np.float32(0.1)
+    assert K.bayes_error(lam, 2, density=beta(0.2, 1.0)) == pytest.approx((1 - 0.1**0.2) / 2, 1e-3)
+    assert np.isnan(K.bayes_error(lam, 2, density=beta(1.0, 0.2)))
+
+
+@pytest.mark.parametrize("place", [np.asarray, jax.numpy.asarray])
+def test_centres_far_from_the_origin_cost_a_float32_kernel_no_digits(place):
+    centers = place([[10**9], [10**9 + 1]])
+    found = K.log_error(jax.random.key(0), np.float32(2), 2, None, 1000, centers=centers)
     assert found.stderr < 0.01
     assert_agrees(found.log_error, found.stderr, np.log(Q(1)))
 

@@ -21,7 +21,7 @@ _FREE_STRETCH = 16  # The rule above has this much to spare for features of uneq
 _CROSS_EDGES = 100  # With fewer, the count is uncertain by more than a quarter.
 _CATEGORY_VARIANCE = 0.25  # That of two equally common values, which are 1 apart.
 _BULK = 0.75  # This share of a feature's rows sets its spread when the far ones are ignored.
-_ROWS_A_FEATURE = 30  # With fewer, a class's own principal axes differ by chance.
+_ROWS_A_FEATURE = 10  # With fewer, a class's own principal axes differ by chance.
 _NULL_VARIANCE = 1e-12  # Below this share of the largest variance, a direction holds only rounding.
 
 
@@ -79,13 +79,29 @@ def _too_unequal(variances: Floats, names: Sequence[str], spare: float) -> str |
     return f"{names[wide]} spreads {_times(ratio)} times as widely as {names[narrow]}, which the tree barely sees"
 
 
-def _too_stretched(X: Floats, spare: float) -> str | None:
-    """Asks the same as `_too_unequal` of the principal axes of centred rows."""
-    along = np.linalg.eigvalsh(X.T @ X)
-    along = along[along > _NULL_VARIANCE * along.max()]
-    if not along.size or _log_stretch(along) <= spare:
+def _principal_variances(X: Floats, rank: int | None = None) -> Floats:
+    """Returns the `rank` largest variances of centred rows, or else all that are more than rounding."""
+    along = np.linalg.eigvalsh(X.T @ X / len(X))
+    least = _NULL_VARIANCE * along.max()
+    return along[along > least] if rank is None else np.maximum(along[-rank:], least or np.finfo(float).tiny)
+
+
+def _too_stretched(along: Floats, spare: float) -> str | None:
+    """Asks the same as `_too_unequal` of the variances along principal axes."""
+    if _log_stretch(along) <= spare:
         return None
     return f"{_times(math.sqrt(along.max() / along.min()))} times as widely in one direction as in another"
+
+
+def _unlike_classes(X: Floats, parts: Sequence[Integers], rank: int, spare: float) -> str | None:
+    """Says what pooling hides: a narrow direction that only some classes have, or a tight class in a wide one."""
+    each = [_principal_variances(X[rows], rank) for rows in parts if len(rows) >= _ROWS_A_FEATURE * rank]
+    for along in each:
+        if stretched := _too_stretched(along, spare):
+            return f"one class spreads {stretched}"
+    if each and (doublings := np.ptp(np.log2(each).sum(1)) / 2) > spare:
+        return f"one class spreads {_times(2 ** (doublings / rank))} times as widely as another"
+    return None
 
 
 def _bulk_variances(X: Floats, codes: Integers, parts: Sequence[Integers]) -> Floats:
@@ -124,15 +140,13 @@ def _unequal_spreads(
             return unequal
     if not deep:
         return None
-    if stretched := _too_stretched(X, spare):
+    if stretched := _too_stretched(along := _principal_variances(X), spare):
         return f"correlated features spread {stretched}"
     parts = np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1])
     bulk = _bulk_variances(X, codes, parts)
     if unequal := _too_unequal(np.where(bulk > _NULL_VARIANCE**2 * variances, bulk, variances), names, spare):
         return f"apart from outlying rows, {unequal}"
-    # Pooling hides a narrow direction that the other classes do not share.
-    each = (_too_stretched(X[rows], spare) for rows in parts if len(rows) >= _ROWS_A_FEATURE * X.shape[1])
-    return next((f"one class spreads {stretched}" for stretched in each if stretched), None)
+    return _unlike_classes(X, parts, along.size, spare)
 
 
 def _combinations(categories: Floats) -> int:

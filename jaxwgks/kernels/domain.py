@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxwgks.base.checks import MAX_CLASSES
 
-COARSE = 0.01  # of a density's spread; floats that are further apart may change the third digit of an error
+_COARSE = 0.01  # of a density's spread; floats that are further apart may change the third digit of an error
 _PAIRS = 32  # of samples, which tell that distance to within a factor of two
 
 
@@ -49,7 +49,7 @@ def valid_priors(priors: Array) -> Array:
 def is_resolved(samples: Array) -> Array:
     """Tells whether (d, n) samples differ by enough floats, which they do not if they lie far from the origin."""
     first = samples[:, : _PAIRS + 1]
-    close = COARSE * jnp.abs(jnp.diff(first)) < jnp.finfo(first.dtype).eps * jnp.abs(first[:, 1:])
+    close = _COARSE * jnp.abs(jnp.diff(first)) < jnp.finfo(first.dtype).eps * jnp.abs(first[:, 1:])
     return (close.sum(1) <= _PAIRS // 2).all()
 
 

@@ -22,7 +22,7 @@ from jaxwgks.base.lazy import is_traced
 from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.density import as_density, at_origin
 from jaxwgks.densities.noise import noise
-from jaxwgks.kernels.domain import COARSE, as_floats, nan_unless, valid_priors
+from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
 from jaxwgks.models.arrangement import coordinate, first_class
 from jaxwgks.models.build import checked_centers
 from jaxwgks.quadrature import classes as served
@@ -42,6 +42,7 @@ _AGREEMENT = 0.01  # the finer resolution is then off by a quarter of that at mo
 _CHANGE = 0.08
 _RIPPLE = 0.3  # the most that a slope may differ from that difference, which is twice the most seen
 _SAMPLES, _POINTS = 2**9, 2**11  # a survey runs at every call, so it is smaller than the checked calls' one
+_MOST_EQUAL = 5  # samples, or 1%. More show a pole or a whole density that lies too far from 0 for its floats
 _CELLS_ON_A_LINE = 16  # for each unit of resolution; a line is one pass, so it can afford more than a step
 _BRACKETING, _NARROWING = 12, 24  # steps; the first reach a factor of 1e27, and the others rounding
 _EARLIER_OCTAVES = 4  # below a crossing, in which a density with several bumps is searched for an earlier one
@@ -79,7 +80,11 @@ def _surveys(classes: Classes, dtype: Any) -> Survey | None:
         hints = jnp.concatenate(
             [jnp.zeros(1, dtype), *(jnp.ravel(leaf).astype(dtype) for leaf in jax.tree.leaves(density))]
         )
-        return survey(partial(served.traced_log_prob, density, 0), samples, hints, _POINTS)
+        found, rising = (
+            survey(partial(served.traced_log_prob, density, 0), samples, hints, _POINTS),
+            jnp.sort(samples),
+        )
+        return found._replace(has_atoms=(rising[_MOST_EQUAL:] == rising[:-_MOST_EQUAL]).any())
 
     return lax.stop_gradient(lax.map(one, jnp.arange(1 if classes.alike else whole.dim or 1)))
 
@@ -183,7 +188,7 @@ def _checked_error(classes: Classes, surveys: Survey | None, lam: Array) -> Arra
     valid = (lam >= 0) & (jnp.abs(fine - rough) <= _AGREEMENT * jnp.abs(fine))
     valid &= classes.priors is None or valid_priors(classes.priors)
     if surveys is not None:
-        valid &= (jnp.finfo(lam.dtype).eps * jnp.abs(surveys.middle) < COARSE * surveys.spread).all()
+        valid &= ~surveys.has_atoms.any()
         valid &= surveys.jumps.sum(1).max() <= MOST_JUMPS
         valid &= (fine >= RAREST / 2) | (lam * classes.least_shift >= surveys.width.max())
     return nan_unless(valid, fine)

@@ -1,7 +1,7 @@
 """Turns a caller's arguments into a class model, once."""
 
+import warnings
 from dataclasses import replace
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
+from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.densities.audit import audit, is_sum_at
 from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.density import Density, altered, as_density, at_origin
 from jaxwgks.densities.families import family
 from jaxwgks.models import KINDS, ClassModel
+from jaxwgks.models.distances import keeps_gaps
 from jaxwgks.models.geometry import layout
 
 Centers = ArrayLike | str | None
@@ -37,12 +39,14 @@ def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: 
     """
     densities = _densities(density, k)
     densities = densities if len(densities) > 1 else (at_origin(densities[0]),)
-    on_host = all(isinstance(leaf, np.ndarray | np.generic | Number) for leaf in jax.tree.leaves(centers))
-    centers = _centers(
-        centers, k, densities, np.asarray if on_host or isinstance(centers, str) else jnp.asarray
-    )
+    centers = _centers(centers, k, densities, jnp.asarray if is_traced(centers) else np.asarray)
     if isinstance(centers, np.ndarray):
         centers = centers - np.clip(0, centers.min((0, 1)), centers.max((0, 1)))
+        if not keeps_gaps(centers.reshape(-1, centers.shape[2]), dtype):
+            message = f"{dtype} rounds away the gaps between centres this far out, so the result may be wrong"
+            warnings.warn(
+                f"{message}; use float64, or leave out the far classes", AccuracyWarning, stacklevel=4
+            )
     centers, priors = (None if value is None else jnp.asarray(value, dtype) for value in (centers, priors))
     if priors is not None and priors.shape != (k,):
         raise ValueError(f"priors must have shape ({k},); got {priors.shape}")

@@ -12,6 +12,7 @@ from jaxwgks.base.lazy import is_traced, jnp, namespace
 
 # Between the largest distance of two centres and the least. Products square it, which leaves float64 eight digits.
 _MOST_RANGE = 1e4
+_MOST_CHANGE = 0.01  # of a gap between centres; more may change the second digit of an error
 
 
 def matmul(a: Any, b: Any) -> Any:
@@ -24,10 +25,20 @@ def products_keep_digits(centers: Any) -> bool:
         return False
     points = np.asarray(centers, float)
     points = points / (np.abs(points).max() or 1)
-    # Centres that all but coincide are neighbours along any direction, so one sort finds them.
-    order = np.argsort(points @ np.cos(range(points.shape[1])))
-    least = np.linalg.norm(np.diff(points[order], axis=0), axis=1).min()
+    least = np.linalg.norm(np.diff(_in_a_row(points), axis=0), axis=1).min()
     return bool(least * _MOST_RANGE > np.linalg.norm(points, axis=1).max())
+
+
+def keeps_gaps(centers: Any, dtype: Any) -> bool:
+    """Tells whether rounding (C, d) centres to this float type leaves the gaps between close ones as they are."""
+    points = _in_a_row(np.asarray(centers, float))
+    gaps, changes = (np.abs(np.diff(each, axis=0)).max(1) for each in (points, points.astype(dtype) - points))
+    return not (changes > _MOST_CHANGE * gaps).any()
+
+
+def _in_a_row(points: Any) -> Any:
+    """Sorts them along one direction. Centres that all but coincide are neighbours along any."""
+    return points[np.argsort(points @ np.cos(range(points.shape[1])))]
 
 
 def log_kernel(lam: Any, centers: Any, own: Any, offset: Any, by_products: bool) -> Any:

@@ -29,12 +29,12 @@ FEWEST_CELLS = 192  # that any resolution asks for; a jump gets more than one ce
 class Survey(NamedTuple):
     points: Any  # rising
     monitor: Any  # at each point, from 0 to 1
-    middle: Any  # the median
     spread: Any  # the interquartile range
     width: Any  # of the support, which may be infinite
     one_bump: Any  # whether the density never rises again once it has fallen
     jumps: Any  # for each interval between two points, whether it holds one
     has_jumps: Any  # where they matter
+    has_atoms: Any = False  # whether its floats are too coarse for it, which only the kernels ask
 
     def edges(self, cells: int) -> Any:
         """Returns the edges of this many cells. Each of up to `MOST_JUMPS` jumps gets an edge."""
@@ -123,7 +123,7 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Su
     ends = xp.stack([inside.argmax(), len(x) - 1 - inside[::-1].argmax()])
     bounded = ~inside[0] & ~inside[-1] & (level[ends] > -700).all()
     support = xp.where(bounded, x[ends[1]] - x[ends[0]], np.inf)
-    return Survey(x, monitor / monitor[-1], middle, spread, support, ~dips, jumps, has_jumps)
+    return Survey(x, monitor / monitor[-1], spread, support, ~dips, jumps, has_jumps)
 
 
 @quiet

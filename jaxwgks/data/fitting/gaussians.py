@@ -20,7 +20,7 @@ from jaxwgks.densities import gaussian, mixture
 _LEAST_SHRINKAGE = 1e-6  # This keeps a covariance invertible where a column is a copy of another.
 # A feature that never varies needs some spread, and gets this share of max(1, |value|).
 _CONSTANT_SPREAD = 1e-3
-_RIDGE = 1e-13  # Rounding could otherwise leave a covariance with a very narrow direction indefinite.
+_RIDGE = 1.5e-12  # For each feature. This is just above what `checks.rank` takes for singular.
 _ROUNDING = 1e-26  # A variance below this share of the feature's whole variance is rounding, and counts as 0.
 # This share of a class's variance keeps a component from collapsing onto repeated values.
 _MIXTURE_RIDGE = 1e-3
@@ -132,7 +132,7 @@ def _mixed(correlation: Floats, scale: Floats, mixing: Floats) -> tuple[Floats, 
         return correlation, scale
     root = np.linalg.cholesky(correlation).T * scale @ mixing
     root /= (scale := np.linalg.norm(root, axis=0))
-    return root.T @ root + _RIDGE * identity, scale
+    return root.T @ root + _RIDGE * len(scale) * identity, scale
 
 
 def fit_gaussians(

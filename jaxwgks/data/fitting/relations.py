@@ -14,8 +14,8 @@ from jaxwgks.base.checks import Floats, Integers
 
 # These are shares of a column's spread.
 _COPY = 1e-6  # A smaller residual may be the rounding of float32, and counts as none.
-_LEAST_SPREAD = 1e-4  # A narrower residual is widened to this, so that a covariance can hold it.
-_COPY_SPREAD = 1e-3  # A copy needs some spread of its own, and gets the same in every class.
+_LEAST_SPREAD = 1e-5  # Times √d. A narrower residual is widened to this, so that a covariance can hold it.
+_COPY_SPREAD = 1e-3  # A copy needs some spread of its own, and float32 rows can hold this much.
 _MOST_LEFT = 0.25  # Of a column's variance. With two rows a column, chance alone leaves about twice this.
 
 
@@ -65,5 +65,5 @@ def residuals(z: Floats, labels: Integers, covariance: Floats, shrinkage: float)
     own = z[:, columns].std(0)
     found.copies[columns] = copies = own < _COPY
     z[:, columns] *= ~copies / np.maximum(own, _COPY)
-    units[columns] = np.where(copies, _COPY_SPREAD, np.maximum(own, _LEAST_SPREAD))
+    units[columns] = np.where(copies, _COPY_SPREAD, np.maximum(own, _LEAST_SPREAD * math.sqrt(d)))
     return found._replace(z=z, mixing=units[:, None] * np.linalg.inv(unmixing))
