@@ -1,5 +1,6 @@
 """The lookup table for any density."""
 
+import dataclasses
 import re
 import warnings
 
@@ -315,3 +316,15 @@ def test_a_box_keeps_the_digits_of_its_rare_errors(tmp_path):
     np.testing.assert_allclose(
         (2 - jw.load_curves(tmp_path / "box.csv").edge_length(errors, 2)) / 4, errors, 0.01
     )
+
+
+def test_errors_that_round_alike_make_one_row_and_a_stored_pair_is_read():
+    # The curve for k = 200 must reach 4e-9 of the least error further than the last one does.
+    curves = jw.build_curves([2, 200, 1000], density=D.gaussian(), errors=[1e-6, 0.9])
+    assert (np.diff(curves.error[curves.k == 200]) < 0).all()
+    repeats = np.where(curves.error == 1e-6, 2, 1)
+    stored = dataclasses.replace(
+        curves, **{name: np.repeat(getattr(curves, name), repeats) for name in COLUMNS}
+    )
+    for each in (curves, stored):
+        assert jw.bayes_error(each.edge_length(2e-6, 200), 200) == pytest.approx(2e-6, rel=1e-3)

@@ -196,6 +196,8 @@ def _rows(k: int, points: Measurements, errors: Floats, most: float, least: floa
     at_chance = surplus(error, k) == 0
     # Chance is rounded up, so that it stays chance.
     error = np.where(np.isin(error, asked), _rounded(error, 15), _rounded(error + 5e-9 * at_chance, _DIGITS))
+    distinct = np.append(True, np.diff(error) != 0)
+    error, at_chance = error[distinct], at_chance[distinct]
     line = Line(k, points.error, points.lam, points.stderr)
     inside = np.where(at_chance, least, error)
     lam, spread = line.lam(inside) * ~at_chance, line.spread(inside) * ~at_chance

@@ -35,7 +35,9 @@ class Line:
     def __init__(self, k: float, error: Floats, lam: Floats, stderr: Floats) -> None:
         from scipy.interpolate import PchipInterpolator
 
-        self._k, self._depth, self._spread = k, depth_of(error, k), stderr / error
+        # A stored table may hold two rows that rounded to the same error.
+        self._depth, first = np.unique(depth_of(error, k), return_index=True)
+        self._k, self._spread, lam = k, (stderr / error)[first], lam[first]
         self._unit = float(np.interp(2, self._depth, lam))
         self._cubic = PchipInterpolator(self._depth, np.arcsinh(lam / self._unit))
 
