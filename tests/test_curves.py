@@ -328,3 +328,10 @@ def test_errors_that_round_alike_make_one_row_and_a_stored_pair_is_read():
     )
     for each in (curves, stored):
         assert jw.bayes_error(each.edge_length(2e-6, 200), 200) == pytest.approx(2e-6, rel=1e-3)
+
+
+def test_rows_that_all_but_coincide_do_not_spoil_the_slope():
+    curves = jw.build_curves(np.arange(60, 260, 10), density=D.gaussian(), errors=[1e-6, 0.9])
+    k = np.arange(60, 251)
+    assert (curves.edge_length_stderr(1e-6, k) < 1e-3).all()
+    np.testing.assert_allclose(jw.bayes_error(curves.edge_length(1.05e-6, k), k), 1.05e-6, rtol=1e-3)

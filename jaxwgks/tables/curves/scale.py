@@ -10,6 +10,8 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats
 
+_LEAST_STEP = 1e-5  # in depth; between two rows that lie closer, the rounding of λ would set the slope
+
 
 def surplus(error: Any, k: Any) -> Any:
     """1/error - 1/chance. Its range is the same for every k, so curves are compared at equal values of it."""
@@ -35,9 +37,9 @@ class Line:
     def __init__(self, k: float, error: Floats, lam: Floats, stderr: Floats) -> None:
         from scipy.interpolate import PchipInterpolator
 
-        # A stored table may hold two rows that rounded to the same error.
-        self._depth, first = np.unique(depth_of(error, k), return_index=True)
-        self._k, self._spread, lam = k, (stderr / error)[first], lam[first]
+        depth = depth_of(error, k)
+        kept = (np.diff(depth, append=np.inf) > _LEAST_STEP) | (np.arange(depth.size) == 0)
+        self._k, self._depth, self._spread, lam = k, depth[kept], (stderr / error)[kept], lam[kept]
         self._unit = float(np.interp(2, self._depth, lam))
         self._cubic = PchipInterpolator(self._depth, np.arcsinh(lam / self._unit))
 
