@@ -16,8 +16,8 @@ def _measure_rates():
     from jax import lax
 
     from jaxwgks.base import plans, runtime
-    from jaxwgks.random.bits import rows_from
-    from jaxwgks.random.quantile import tail_quantile
+    from jaxwgks.base.random.bits import rows_from
+    from jaxwgks.base.random.quantile import tail_quantile
 
     size, side = plans.current().tile_values, 512 if runtime.on_cpu() else 4096
 

@@ -29,9 +29,9 @@ def _compared(name, value, stderr, truth, slack=0.0):
 def methods(case):
     """One of the methods that can serve the classes, and the quadrature if it can."""
     import jaxwgks as jw
-    from jaxwgks.engine.choice import candidates
     from jaxwgks.models.build import as_model
-    from jaxwgks.sampling.method import Request
+    from jaxwgks.montecarlo.engine.choice import candidates
+    from jaxwgks.montecarlo.sampling.method import Request
 
     lam, k, classes, _ = case.restated()
     able = [method.name for method in candidates(Request.at(as_model(k, **classes), lam))]

@@ -14,15 +14,15 @@ from bench.rare import golay_words
 from jaxwgks.base import plans
 from jaxwgks.data.posterior import _values_a_row, log_posterior
 from jaxwgks.data.rows import row_tile, tile_rows
-from jaxwgks.engine import run as engine
-from jaxwgks.engine.choice import candidates
-from jaxwgks.methods import METHODS
 from jaxwgks.models.build import as_model
+from jaxwgks.montecarlo.engine import run as engine
+from jaxwgks.montecarlo.engine.choice import candidates
+from jaxwgks.montecarlo.methods import METHODS
+from jaxwgks.montecarlo.sampling.method import Request
+from jaxwgks.montecarlo.statistics import Cost, Error, Information
 from jaxwgks.quadrature.classes import SIZES
 from jaxwgks.quadrature.errors import Quadrature, batch_size, by_step
 from jaxwgks.quadrature.recursion import steps_for
-from jaxwgks.sampling.method import Request
-from jaxwgks.statistics import Cost, Error, Information
 
 GPU = plans.Plan(wide=True, on_cpu=False)
 D, T, KERNELS = jw.densities, jw.transforms, jw.kernels

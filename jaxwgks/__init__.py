@@ -21,79 +21,79 @@ if TYPE_CHECKING:
     from jaxwgks.boundary.generate import make_twin as make_twin
     from jaxwgks.boundary.measure import Boundary as Boundary
     from jaxwgks.boundary.measure import measure_boundary as measure_boundary
-    from jaxwgks.data.classification import make_classification as make_classification
-    from jaxwgks.data.fitting.report import FitReport as FitReport
-    from jaxwgks.data.make import make_wgks as make_wgks
-    from jaxwgks.data.problem import Problem as Problem
+    from jaxwgks.curves.calls import bayes_error as bayes_error
+    from jaxwgks.curves.calls import edge_length as edge_length
+    from jaxwgks.curves.search.edge_length import solve_edge_length as solve_edge_length
+    from jaxwgks.curves.search.parameter import ParameterSolution as ParameterSolution
+    from jaxwgks.curves.search.parameter import solve_parameter as solve_parameter
+    from jaxwgks.curves.search.solution import Solution as Solution
+    from jaxwgks.curves.tables.build import build_table as build_table
+    from jaxwgks.curves.tables.density.build import build_curves as build_curves
+    from jaxwgks.curves.tables.density.lookup import Curves as Curves
+    from jaxwgks.curves.tables.density.lookup import load_curves as load_curves
+    from jaxwgks.curves.tables.table import Table as Table
+    from jaxwgks.curves.tables.table import load_table as load_table
     from jaxwgks.densities.density import Density as Density
-    from jaxwgks.engine.estimate import Estimate as Estimate
-    from jaxwgks.engine.estimate import InformationEstimate as InformationEstimate
-    from jaxwgks.engine.estimate import estimate_error as estimate_error
-    from jaxwgks.engine.estimate import estimate_information as estimate_information
     from jaxwgks.evaluation.evaluate import Evaluation as Evaluation
     from jaxwgks.evaluation.evaluate import evaluate as evaluate
     from jaxwgks.io.dataset import Dataset as Dataset
     from jaxwgks.io.labelled import read_dataset as read_dataset
-    from jaxwgks.quadrature.calls import bayes_error as bayes_error
-    from jaxwgks.quadrature.calls import edge_length as edge_length
+    from jaxwgks.montecarlo.engine.estimate import Estimate as Estimate
+    from jaxwgks.montecarlo.engine.estimate import InformationEstimate as InformationEstimate
+    from jaxwgks.montecarlo.engine.estimate import estimate_error as estimate_error
+    from jaxwgks.montecarlo.engine.estimate import estimate_information as estimate_information
+    from jaxwgks.problems.classification import make_classification as make_classification
+    from jaxwgks.problems.make import make_wgks as make_wgks
+    from jaxwgks.problems.problem import Problem as Problem
     from jaxwgks.recipes.replay import Replay as Replay
     from jaxwgks.recipes.replay import replay as replay
     from jaxwgks.recipes.simplex import generate as generate
-    from jaxwgks.search.edge_length import solve_edge_length as solve_edge_length
-    from jaxwgks.search.parameter import ParameterSolution as ParameterSolution
-    from jaxwgks.search.parameter import solve_parameter as solve_parameter
-    from jaxwgks.search.solution import Solution as Solution
     from jaxwgks.studies.boundary import study_boundary as study_boundary
     from jaxwgks.studies.learning import LearningCurve as LearningCurve
     from jaxwgks.studies.learning import learning_curve as learning_curve
     from jaxwgks.studies.nn import study_nn as study_nn
     from jaxwgks.studies.results import Study as Study
-    from jaxwgks.tables.build import build_table as build_table
-    from jaxwgks.tables.curves.build import build_curves as build_curves
-    from jaxwgks.tables.curves.lookup import Curves as Curves
-    from jaxwgks.tables.curves.lookup import load_curves as load_curves
-    from jaxwgks.tables.table import Table as Table
-    from jaxwgks.tables.table import load_table as load_table
+    from jaxwgks.twins.report import FitReport as FitReport
 
 _MODULES = ("densities", "kernels", "plots", "transforms")
 _HOMES = {
     "AccuracyWarning": "base.results",
     "Boundary": "boundary.measure",
-    "Curves": "tables.curves.lookup",
+    "Curves": "curves.tables.density.lookup",
     "Dataset": "io.labelled",
     "Density": "densities.density",
-    "Estimate": "engine.estimate",
+    "Estimate": "montecarlo.engine.estimate",
     "Evaluation": "evaluation.evaluate",
-    "FitReport": "data.fitting.report",
-    "InformationEstimate": "engine.estimate",
+    "FitReport": "twins.report",
+    "InformationEstimate": "montecarlo.engine.estimate",
     "LearningCurve": "studies.learning",
-    "ParameterSolution": "search.parameter",
-    "Problem": "data.problem",
+    "ParameterSolution": "curves.search.parameter",
+    "Problem": "problems.problem",
     "Replay": "recipes.replay",
-    "Solution": "search.solution",
+    "Solution": "curves.search.solution",
     "Study": "studies.results",
-    "Table": "tables.table",
-    "bayes_error": "quadrature.calls",
-    "build_curves": "tables.curves.build",
-    "build_table": "tables.build",
-    "edge_length": "quadrature.calls",
-    "estimate_error": "engine.estimate",
-    "estimate_information": "engine.estimate",
+    "Table": "curves.tables.table",
+    "bayes_error": "curves.calls",
+    "build_curves": "curves.tables.density.build",
+    "build_table": "curves.tables.build",
+    "edge_length": "curves.calls",
+    "estimate_error": "montecarlo.engine.estimate",
+    "estimate_information": "montecarlo.engine.estimate",
     "evaluate": "evaluation.evaluate",
     "generate": "recipes.simplex",
     "label_boundary": "boundary.generate",
     "learning_curve": "studies.learning",
-    "load_curves": "tables.curves.lookup",
-    "load_table": "tables.table",
+    "load_curves": "curves.tables.density.lookup",
+    "load_table": "curves.tables.table",
     "make_boundary": "boundary.generate",
-    "make_classification": "data.classification",
+    "make_classification": "problems.classification",
     "make_twin": "boundary.generate",
-    "make_wgks": "data.make",
+    "make_wgks": "problems.make",
     "measure_boundary": "boundary.measure",
     "read_dataset": "io.labelled",
     "replay": "recipes.replay",
-    "solve_edge_length": "search.edge_length",
-    "solve_parameter": "search.parameter",
+    "solve_edge_length": "curves.search.edge_length",
+    "solve_parameter": "curves.search.parameter",
     "study_boundary": "studies.boundary",
     "study_nn": "studies.nn",
 }

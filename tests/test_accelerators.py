@@ -12,7 +12,7 @@ from examples import D
 import jaxwgks as jw
 from jaxwgks.base import compiled, plans, runtime
 from jaxwgks.data import posterior, rows
-from jaxwgks.engine import run as engine
+from jaxwgks.montecarlo.engine import run as engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*do not resolve")
 slow = pytest.mark.slow

@@ -12,10 +12,10 @@ from scipy.stats import chisquare
 from sklearn.datasets import load_iris, load_wine
 
 import jaxwgks as jw
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.generate import twin_arguments
 from jaxwgks.boundary.labeling.labelings import RootedTree
 from jaxwgks.boundary.labeling.reachable import Reachable
-from jaxwgks.random.host_random import HostRandom
 
 LABELINGS = ("uniform", "leaves-first")
 misses_expected = pytest.mark.filterwarnings("ignore:the class proportions")

@@ -9,11 +9,11 @@ from collections import OrderedDict
 import pytest
 from truth import gaussian_error
 
-from jaxwgks import methods
 from jaxwgks.base import compiled
+from jaxwgks.cli.selfcheck import cases, values
 from jaxwgks.io import documents
-from jaxwgks.methods import tilted
-from jaxwgks.selfcheck import cases, values
+from jaxwgks.montecarlo import methods
+from jaxwgks.montecarlo.methods import tilted
 
 
 def only(monkeypatch, *subjects):

@@ -15,9 +15,9 @@ from examples import GUMBEL, NORMAL, D
 from truth import assert_agrees
 
 import jaxwgks as jw
-from jaxwgks.engine import checkpoint
-from jaxwgks.engine import run as engine
 from jaxwgks.io.archives import read_archive, write_archive
+from jaxwgks.montecarlo.engine import checkpoint
+from jaxwgks.montecarlo.engine import run as engine
 
 ROOT = Path(__file__).parents[1]
 LAM, KS = np.array([4.0, 0.0, 1.5, 4.0, 7.0]), np.array([30, 2, 9, 30])[:, None]
@@ -111,7 +111,7 @@ def test_real_kills_and_a_change_of_devices(tmp_path):
     path = tmp_path / "run"
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job ignores it
-        "from jaxwgks.engine import checkpoint as c; c.INTERVAL = 0.05; import jaxwgks.__main__"
+        "from jaxwgks.montecarlo.engine import checkpoint as c; c.INTERVAL = 0.05; import jaxwgks.__main__"
     )
     command = [
         sys.executable,

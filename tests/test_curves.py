@@ -12,9 +12,9 @@ from scipy import stats
 from truth import SIGMAS, assert_agrees, overlap_error, student_t_error
 
 import jaxwgks as jw
-from jaxwgks.engine import checkpoint
-from jaxwgks.search.passes import Passes
-from jaxwgks.tables.curves.lookup import COLUMNS
+from jaxwgks.curves.search.passes import Passes
+from jaxwgks.curves.tables.density.lookup import COLUMNS
+from jaxwgks.montecarlo.engine import checkpoint
 
 D = jw.densities
 # A second feature, along which both classes lie at the same place, changes no error but makes them need sampling.

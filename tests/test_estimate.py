@@ -6,14 +6,14 @@ from truth import assert_agrees, assert_covers
 
 import jaxwgks as jw
 from jaxwgks.base import runtime
-from jaxwgks.engine import run as engine
-from jaxwgks.engine import stopping
-from jaxwgks.methods import METHODS
+from jaxwgks.base.random.streams import named_stream
+from jaxwgks.curves.tables.build import table_methods
 from jaxwgks.models.build import as_model
-from jaxwgks.random.streams import named_stream
-from jaxwgks.sampling.intervals import Proportion
-from jaxwgks.sampling.method import Request
-from jaxwgks.tables.build import table_methods
+from jaxwgks.montecarlo.engine import run as engine
+from jaxwgks.montecarlo.engine import stopping
+from jaxwgks.montecarlo.methods import METHODS
+from jaxwgks.montecarlo.sampling.intervals import Proportion
+from jaxwgks.montecarlo.sampling.method import Request
 
 LAM = np.array([4.0, 0.0, 1.5, 4.0, 7.0])
 KS = np.array([30, 2, 9, 30])[:, None]

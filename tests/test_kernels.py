@@ -7,8 +7,8 @@ from truth import SIGMAS, assert_agrees, gaussian_error
 
 import jaxwgks as jw
 from jaxwgks import kernels as K
-from jaxwgks.random import bits
-from jaxwgks.random.quantile import upper_quantile
+from jaxwgks.base.random import bits
+from jaxwgks.base.random.quantile import upper_quantile
 
 KEY = jax.random.key(7)
 N = 100_001  # spills into a second, masked tile

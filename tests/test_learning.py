@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import ExtraTreeClassifier
 
 import jaxwgks as jw
-from jaxwgks.random.streams import named_stream
+from jaxwgks.base.random.streams import named_stream
 from jaxwgks.studies.estimators import describe, seeded_copy
 from jaxwgks.studies.learning import over_repeats
 from tests.truth import assert_agrees

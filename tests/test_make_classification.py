@@ -78,7 +78,7 @@ def test_the_bayes_error_counts_weights_and_flips():
 def test_the_search_for_several_clusters_is_remembered(monkeypatch):
     X, y, problem = make(40_000, bayes_error=0.1)
     assert_rate(problem.predict(X) != y, 0.1, 5e-4)
-    monkeypatch.delattr("jaxwgks.search.edge_length.solve_edge_length")
+    monkeypatch.delattr("jaxwgks.curves.search.edge_length.solve_edge_length")
     assert make(50, 7, bayes_error=0.1, random_state=1)[2].lam == problem.lam
 
 

@@ -12,9 +12,9 @@ import pytest
 from truth import assert_agrees
 
 import jaxwgks as jw
-from jaxwgks import methods
 from jaxwgks.cli import build_parser
-from jaxwgks.statistics import STATISTICS
+from jaxwgks.montecarlo import methods
+from jaxwgks.montecarlo.statistics import STATISTICS
 
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted(path.relative_to(ROOT) for path in (ROOT / "jaxwgks").glob("*/**/*.py"))

@@ -11,7 +11,7 @@ import jaxwgks as jw
 from bench.programs import GPU, OTHERS, SWEEPS
 from jaxwgks import kernels as K
 from jaxwgks.base import plans, runtime
-from jaxwgks.engine import run as engine
+from jaxwgks.montecarlo.engine import run as engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*do not resolve")
 slow = pytest.mark.slow

@@ -63,7 +63,7 @@ def until_it_says(capsys, monkeypatch):
 
 
 def test_a_sweep_speaks_while_it_prepares(cli, monkeypatch, until_it_says):
-    monkeypatch.setattr("jaxwgks.engine.grid.as_model", until_it_says("estimate"))
+    monkeypatch.setattr("jaxwgks.montecarlo.engine.grid.as_model", until_it_says("estimate"))
     assert "interrupted" in cli("sweep --k 2,3 --lam-grid 0 8 5")[2]
 
 

@@ -10,7 +10,8 @@ from truth import assert_agrees, gaussian_error_with_priors, overlap_error, stud
 
 import jaxwgks as jw
 from jaxwgks import kernels as K
-from jaxwgks.quadrature import errors, inverse
+from jaxwgks.curves import inverse
+from jaxwgks.quadrature import errors
 
 slow = pytest.mark.slow
 LAPLACE = D.laplace()

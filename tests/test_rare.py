@@ -8,9 +8,9 @@ from truth import assert_agrees, assert_covers
 
 import jaxwgks as jw
 from bench.rare import FORMS, golay_words, request
-from jaxwgks.engine.run import Run
-from jaxwgks.methods.annealing import levels
 from jaxwgks.models.gaussians import Gaussians
+from jaxwgks.montecarlo.engine.run import Run
+from jaxwgks.montecarlo.methods.annealing import levels
 
 slow = pytest.mark.slow
 
@@ -120,7 +120,9 @@ def test_naming_a_method_for_rare_errors_builds_no_table_of_centres(monkeypatch)
 def test_levels_that_miss_mass_are_not_trusted(monkeypatch):
     """Tempering a heavy tail, in place of parting the classes, finds the errors only after the weights are spent."""
     survey = levels.survey
-    monkeypatch.setattr("jaxwgks.methods.annealing.method.survey", lambda model: (survey(model)[0], False))
+    monkeypatch.setattr(
+        "jaxwgks.montecarlo.methods.annealing.method.survey", lambda model: (survey(model)[0], False)
+    )
     with pytest.warns(jw.AccuracyWarning, match="annealing"):
         est = jw.estimate_error(1e12, 2, density=D.student_t(1), method="annealing", max_samples=2**18)
     assert not est.converged and est.high > stats.cauchy.sf(5e11)

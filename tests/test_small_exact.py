@@ -11,8 +11,8 @@ from scipy import special
 
 import jaxwgks as jw
 from jaxwgks.base import plans, runtime
+from jaxwgks.base.random.quantile import upper_quantile
 from jaxwgks.models import white_error as exact
-from jaxwgks.random.quantile import upper_quantile
 from jaxwgks.special import gaussian_error as formulas
 from jaxwgks.special import normal
 

@@ -10,7 +10,7 @@ from truth import assert_agrees, assert_covers
 
 import jaxwgks as jw
 from jaxwgks import kernels as K
-from jaxwgks.engine.run import Run
+from jaxwgks.montecarlo.engine.run import Run
 
 slow = pytest.mark.slow
 Q = stats.norm.sf

@@ -15,7 +15,7 @@ from sklearn.tree import ExtraTreeClassifier
 
 import jaxwgks as jw
 from jaxwgks.base import runtime
-from jaxwgks.random.host_random import HostRandom
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.studies import boundary, crossval, nn
 from jaxwgks.studies.nearest import nearest_class
 from tests.truth import SIGMAS, assert_agrees

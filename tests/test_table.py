@@ -7,7 +7,7 @@ from scipy.special import erfcinv
 from truth import assert_agrees
 
 import jaxwgks as jw
-from jaxwgks.tables.table import COLUMNS, shipped_path
+from jaxwgks.curves.tables.table import COLUMNS, shipped_path
 
 
 def test_the_documented_command_makes_the_shipped_table(cli):

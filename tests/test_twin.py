@@ -408,7 +408,7 @@ def test_a_large_table_with_a_class_of_one_row():
 
 @pytest.mark.slow
 def test_a_reference_sample_that_is_too_small_says_so(numbers, monkeypatch):
-    monkeypatch.setattr("jaxwgks.data.trees.calibration._MOST_SCORES", 1)
+    monkeypatch.setattr("jaxwgks.twins.trees.calibration._MOST_SCORES", 1)
     X, y = numbers[0], np.where(np.arange(400) < 2, 2, numbers[1])
     with pytest.warns(jw.AccuracyWarning) as caught:
         problem = jw.Problem.fit(X, y, bayes_error=0.002)

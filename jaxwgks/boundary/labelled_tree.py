@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.labeling.labelings import Flags
 from jaxwgks.boundary.tree import find_sites, site_tree
-from jaxwgks.random.host_random import HostRandom
 
 
 class LabelledTree:

@@ -45,7 +45,7 @@ def _check(args: Args) -> int:
 def _run(show: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     from jaxwgks.base import plans, runtime
     from jaxwgks.base.progress import progress_bar
-    from jaxwgks.selfcheck import speed, values
+    from jaxwgks.cli.selfcheck import speed, values
 
     trials, checks, speeds = list(values.trials()), [], []
     with progress_bar(2 * len(trials), "check", show, "checks") as bar:
@@ -67,7 +67,7 @@ def _run(show: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
 
 
 def _print(checks: list[dict[str, Any]], speeds: list[dict[str, Any]], wrong: int) -> None:
-    from jaxwgks.selfcheck.values import SIGMAS
+    from jaxwgks.cli.selfcheck.values import SIGMAS
 
     forms = {"value": ".5g", "exact": ".5g", "sigmas": "+.1f"}
     rows = [["plan", "subject", "case", *forms, "result"]]

@@ -32,7 +32,7 @@ def register(commands: Any) -> None:
     search = parser.add_argument_group("the search, with --density or --centers")
     search.add_argument(
         "--solver",
-        choices=options.Names("jaxwgks.search.solvers", "SOLVERS", "auto"),
+        choices=options.Names("jaxwgks.curves.solvers", "SOLVERS", "auto"),
         metavar="NAME",
         help="%(choices)s; auto draws no samples where it can, and else uses gradients where they prove right",
     )
@@ -74,9 +74,9 @@ def _lambda(args: Args) -> None:
 
 
 def _look_up(args: Args, k: Any) -> None:
-    from jaxwgks.tables import table
-    from jaxwgks.tables.curves import lookup
-    from jaxwgks.tables.files import read_table
+    from jaxwgks.curves.tables import table
+    from jaxwgks.curves.tables.density import lookup
+    from jaxwgks.curves.tables.files import read_table
 
     makers: Any = {module.FILE: module.from_file for module in (table, lookup)}
     found = read_table(args.table or table.shipped_path(), makers)
@@ -97,7 +97,7 @@ def _on_curves(args: Args, k: Any, curves: Any) -> None:
     if args.priors is not None:
         raise ValueError("a table holds only equally likely classes; leave out --table")
     if not density.is_white(args):
-        from jaxwgks.tables.curves.build import label
+        from jaxwgks.curves.tables.density.build import label
 
         # The name of a custom density does not tell it from another.
         if (

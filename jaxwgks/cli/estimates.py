@@ -18,8 +18,8 @@ def estimated(
     args: Args, lam: Any, k: Any, setting: dict[str, Any]
 ) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     """Returns the `Estimate` of any statistic, its columns, and what describes its run."""
-    from jaxwgks.engine.grid import estimate_statistic
-    from jaxwgks.statistics import STATISTICS
+    from jaxwgks.montecarlo.engine.grid import estimate_statistic
+    from jaxwgks.montecarlo.statistics import STATISTICS
 
     if args.cost is not None or is_error(args):
         cost = None if args.cost is None else density.parse_call("--cost", args.cost, {})
@@ -42,7 +42,7 @@ def is_unsampled(k: Any, setting: dict[str, Any]) -> bool:
     if setting["density"] is None and setting["centers"] is None:
         return True
     from jaxwgks.base import checks
-    from jaxwgks.quadrature.calls import quadratures
+    from jaxwgks.curves.calls import quadratures
 
     given = checks.classes(k)
     return all(each for each, _ in quadratures(given, np.ravel(given), **setting))

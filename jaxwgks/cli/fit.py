@@ -51,8 +51,8 @@ def _features(data: Any, model: str) -> Any:
 def _fit(args: Args) -> None:
     from jaxwgks.base.extras import import_extra
     from jaxwgks.data.columns import Names
-    from jaxwgks.data.fitting.fit import fit_problem
     from jaxwgks.io.atomic import replacing
+    from jaxwgks.twins.fit import fit_problem
 
     options.check_outputs(args.out, args.plot)
     if args.plot:

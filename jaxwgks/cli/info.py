@@ -28,6 +28,6 @@ def installation() -> dict[str, Any]:
 
 
 def _info(args: Args) -> None:
-    from jaxwgks.tables.table import shipped_path
+    from jaxwgks.curves.tables.table import shipped_path
 
     report(args, {}, {**installation(), "table": repr(jw.load_table()), "table_path": str(shipped_path())})

@@ -18,8 +18,8 @@ class _Methods:
         self._others, self._for_tables = others, for_tables
 
     def __iter__(self) -> Iterator[str]:
-        from jaxwgks.methods import METHODS
-        from jaxwgks.tables.build import table_methods
+        from jaxwgks.curves.tables.build import table_methods
+        from jaxwgks.montecarlo.methods import METHODS
 
         yield from ("auto", *self._others, *(table_methods() if self._for_tables else METHODS))
 
@@ -100,7 +100,7 @@ def add_sampling(parser: Parser, *other_methods: str) -> None:
     what = parser.add_mutually_exclusive_group()
     text = "%(choices)s: what to estimate; the information is in nats (default: error)"
     what.add_argument(
-        "--statistic", choices=Names("jaxwgks.statistics", "STATISTICS"), metavar="NAME", help=text
+        "--statistic", choices=Names("jaxwgks.montecarlo.statistics", "STATISTICS"), metavar="NAME", help=text
     )
     what.add_argument(
         "--cost",

@@ -58,7 +58,7 @@ def _texts(name: str, fields: Mapping[str, Any], part: Any = ...) -> Any:
     import numpy as np
 
     from jaxwgks.base.results import measured
-    from jaxwgks.sampling.intervals import is_resolved
+    from jaxwgks.montecarlo.sampling.intervals import is_resolved
 
     value, spread = np.asarray(fields[name])[part], _SPREADS.get(name, f"{name}_stderr")
     spread = spread if spread in fields else f"{name}_stderr"

@@ -63,7 +63,7 @@ def _rows(args: Args) -> Any:
     import numpy as np
 
     from jaxwgks.base import checks
-    from jaxwgks.tables.build import check_rows
+    from jaxwgks.curves.tables.build import check_rows
 
     if args.k is not None:
         if args.points is not None or args.every_to is not None:
@@ -94,8 +94,8 @@ def _table(args: Args) -> None:
 
 def _curves(args: Args) -> None:
     from jaxwgks.base import checks, hosts
-    from jaxwgks.tables.curves.build import classes_up_to
-    from jaxwgks.tables.curves.lookup import COLUMNS
+    from jaxwgks.curves.tables.density.build import classes_up_to
+    from jaxwgks.curves.tables.density.lookup import COLUMNS
 
     classes = {"density": density.load_density(args.density), "centers": density.load_centers(args.centers)}
     picks_its_own = args.k is None and args.points is None and args.every_to is None
@@ -124,7 +124,7 @@ def _curves(args: Args) -> None:
 
 def _law(args: Args) -> None:
     from jaxwgks.base import hosts
-    from jaxwgks.tables.table import COLUMNS
+    from jaxwgks.curves.tables.table import COLUMNS
 
     table = jw.build_table(
         _rows(args),

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.lazy import jax, jnp, lax, namespace
+from jaxwgks.base.random.bits import Rows, draw_array, normal, rows_at, threefry, uniform
+from jaxwgks.base.random.shuffle import Deck, dealt
 from jaxwgks.densities.noise import Stacks, noise_by_class, noise_in_numpy
 from jaxwgks.densities.noise import noise as draw_noise
 from jaxwgks.models.clusters import draw_clusters, draw_labels, unit_centers
-from jaxwgks.random.bits import Rows, draw_array, normal, rows_at, threefry, uniform
-from jaxwgks.random.shuffle import Deck, dealt
 from jaxwgks.transforms.maps import Map
 
 # These slots of a row's random words follow those of `models.clusters`. Map i uses the slot _FEATURES + i.

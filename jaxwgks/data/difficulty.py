@@ -22,8 +22,8 @@ from jaxwgks.data.dataset import Model, is_distribution, transformed
 from jaxwgks.data.noise import NO_PROBABILITIES, delivered_shares
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models import ClassModel
-from jaxwgks.statistics import Cost, Error, Information, Statistic
-from jaxwgks.statistics.noisy import NoisyError
+from jaxwgks.montecarlo.statistics import Cost, Error, Information, Statistic
+from jaxwgks.montecarlo.statistics.noisy import NoisyError
 
 BAYES, CLEAN, BALANCED = "bayes_error", "clean_bayes_error", "balanced_error"
 
@@ -97,10 +97,10 @@ def _estimated(
     statistic: Statistic, classes: ClassModel, lam: float, error_tol: float | None, progress: bool | None
 ) -> Difficulty:
     """Without `error_tol` it takes a few seconds' samples."""
-    from jaxwgks.engine.choice import candidates
-    from jaxwgks.engine.grid import run_grid
-    from jaxwgks.engine.stopping import Goal
-    from jaxwgks.sampling.method import Request
+    from jaxwgks.montecarlo.engine.choice import candidates
+    from jaxwgks.montecarlo.engine.grid import run_grid
+    from jaxwgks.montecarlo.engine.stopping import Goal
+    from jaxwgks.montecarlo.sampling.method import Request
 
     request = Request.at(classes, lam, statistic)
     cost = min(method.cost(request) for method in candidates(request, rare=False))
@@ -116,7 +116,7 @@ def _estimated(
 
 @contextmanager
 def _blaming_the_noise(statistic: Statistic) -> Iterator[None]:
-    from jaxwgks.sampling.method import NotANumber
+    from jaxwgks.montecarlo.sampling.method import NotANumber
 
     try:
         yield
@@ -216,8 +216,8 @@ def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) ->
 @contextmanager
 def _passes(setting: Setting, classes: ClassModel, statistic: Statistic, target: float) -> Iterator[Any]:
     """Opens the passes of a search, with its progress bar and its checkpoint."""
-    from jaxwgks.engine.checkpoint import Checkpoint, statistic_mark
-    from jaxwgks.search.passes import Passes
+    from jaxwgks.curves.search.passes import Passes
+    from jaxwgks.montecarlo.engine.checkpoint import Checkpoint, statistic_mark
 
     saved = None
     if setting.checkpoint is not None:
@@ -232,8 +232,8 @@ def _passes(setting: Setting, classes: ClassModel, statistic: Statistic, target:
 
 
 def _searched_clean(target: float, linear: Linear, setting: Setting) -> Difficulty:
+    from jaxwgks.curves.search.edge_length import by_model, by_quadrature, warn_of, warn_of_wide_tolerance
     from jaxwgks.quadrature.errors import Quadrature
-    from jaxwgks.search.edge_length import by_model, by_quadrature, warn_of, warn_of_wide_tolerance
 
     classes, tolerance = linear.classes, setting.error_tol and setting.error_tol / linear.slope
     warn_of_wide_tolerance(tolerance, target)
@@ -247,11 +247,11 @@ def _searched_clean(target: float, linear: Linear, setting: Setting) -> Difficul
 
 
 def _searched_noisy(kind: str, target: float, setting: Setting) -> Difficulty:
-    from jaxwgks.sampling.method import Request
-    from jaxwgks.search.curve import Curve
-    from jaxwgks.search.edge_length import warn_of
-    from jaxwgks.search.scan import OutOfReach, scales
-    from jaxwgks.search.target import AboveTop, solve_targets, with_top
+    from jaxwgks.curves.search.curve import Curve
+    from jaxwgks.curves.search.edge_length import warn_of
+    from jaxwgks.curves.search.scan import OutOfReach, scales
+    from jaxwgks.curves.search.target import AboveTop, solve_targets, with_top
+    from jaxwgks.montecarlo.sampling.method import Request
 
     grid = {"most_octaves": _OCTAVES_UNDER_NOISE}
     if callable(setting.label_noise):

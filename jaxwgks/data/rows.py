@@ -12,13 +12,13 @@ from jaxwgks.base import checks, forks, plans, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import is_traced, jax, namespace
+from jaxwgks.base.random.shuffle import Deck, class_counts, new_deck
+from jaxwgks.base.random.streams import named_stream
 from jaxwgks.data import dataset
 from jaxwgks.data.dataset import Model
 from jaxwgks.data.noise import NO_PROBABILITIES
 from jaxwgks.densities.families import runs_in_numpy
 from jaxwgks.densities.noise import stacked
-from jaxwgks.random.shuffle import Deck, class_counts, new_deck
-from jaxwgks.random.streams import named_stream
 from jaxwgks.transforms.maps import Waves
 
 Columns = tuple[Any, ...]

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxwgks.base import plans
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
-from jaxwgks.random import bits
+from jaxwgks.base.random import bits
 
 Shape = tuple[int, ...]
 

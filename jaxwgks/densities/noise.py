@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
+from jaxwgks.base.random.bits import RowKeys, Rows
 from jaxwgks.densities.density import require_unchanged
-from jaxwgks.random.bits import RowKeys, Rows
 
 _NOISE = 1  # the slot of a row's random words that its noise uses; `models.clusters` lists the others
 

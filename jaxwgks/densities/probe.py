@@ -8,10 +8,10 @@ from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array
+from jaxwgks.base.random.bits import Rows, rows_from
+from jaxwgks.base.random.streams import named_stream
 from jaxwgks.densities.families import runs_in_numpy
 from jaxwgks.densities.noise import noise, noise_in_numpy
-from jaxwgks.random.bits import Rows, rows_from
-from jaxwgks.random.streams import named_stream
 
 _MOST_IN_NUMPY = 2**23  # values
 

@@ -11,13 +11,13 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.data.problem import Problem
 from jaxwgks.evaluation import clusters, columns, predictors
 from jaxwgks.evaluation.metrics import Metric
 from jaxwgks.evaluation.predictors import Prediction
 from jaxwgks.evaluation.probabilities import Reliability, checked_clip
 from jaxwgks.evaluation.rows import DrawnRows, GivenRows, ScoredRows
 from jaxwgks.evaluation.scorecard import Scorecard
+from jaxwgks.problems.problem import Problem
 
 _ROWS = 100_000  # This many fresh rows resolve an excess error of 1e-4, in about a second.
 _FEW_ROWS = 10  # With fewer expected rows than this, a class's error is little better than a guess.

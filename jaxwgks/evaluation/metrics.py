@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.results import brief, frozen
-from jaxwgks.sampling.intervals import BoundedMean
+from jaxwgks.montecarlo.sampling.intervals import BoundedMean
 
 ALPHA = 0.05  # Every interval of an evaluation has a level of 95%.
 

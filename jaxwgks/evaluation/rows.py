@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.random.streams import named_stream
 from jaxwgks.data.noise import delivered_shares
-from jaxwgks.data.problem import Problem
-from jaxwgks.data.trees.problem import TreeProblem
-from jaxwgks.random.streams import named_stream
+from jaxwgks.problems.problem import Problem
+from jaxwgks.twins.trees.problem import TreeProblem
 
 _BATCH_VALUES = 2**20  # A batch's arrays take 8 MB each, whatever the number of rows.
 _LEAST_BATCH = 16  # With very many classes, single rows would make each call's overhead dominate.

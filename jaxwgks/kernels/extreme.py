@@ -5,10 +5,10 @@ from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fusion import stored
+from jaxwgks.base.random.bits import Rows
 from jaxwgks.kernels.domain import as_floats, valid_cell
 from jaxwgks.kernels.reduce import ErrorEstimate, count_errors, over_cells, sample_count
-from jaxwgks.methods.extreme import draws, margin
-from jaxwgks.random.bits import Rows
+from jaxwgks.montecarlo.methods.extreme import draws, margin
 
 
 def extreme_error(key: Array, lam: ArrayLike, k: ArrayLike, n_samples: int) -> ErrorEstimate:

@@ -13,7 +13,7 @@ from jaxwgks.kernels.smoothed import checked_model, is_valid, sample_moments
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers
 from jaxwgks.models.model import log_total
-from jaxwgks.statistics.information import divergence
+from jaxwgks.montecarlo.statistics.information import divergence
 
 
 def mutual_information(

@@ -8,16 +8,16 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
+from jaxwgks.base.random.bits import Rows
 from jaxwgks.kernels.bayes import log_bayes_error
 from jaxwgks.kernels.domain import nan_unless
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
 from jaxwgks.kernels.smoothed import checked_model, is_valid, mean_risk
-from jaxwgks.methods import halfspace
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers
 from jaxwgks.models.white import WhiteSimplex
-from jaxwgks.random.bits import Rows
-from jaxwgks.sampling.intervals import standard_error
+from jaxwgks.montecarlo.methods import halfspace
+from jaxwgks.montecarlo.sampling.intervals import standard_error
 
 _LEAST_TOTAL = 20  # of the samples' values, under which their mean and its spread are both unreliable
 

@@ -9,9 +9,10 @@ from jax.typing import ArrayLike
 from jaxwgks.base import plans
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fusion import stored
+from jaxwgks.base.random.bits import Rows, block_key, rows_from, stream_of, threefry
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_cell
 from jaxwgks.kernels.reduce import ErrorEstimate, count_errors, over_cells, sample_count
-from jaxwgks.methods.orthant import (
+from jaxwgks.montecarlo.methods.orthant import (
     LONGEST_BLOCK,
     RIVALS,
     add_rivals,
@@ -20,8 +21,7 @@ from jaxwgks.methods.orthant import (
     no_rivals,
     own_draws,
 )
-from jaxwgks.random.bits import Rows, block_key, rows_from, stream_of, threefry
-from jaxwgks.sampling.scoring import MAX_COORDINATES
+from jaxwgks.montecarlo.sampling.scoring import MAX_COORDINATES
 
 
 def sample_orthant(

@@ -19,6 +19,9 @@ from jax.custom_derivatives import SymbolicZero
 from jaxwgks.base import checks, plans
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import is_traced
+from jaxwgks.base.random.bits import rows_from
+from jaxwgks.base.random.streams import named_stream
+from jaxwgks.curves.inverse import POINTS_AN_OCTAVE
 from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.density import as_density, at_origin
 from jaxwgks.densities.noise import noise
@@ -29,11 +32,8 @@ from jaxwgks.quadrature import classes as served
 from jaxwgks.quadrature import spherical
 from jaxwgks.quadrature.classes import SIZES, Classes
 from jaxwgks.quadrature.errors import RAREST
-from jaxwgks.quadrature.inverse import POINTS_AN_OCTAVE
 from jaxwgks.quadrature.recursion import errors_by_step, steps_for
 from jaxwgks.quadrature.survey import MOST_JUMPS, Survey, survey
-from jaxwgks.random.bits import rows_from
-from jaxwgks.random.streams import named_stream
 from jaxwgks.special import gaussian_error
 
 _AGREEMENT = 0.01  # the finer resolution is then off by a quarter of that at most, and mostly by a sixteenth

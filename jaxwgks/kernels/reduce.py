@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxwgks.base import plans
+from jaxwgks.base.random.bits import Rows, block_key, rows_from, stream_of
 from jaxwgks.kernels.domain import nan_unless
-from jaxwgks.random.bits import Rows, block_key, rows_from, stream_of
-from jaxwgks.sampling.intervals import standard_error
+from jaxwgks.montecarlo.sampling.intervals import standard_error
 
 _TILE = 2**16  # rows; the GPU plan takes four times as many, which leaves room for a caller's vmap
 

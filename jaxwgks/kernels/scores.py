@@ -13,9 +13,9 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxwgks.base.fingerprint import inner_jaxprs
+from jaxwgks.base.random.bits import Rows, rows_from
 from jaxwgks.densities.density import Density, log_density
 from jaxwgks.densities.noise import noise, stacked
-from jaxwgks.random.bits import Rows, rows_from
 
 _RANDOM = -1  # among the sources of a value, which are otherwise the leaves' positions
 _STEPS = ("floor", "ceil", "round", "sign")

@@ -11,13 +11,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
+from jaxwgks.base.random.bits import Rows
 from jaxwgks.kernels.domain import as_floats, is_resolved, nan_unless, valid_priors
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
 from jaxwgks.kernels.scores import scored_noise
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers, traceable_model
 from jaxwgks.models.clusters import draw_clusters
-from jaxwgks.random.bits import Rows
 
 
 def smoothed_error(

@@ -5,11 +5,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
+from jaxwgks.base.random.bits import Rows
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_cell
 from jaxwgks.kernels.reduce import ErrorEstimate, over_cells, sample_count, sum_over_rows
-from jaxwgks.methods.tilted import draws, tilt, weights
-from jaxwgks.random.bits import Rows
-from jaxwgks.sampling.intervals import standard_error
+from jaxwgks.montecarlo.methods.tilted import draws, tilt, weights
+from jaxwgks.montecarlo.sampling.intervals import standard_error
 
 
 def tilted_error(key: Array, lam: ArrayLike, k: ArrayLike, n_samples: int) -> ErrorEstimate:

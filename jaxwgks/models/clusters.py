@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
+from jaxwgks.base.random.bits import Rows, uniform
 from jaxwgks.models.geometry import vertices
-from jaxwgks.random.bits import Rows, uniform
 
 # Slots of a row's random words. Slot 1 is the noise's, and `data.dataset` uses the next ones.
 _LABEL, _CLUSTER = 0, 2**31

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxwgks.base.lazy import Array, is_traced, jnp, namespace, pytree
+from jaxwgks.base.random.bits import Rows
 from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density, altered, log_density
 from jaxwgks.densities.families import family
@@ -16,7 +17,6 @@ from jaxwgks.models.distances import log_kernel, matmul, products_keep_digits
 from jaxwgks.models.geometry import vertices
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points, log_total
 from jaxwgks.models.white_error import bayes_error, edge_length
-from jaxwgks.random.bits import Rows
 from jaxwgks.special.arrays import stop_gradient
 
 _MOST_VALUES = 2**24  # in the whitened centres; more would take as much memory as a whole tile

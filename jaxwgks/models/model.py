@@ -12,6 +12,7 @@ from jaxwgks.base import checks, plans
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace, pytree
+from jaxwgks.base.random.bits import Rows
 from jaxwgks.densities.density import Density, bounded, log_density
 from jaxwgks.densities.families import parts_at_once
 from jaxwgks.densities.noise import noise as draw_noise
@@ -19,7 +20,6 @@ from jaxwgks.densities.noise import noise_by_class, stacked
 from jaxwgks.densities.schema import encode_density
 from jaxwgks.models.clusters import draw_clusters, draw_labels, unit_centers
 from jaxwgks.models.decision import Decision, decision_of
-from jaxwgks.random.bits import Rows
 
 # Nanoseconds on one CPU core. They guide `auto` and set the default caps; a factor of two is close enough.
 DRAW_COST, COORDINATE_COST, CLASS_COST = 50.0, 25.0, 6.0

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 from jaxwgks.base import checks, plans
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jnp, lax, namespace, pytree
+from jaxwgks.base.random.bits import Rows, normal, threefry, uniform
 from jaxwgks.densities.families import spherical_family
 from jaxwgks.models.decision import Decision, decision_of
 from jaxwgks.models.gaussians import Gaussians
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points
 from jaxwgks.models.running import along_vertices
 from jaxwgks.models.white_error import bayes_error, edge_length
-from jaxwgks.random.bits import Rows, normal, threefry, uniform
 from jaxwgks.special.normal import SQRT2
 
 _SEPARATED = 1e3  # an edge length past which no sample is in doubt, and before any score overflows

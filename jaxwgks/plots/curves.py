@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Integers
-from jaxwgks.engine.estimate import Estimate
+from jaxwgks.curves.tables.build import build_table
+from jaxwgks.curves.tables.table import Table
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models.white_error import bayes_error, edge_length
+from jaxwgks.montecarlo.engine.estimate import Estimate
 from jaxwgks.plots.figure import colors, finish, new_figure
-from jaxwgks.tables.build import build_table
-from jaxwgks.tables.table import Table
 
 _MOST_CURVES = 10  # which the colours can still tell apart
 _MOST_POINTS = 64  # of a table, which do not overlap

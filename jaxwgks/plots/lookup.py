@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.curves.tables.density.lookup import Curves
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
-from jaxwgks.tables.curves.lookup import Curves
 
 _MOST_CURVES, _LEVELS = 10, 4
 _MARKS = {"marker": "o", "markersize": 2.5, "linestyle": "none", "elinewidth": 0.7}

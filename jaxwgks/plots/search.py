@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxwgks.curves.search.solution import Solution
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, new_figure
-from jaxwgks.search.solution import Solution
 
 _STAGES = {"grid": ".", "descent": "x", "refine": "+", "check": "o"}
 

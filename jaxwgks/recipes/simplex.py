@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from jaxwgks.base import checks, seeds
-from jaxwgks.data import schema
 from jaxwgks.data.noise import warn_of_empty_class
-from jaxwgks.data.problem import Problem
 from jaxwgks.data.rows import MAX_ROWS, rebatched
-from jaxwgks.data.trees.problem import TreeProblem
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.io.datasets import Batch
+from jaxwgks.problems import schema
+from jaxwgks.problems.problem import Problem
 from jaxwgks.recipes.record import Source, check_paths, record
+from jaxwgks.twins.trees.problem import TreeProblem
 
 KIND = "wgks"
 _BATCH_BYTES = 2**24  # A batch is large enough for a Parquet row group, and small beside any memory.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
-from jaxwgks.random.quantile import upper_quantile
+from jaxwgks.base.random.quantile import upper_quantile
 from jaxwgks.special.arrays import erfc, quiet
 
 SQRT2 = math.sqrt(2)

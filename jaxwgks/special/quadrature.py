@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
-from jaxwgks.random.quantile import upper_quantile
+from jaxwgks.base.random.quantile import upper_quantile
 from jaxwgks.special.arrays import logsumexp, map_in_batches, quiet, stop_gradient
 from jaxwgks.special.normal import SQRT2, log_cdf, log_hazard, log_max_tail, log_pdf, max_median
 from jaxwgks.special.roots import bisect, newton

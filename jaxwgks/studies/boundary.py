@@ -11,13 +11,13 @@ import numpy as np
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.generate import label_boundary, make_boundary, twin_arguments
 from jaxwgks.boundary.inputs import as_classes, tree_points
 from jaxwgks.boundary.labeling.labelings import LABELINGS
 from jaxwgks.boundary.scaling import scaled
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.studies import plot_boundary_study
-from jaxwgks.random.host_random import HostRandom
 from jaxwgks.studies.crossval import CLASSIFIERS, FOLDS, accuracies
 from jaxwgks.studies.journal import Journal
 from jaxwgks.studies.results import Study, as_table, summarize, table_files, written

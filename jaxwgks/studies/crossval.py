@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
-from jaxwgks.random.host_random import HostRandom
+from jaxwgks.base.random.host_random import HostRandom
 
 FOLDS = 10  # The paper uses ten folds.
 CLASSIFIERS = ("naive_bayes", "decision_tree", "random_tree")

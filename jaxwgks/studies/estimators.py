@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from jaxwgks.base.extras import import_extra
-from jaxwgks.random.streams import named_stream
+from jaxwgks.base.random.streams import named_stream
 
 
 def checked(classifier: Any) -> Any:

@@ -11,12 +11,12 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import frozen
-from jaxwgks.data.problem import Problem
 from jaxwgks.evaluation import columns, predictors
 from jaxwgks.evaluation.decisions import Errors
 from jaxwgks.evaluation.evaluate import check_problem
 from jaxwgks.evaluation.metrics import ALPHA, Metric, metric
 from jaxwgks.evaluation.rows import DrawnRows, seed_for
+from jaxwgks.problems.problem import Problem
 from jaxwgks.studies import estimators
 
 _MAX_REPEATS = 10**4  # More would take days, and is likely a typing error.

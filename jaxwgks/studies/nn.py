@@ -12,11 +12,11 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.lazy import jax
-from jaxwgks.data.problem import Problem
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models.geometry import vertices
 from jaxwgks.models.white_error import edge_length
 from jaxwgks.plots.studies import plot_nn_study
+from jaxwgks.problems.problem import Problem
 from jaxwgks.studies import estimators
 from jaxwgks.studies.journal import Journal
 from jaxwgks.studies.nearest import nearest_class

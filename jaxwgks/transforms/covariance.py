@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
-from jaxwgks.random.host_random import HostRandom
+from jaxwgks.base.random.host_random import HostRandom
 
 
 def _deviations(variances: Floats) -> Floats:

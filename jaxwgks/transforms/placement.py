@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.densities.audit import log_prob_at
 from jaxwgks.densities.families import covariance, mean, runs_in_numpy
 from jaxwgks.densities.probe import probe_by_class
 from jaxwgks.models.clusters import unit_centers
 from jaxwgks.models.distances import products_keep_digits
 from jaxwgks.models.geometry import simplex_steps
-from jaxwgks.random.host_random import HostRandom
 from jaxwgks.transforms.maps import Map, undo_all
 from jaxwgks.transforms.stack import Stack
 from jaxwgks.transforms.steps import Transform, Warp

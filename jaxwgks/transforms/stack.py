@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
-from jaxwgks.random.host_random import HostRandom
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.transforms.maps import Affine, Map, times
 
 Moment = Callable[[], Floats]

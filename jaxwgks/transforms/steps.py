@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base import checks
-from jaxwgks.random.host_random import HostRandom
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.transforms.covariance import recolored
 from jaxwgks.transforms.maps import Affine, Select, Waves
 from jaxwgks.transforms.stack import Stack, check_dense

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.labeling.branches import by_branches
 from jaxwgks.boundary.labeling.labelings import Flags, RootedTree
 from jaxwgks.boundary.labeling.reachable import Reachable
-from jaxwgks.random.host_random import HostRandom
 
 # These trade time against closeness to the target. Seeded labels rest on them, so they must not change.
 _PATIENCE = 60  # The search ends after this many rounds without progress.

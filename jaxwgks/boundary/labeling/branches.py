@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxwgks.base.checks import Integers
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.labeling.labelings import RootedTree
-from jaxwgks.random.host_random import HostRandom
 
 # Seeded labels rest on these, so they must not change.
 _CUTS_A_CLASS = 10  # With more cuts for each class, the search has enough moves without this start.

@@ -5,10 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.labeling.balance import Balancer, class_sizes
 from jaxwgks.boundary.labeling.labelings import RootedTree, label
 from jaxwgks.boundary.scaling import scaled
-from jaxwgks.random.host_random import HostRandom
 
 
 class Request(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Integers
-from jaxwgks.random.host_random import HostRandom
+from jaxwgks.base.random.host_random import HostRandom
 
 Flags = NDArray[np.bool_]
 

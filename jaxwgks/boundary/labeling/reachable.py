@@ -10,8 +10,8 @@ import numpy as np
 from scipy import fft
 
 from jaxwgks.base.checks import Integers
+from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.labeling.labelings import Flags, RootedTree
-from jaxwgks.random.host_random import HostRandom
 
 _MAX_CELLS = 10**8  # Tables of more cells in all take too long, and the search then does without them.
 _CELLS_A_NODE = 2000  # The fixed cost of a node equals that of about this many cells.

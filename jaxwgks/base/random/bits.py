@@ -1,0 +1,138 @@
+"""Counter-based random bits, and their maps to uniform and normal values.
+
+A draw is a pure function of (stream, row, slot), so it does not depend on the batch that holds the row,
+the device, or JAX's own generator and its settings. The cipher is Threefry-2x32-20 (Salmon et al. 2011).
+Written out in array operations it fuses with whatever consumes the bits.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxwgks.base.fusion import unfused
+from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
+from jaxwgks.base.random.logarithm import log_of_draw
+from jaxwgks.base.random.quantile import tail_quantile
+
+Words = tuple[Array, Array]
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))  # as the cipher defines them
+_PARITY = np.uint32(0x1BD11BDA)
+# JAX's split and fold_in keep the first counter word at 0, so they never reach a block's key.
+_BLOCK_TAG = np.uint32(0x57474B53)
+
+
+def threefry(key: Any, first: Any, second: Any) -> Words:
+    """Encrypts the counter (first, second), which broadcast, under the two-word key. It takes NumPy words too."""
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
+    xp = namespace(*schedule, first, second)
+    # Operators on tracers would take several times as long to trace as these primitives.
+    ops: Any = np if xp is np else lax
+    left, right = (np.left_shift, np.right_shift) if xp is np else (ops.shift_left, ops.shift_right_logical)
+    x, y = xp.broadcast_arrays(xp.asarray(first, np.uint32), xp.asarray(second, np.uint32))
+    x, y = ops.add(x, schedule[0]), ops.add(y, schedule[1])
+    for group in range(5):
+        for shift in _ROTATIONS[group % 2]:
+            x = ops.add(x, y)
+            y = ops.bitwise_xor(ops.bitwise_or(left(y, np.uint32(shift)), right(y, np.uint32(32 - shift))), x)
+        x = ops.add(x, schedule[(group + 1) % 3])
+        y = ops.add(y, ops.add(schedule[(group + 2) % 3], np.uint32(group + 1)))
+    return x, y
+
+
+class RowKeys(NamedTuple):
+    """NumPy has no `vmap`, so there this takes the place of a JAX key: two words for each of n rows, as (n, 1)."""
+
+    high: Any
+    low: Any
+
+
+def stream_of(key: Array) -> Array:
+    """Returns the two words that name the stream of a JAX key, whichever generator made it."""
+    words = jax.random.key_data(key)
+    if words.ndim != 1:
+        raise ValueError(f"expected one key, got an array of shape {words.shape[:-1]}; use jax.vmap")
+    if words.size == 2:
+        return words
+    words = jnp.pad(words, (0, 4 - words.size))
+    return jnp.stack(threefry(words[:2], words[2], words[3]))
+
+
+class Rows(NamedTuple):
+    """Samples, by the key of their block of 2**32 and their place in it."""
+
+    key: Array  # (2,), or (2, n)
+    index: Array  # type: ignore[assignment]  # (n,), within the block
+
+    def words(self, slot: Any) -> Words:
+        """Returns two random words a row; each slot is independent of the others."""
+        return threefry(self.key, self.index, slot)
+
+
+def block_key(stream: Array, block: Any) -> Array:
+    # A loop's operand is computed once. Left in line, XLA may repeat the cipher inside every consumer.
+    return lax.optimization_barrier(jnp.stack(threefry(stream, _BLOCK_TAG, block)))
+
+
+def rows_at(stream: Any, index: Any) -> Rows:
+    """Returns the rows with these 64-bit indices, in NumPy or JAX."""
+    block, within = (index >> 32).astype(np.uint32), (index & 0xFFFFFFFF).astype(np.uint32)
+    if namespace(index) is not np:
+        return Rows(block_key(stream, block), within)
+    key: Any = threefry(stream, _BLOCK_TAG, block)
+    return Rows(key, within)
+
+
+def rows_from(key: Array, first: Any, size: int) -> Rows:
+    return Rows(key, jnp.asarray(first, jnp.uint32) + lax.iota(jnp.uint32, size))
+
+
+def uniform(words: Words, dtype: Any) -> Array:
+    """Returns the 64 bits as a fraction in (0, 1], at full relative precision near 0."""
+    high, low = (w.astype(dtype) for w in words)
+    return (high + (low + 0.5) * 2.0**-32) * 2.0**-32
+
+
+def folded(words: Words, dtype: Any) -> tuple[Array, Array]:
+    """min(u, 1 - u) for the uniform u, at full precision in both tails, and whether u is above 1/2."""
+    upper = words[0] >= np.uint32(2**31)
+    high, low = (namespace(w).where(upper, ~w, w) for w in words)
+    return uniform((high, low), dtype), upper
+
+
+def normal(words: Words, dtype: Any) -> Array:
+    """Returns a standard normal value out to ±9.1, even in float32. It falls as the words rise."""
+    tail, upper = folded(words, dtype)
+    z = tail_quantile(tail)
+    return namespace(z).where(upper, -z, z)
+
+
+def laplace(words: Words, dtype: Any) -> Array:
+    tail, upper = folded(words, dtype)
+    z = log_of_draw(2 * tail)
+    return jnp.where(upper, -z, z)
+
+
+def draw_array(shaped: Callable[[Words, Any], Array], key: Array, index: Array, slot: Any) -> Array:
+    """`shaped(threefry(key, index, slot))` in JAX's default float type, and several times as fast under `vmap`.
+
+    XLA vectorises the last axis, which here is a few features long, and narrows the cipher to the width of
+    any float64 that it is fused with. So this runs flat, and keeps the two apart.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def flat(*arrays: Array) -> Array:
+        dtype, first = jax.dtypes.canonicalize_dtype(float), arrays[0].ravel()[0]
+        words = unfused(
+            lambda a, b, *counter: threefry((a, b), *counter), first, *(a.ravel() for a in arrays)
+        )
+        return unfused(lambda words: shaped(words, dtype), first, words).reshape(arrays[0].shape)
+
+    @flat.def_vmap
+    def _(size: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
+        return flat(
+            *(a if b else lax.broadcast(a, (size,)) for a, b in zip(arrays, batched, strict=True))
+        ), True
+
+    return flat(*jnp.broadcast_arrays(key[0], key[1], index, jnp.asarray(slot, jnp.uint32)))

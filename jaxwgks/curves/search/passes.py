@@ -1,0 +1,44 @@
+"""The Monte Carlo runs of a search, which a checkpoint keeps by their number."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.checks import Floats
+from jaxwgks.base.random.streams import Stream, named_stream
+from jaxwgks.montecarlo.engine.checkpoint import Checkpoint
+from jaxwgks.montecarlo.engine.tally import Tally
+from jaxwgks.montecarlo.sampling.intervals import Summary
+from jaxwgks.montecarlo.sampling.method import Sampler
+
+
+class Passes:
+    """Draws the passes of a search. With a checkpoint, a search that starts again finds its passes done."""
+
+    def __init__(self, seed: int, checkpoint: Checkpoint | None, report: Callable[[int], Any]) -> None:
+        self.seed, self.report, self._checkpoint = seed, report, checkpoint
+        self._done, self._streams = 0, dict[int, int]()
+
+    def fresh_stream(self, k: int) -> Stream:
+        self._streams[k] = self._streams.get(k, 0) + 1
+        return named_stream(self.seed, f"solve {k} {self._streams[k]}")
+
+    def run(self, sampler: Sampler, values: Floats, n: int, stream: Stream) -> Summary:
+        """Returns the summary of n samples. `values` are those of the parameter that the sampler is for."""
+        if self._checkpoint:
+            self._forget_if_other(self._checkpoint, sampler, np.append(values, n))
+        tally = Tally([sampler], stream, n, self._checkpoint, self._done)
+        tally.extend(n, self.report, settle=False)
+        self._done += 1
+        return tally.summaries(0)["cells"]
+
+    def _forget_if_other(self, saved: Checkpoint, sampler: Sampler, asked: Floats) -> None:
+        """On another device or under another release a search may take another course, and goes on from there."""
+        name, shape = f"pass {self._done}", sampler.summarize(sampler.no_totals(), 0).sums.shape
+        before, sums = saved.sums.get(name, asked), saved.sums.get(f"cells {self._done}")
+        same = before.shape == asked.shape and np.allclose(before, asked, rtol=1e-9, atol=0)
+        if not same or (sums is not None and sums.shape != shape):
+            del saved.n_samples[self._done :]
+            saved.sums = {key: sums for key, sums in saved.sums.items() if int(key.split()[1]) < self._done}
+        saved.sums[name] = asked

@@ -1,0 +1,186 @@
+"""Takes target errors from a curve against λ to checked edge lengths, by Monte Carlo."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.checks import chance_margins
+from jaxwgks.curves.inverse import POINTS_AN_OCTAVE
+from jaxwgks.curves.search.check import SHARE, Answer, checked, target_for
+from jaxwgks.curves.search.curve import Curve
+from jaxwgks.curves.search.passes import Passes
+from jaxwgks.curves.search.scan import Scan
+from jaxwgks.curves.search.slopes import DifferentiableCurve
+from jaxwgks.curves.solvers import SOLVERS
+from jaxwgks.curves.solvers.descent import Descent
+from jaxwgks.curves.solvers.multisection import Multisection, further
+from jaxwgks.curves.solvers.newton import Newton
+from jaxwgks.curves.solvers.solver import Bracket, Root, Solver, Target, find_root, needed_samples
+from jaxwgks.models import ClassModel
+from jaxwgks.montecarlo.engine.choice import candidates
+from jaxwgks.montecarlo.methods import METHODS
+from jaxwgks.montecarlo.methods.annealing.levels import survey
+from jaxwgks.montecarlo.sampling.method import Request
+
+COUNTABLE = 1e-3  # the grid is followed down to here; each decade below would cost it ten times as much
+_LONG_PASS = 1e10  # nanoseconds on one core; a shorter search is tried even if it cannot converge
+_RARE_POINTS = POINTS_AN_OCTAVE + 1
+
+
+class AboveTop(ValueError):
+    """The target is above the error at λ = 0. The arguments are that error and its standard error."""
+
+    def __str__(self) -> str:
+        top, stderr = self.args
+        return f"{top:.4g} ± {stderr:.1g}" if stderr else f"{top:.6g}"
+
+
+def edge_length_curve(model: ClassModel, method: str, max_samples: int | None, passes: Passes) -> Curve:
+    """Returns the Bayes error of a model against λ."""
+    return DifferentiableCurve(
+        lambda lam: [Request.at(model, lam)], Request.at(model, 1), method, max_samples, passes, model.chance
+    )
+
+
+def tuned(curve: Curve, error: float, stderr: float) -> Curve:
+    """Returns the curve with the method that suits this error and standard error."""
+    return replace(curve, error=error, precision=stderr / error)
+
+
+def for_common_errors(curve: Curve) -> Curve:
+    """Returns the curve with a method that counts, even if the caller named one for rare errors."""
+    rare = curve.method != "auto" and METHODS[curve.method].reaches_rare
+    return replace(curve, method="auto" if rare else curve.method, error=0.5, precision=0.1)
+
+
+def is_at(target: Any, top: float) -> Any:
+    return target >= chance_margins(top, float(np.finfo(float).eps))[0]
+
+
+def with_top(curve: Curve, target: float, tolerance: float | None) -> tuple[Curve, float]:
+    """Measures the error at λ = 0, sharply enough to tell on which side the target is.
+
+    Returns:
+        The curve with that `top`, and its standard error.
+    """
+    plain, n = for_common_errors(curve), 2**14
+    enough = max(target_for(target, tolerance, 1).tolerance / SHARE, 1e-6)
+    while True:
+        (top,), (stderr,), *_ = plain.measure("grid", [0.0], n := plain.samples(n))
+        if abs(top - target) > 5 * stderr or stderr < enough or n == plain.cap:
+            break
+        n *= 4
+    if target > top + 3 * stderr:
+        raise AboveTop(top, stderr)
+    return replace(curve, top=float(max(top, stderr))), float(stderr)
+
+
+def check_cap(curve: Curve, target: Target, needed: float) -> None:
+    """With an eighth of the samples no check can pass. A short search goes on all the same, and warns."""
+    if needed > 8 * curve.cap and curve.cap * curve.cost > _LONG_PASS:
+        other = curve.method != "auto" and target.error < COUNTABLE and candidates(curve.example, rare=True)
+        raise ValueError(
+            f"a search for an error of {target.error:g} by {curve.chosen.name} needs about {needed:.1g} samples a "
+            f"pass, and its cap is {curve.cap:.2g}; raise max_samples{', or use method auto' * bool(other)}"
+        )
+
+
+def solve_targets(
+    curve: Curve,
+    errors: list[float],
+    tolerance: float | None,
+    top_stderr: float = 0.0,
+    solver: str = "auto",
+    optimizer: Any = None,
+    **grid: int,
+) -> list[Answer]:
+    """Solves for falling target errors, which share one grid. `grid` holds options of `Scan`."""
+    targets = [target_for(error, tolerance, curve.top) for error in errors]
+    descends = solver == "gradient" or optimizer is not None
+    curves = [
+        for_common_errors(curve)
+        if descends or (curve.method == "auto" and target.error >= COUNTABLE)
+        else tuned(curve, target.error, target.stderr)
+        for target in targets
+    ]
+    for each, target in zip(curves, targets, strict=True):
+        if target.error < COUNTABLE:  # so that a hopeless search is refused before it draws
+            check_cap(each, target, each.samples_for(target.error, target.stderr / target.error) / 4)
+    answers, scan = [], None
+    for each, target in zip(curves, targets, strict=True):
+        if is_at(target.error, curve.top):
+            converged = abs(target.error - curve.top) + 2 * top_stderr <= max(target.tolerance, 1e-15)
+            answers.append(Answer(0, 0, curve.top, top_stderr, converged, trouble="raise max_samples"))
+            continue
+        options = {"per_octave": 1 if solver == "gradient" else POINTS_AN_OCTAVE} | grid
+        scan = scan or Scan(for_common_errors(curve), **options)
+        answers.append(_solve_target(scan, each, target, solver, optimizer))
+    return answers
+
+
+def _solve_target(scan: Scan, curve: Curve, target: Target, solver: str, optimizer: Any) -> Answer:
+    if curve.chosen.reaches_rare:
+        (root, others), solver = _rare_root(scan, curve, target), "multisection"
+        check_cap(curve, target, needed_samples(root, target))
+    else:
+        bracket, variance, others = scan.first_crossing(target.error, 2 * target.stderr)
+        check_cap(curve, target, variance / target.stderr**2)
+        root, solver = _common_root(curve, target, bracket, solver, optimizer)
+    answer = checked(curve, target, root)._replace(other_crossings=others, solver=solver)
+    model = curve.example.model
+    if (model.priors is not None or not model.shared) and curve.top - target.error < 20 * target.stderr:
+        # Such a curve starts flat, so its slope is no guide: λ may lie anywhere short of where it has surely fallen.
+        fallen = scan.lams[scan.errors + 3 * scan.stderrs < target.error - 2 * target.stderr]
+        answer = answer._replace(
+            x_stderr=max(answer.x_stderr, answer.x / 2, (fallen[:1].sum() - answer.x) / 2)
+        )
+    return answer
+
+
+def _rare_root(scan: Scan, curve: Curve, target: Target) -> tuple[Root, bool]:
+    """Follows the curve on from the end of the grid. Returns the root, and whether the error rises again."""
+    start = min(max(COUNTABLE, 3 * target.error), (target.error + curve.top) / 2)
+    bracket, _, others = scan.first_crossing(start, start / 10)
+    # Where the curve may rise again, the passes keep the grid's points to each doubling.
+    stretch = 1e6 if survey(curve.example.model)[1] else 2.0
+    earlier = scan.lams[
+        (scan.errors > min(10 * start, (start + curve.top) / 2)) & (scan.lams < bracket.guess)
+    ]
+    high = 2 * bracket.high
+    if earlier.size:
+        high = further(
+            np.array([earlier[-1], bracket.guess]), np.array([10 * start, start]), target.error, stretch
+        )
+    seen = len(curve.history)
+    root = find_root(Multisection(_RARE_POINTS, stretch), curve, target, bracket._replace(high=high))
+    rises = any(step.lam > root.x and step.error > 3 * target.error for step in curve.history[seen:])
+    return root, others or (rises and not root.trouble)
+
+
+def _common_root(
+    curve: Curve, target: Target, bracket: Bracket, name: str, optimizer: Any
+) -> tuple[Root, str]:
+    """Returns the root, and the name of the solver that found it."""
+    chain: tuple[Solver, ...] = SOLVERS.get(name, (Newton(),))
+    if optimizer is not None:
+        chain = (Descent(optimizer), Newton())
+    elif name == "auto" and not (isinstance(curve, DifferentiableCurve) and _gradient_is_cheap(curve)):
+        name, chain = "multisection", SOLVERS["multisection"]
+    start = bracket
+    for solver in chain:
+        root = find_root(solver, curve, target, start)
+        if name == "auto":  # which keeps to the first crossing
+            start = bracket._replace(guess=float(np.clip(root.x, bracket.low or bracket.guess, bracket.high)))
+        else:
+            start = Bracket(min(bracket.low, root.x / 2), max(bracket.high, 2 * root.x), root.x)
+    if name == "auto" and root.trouble:
+        return find_root(Multisection(), curve, target, bracket), "multisection"
+    return root, "gradient" if name == "auto" else name
+
+
+def _gradient_is_cheap(curve: Curve) -> bool:
+    """A gradient scores every class. It is no gain beside a method to which more values of λ add no cost."""
+    request, method = curve.example, curve.chosen
+    several = method.cost(Request.at(request.model, [1, 2, 3]))
+    return several > 1.1 * method.cost(request) and request.model.k <= request.model.MAX_CLASSES

@@ -1,0 +1,1 @@
+"""`Problem`, its files, and the scikit-learn-style functions that make one."""

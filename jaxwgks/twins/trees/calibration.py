@@ -1,0 +1,261 @@
+"""The intercepts that keep the priors at any λ, and the Bayes error and the information that result.
+
+All are means over a *reference sample*: fixed rows of p(x), of which only the scores are kept. Scores and
+probabilities have the shape (k, rows) here, since NumPy reduces a short first axis much faster than a short last one.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxwgks.base import checks
+from jaxwgks.base.checks import Floats
+from jaxwgks.base.progress import progress_bar
+from jaxwgks.base.random.host_random import HostRandom
+from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.twins.report import Measurement
+from jaxwgks.twins.trees.features import ColumnModel, draw_levels
+from jaxwgks.twins.trees.scores import Scores
+
+_BLOCK_ROWS = 2**13  # This many rows hide NumPy's cost for each call, and still stay in the cache.
+_FIRST_ROWS = 2**17  # These give a typical error a standard error of 4e-4.
+_MOST_SCORES = 2**23  # The sample stops growing here, since a search holds about eight arrays of this size.
+# A target is met to these tolerances, as for any other problem.
+_ERROR_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 0.05
+_NEXT_TO_CHANCE = 0.02  # A target this close to chance draws a warning, as for any other problem.
+_PRIOR_TOLERANCE = 0.02  # The sample grows until a rare class's share has this relative standard error.
+_LARGEST_LAM = 4.0**8  # Scores are log odds, so only ties are still in doubt here.
+# The intercepts give the priors this closely on the sample, which is far below its own noise.
+_BALANCE = 1e-7
+
+
+class Calibration(NamedTuple):
+    """The posterior is softmax(lam·score + intercepts).
+
+    Attributes:
+        lam: 0 is chance, and 1 is the fit.
+        intercepts: (k,).
+        priors: (k,), the classes' shares that the intercepts give on the reference sample.
+        priors_stderr: (k,), how far the true shares may lie from those.
+    """
+
+    lam: float
+    intercepts: Floats
+    priors: Floats
+    priors_stderr: Floats
+
+    def logits(self, scores: Floats) -> Floats:
+        return self.lam * scores + self.intercepts[:, None]
+
+
+def tolerance_for(error: float) -> float:
+    return min(_ERROR_TOLERANCE, _RELATIVE_TOLERANCE * error)
+
+
+def log_softmax(logits: Floats) -> Floats:
+    shifted = logits - logits.max(0)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(0)))
+
+
+class Reference:
+    """The scores of the reference sample, which grows on demand and always begins with the same rows."""
+
+    def __init__(self, features: tuple[ColumnModel, ...], scores: Scores, progress: bool | None) -> None:
+        self._features, self._scores, self._progress = features, scores, progress
+        self._drawn = np.empty((scores.k, 0))
+        self.most_rows = max(2**15, _MOST_SCORES // scores.k)  # Many classes still need rows of each.
+        self.first_rows = min(_FIRST_ROWS, self.most_rows)
+
+    def scores(self, n: int) -> Floats:
+        """Returns the (k, n) scores of the first n rows."""
+        drawn = self._drawn
+        if n > drawn.shape[1]:
+            checks.fits_memory(f"the scores of {n:,} rows in {len(drawn):,} classes", 64 * n * len(drawn))
+            blocks = [drawn]
+            with progress_bar(n - drawn.shape[1], "calibrating", self._progress, "rows") as bar:
+                for first in range(drawn.shape[1], n, _BLOCK_ROWS):
+                    uniforms = HostRandom(first, "reference").uniform((len(self._features), _BLOCK_ROWS))
+                    blocks.append(self._scores(draw_levels(self._features, uniforms)))
+                    bar.update(_BLOCK_ROWS)
+            self._drawn = drawn = np.concatenate(blocks, axis=1)
+        return drawn[:, :n]
+
+    def rows_needed(self, n: int, excess: float) -> int:
+        """Returns the rows for a standard error that is `excess` times too large on n rows, with a fifth to spare."""
+        return n if excess <= 1 else min(self.most_rows, math.ceil(1.2 * n * excess**2))
+
+
+def _calibrated(scores: Floats, lam: float, priors: Floats, near: Calibration | None) -> Calibration:
+    """Solves for the intercepts, which minimise a convex function whose gradient is the mean posterior less the
+    priors.
+    """
+    from scipy.optimize import minimize
+
+    n, scaled = scores.shape[1], lam * scores
+    latest: dict[str, Floats] = {}
+
+    def posteriors(intercepts: Floats) -> tuple[float, Floats]:
+        logits = scaled + intercepts[:, None]
+        top = logits.max(0)
+        p = np.exp(logits - top, out=logits)
+        total = p.sum(0)
+        latest.update(intercepts=intercepts.copy(), p=np.divide(p, total, out=p))
+        return float((top + np.log(total)).mean()), p
+
+    def posteriors_at(intercepts: Floats) -> Floats:
+        return latest["p"] if np.array_equal(intercepts, latest["intercepts"]) else posteriors(intercepts)[1]
+
+    # Adding one number to every intercept changes nothing, so a penalty on their sum picks one solution.
+    def objective(intercepts: Floats) -> tuple[float, Floats]:
+        normaliser, p = posteriors(intercepts)
+        drift = intercepts.sum()
+        return float(normaliser - priors @ intercepts + drift**2 / 2), p.mean(1) - priors + drift
+
+    def hessian(intercepts: Floats) -> Floats:
+        p = posteriors_at(intercepts)
+        return np.asarray(np.diag(p.mean(1)) - p @ p.T / n + 1)
+
+    slope = -scores.mean(1) if near is None or not near.lam else (near.intercepts - np.log(priors)) / near.lam
+    start = np.log(priors) + lam * slope
+    options = {"gtol": _BALANCE, "initial_trust_radius": 1 + lam / 8, "max_trust_radius": 1000 * (1 + lam)}
+    found = minimize(
+        objective, start - start.mean(), jac=True, hess=hessian, method="trust-exact", options=options
+    )
+    p = posteriors_at(found.x)
+    # Whatever imbalance the optimiser left counts as uncertainty too.
+    stderr = np.hypot(p.std(1) / math.sqrt(n), p.mean(1) - priors)
+    return Calibration(float(lam), found.x, priors, stderr)
+
+
+class LabelModel(NamedTuple):
+    """How the delivered labels come about.
+
+    Attributes:
+        calibration: of the clean classes in their fitted shares.
+        priors: (k,), the shares that the classes are drawn in. Each class keeps its distribution.
+        transitions: (k, k), the chance that class c gets the label j.
+    """
+
+    calibration: Calibration
+    priors: Floats
+    transitions: Floats
+
+    @property
+    def weights(self) -> Floats:
+        """How much more often than in the fit each class is drawn."""
+        return self.priors / self.calibration.priors
+
+    def _mean(self, scores: Floats, value_of: Callable[[Floats], Floats]) -> Measurement:
+        """Returns the mean of a quantity over rows and their clean classes.
+
+        `value_of` takes the posteriors of the delivered labels, and gives the quantity for each class and row.
+        """
+        mass = np.exp(log_softmax(self.calibration.logits(scores))) * self.weights[:, None]
+        values = value_of(self.transitions.T @ mass / mass.sum(0))
+        total, of_class = mass.sum(), (mass * values).sum(1)
+        mean, class_means = of_class.sum() / total, of_class / mass.sum(1).clip(np.finfo(float).tiny)
+        # The delta method, for independent labels and for exact class counts. The estimate serves both.
+        influences = ((mass * (values - centre)).sum(0) for centre in (mean, class_means[:, None]))
+        return Measurement(float(mean), max(float(np.linalg.norm(each) / total) for each in influences))
+
+    def error(self, scores: Floats) -> Measurement:
+        return self._mean(scores, lambda p: (1 - self.transitions)[:, p.argmax(0)])
+
+    def information(self, scores: Floats) -> Measurement:
+        """Estimates I(X; Y) in nats, as the mean of log p(y | x) - log p(y)."""
+        tiny, shares = np.finfo(float).tiny, self.priors @ self.transitions
+        log_shares = np.log(shares.clip(tiny))[:, None]
+        found = self._mean(scores, lambda p: self.transitions @ (np.log(p.clip(tiny)) - log_shares))
+        return found._replace(value=max(found.value, 0.0))
+
+
+def estimated(reference: Reference, statistic: Callable[[Floats], Measurement]) -> Measurement:
+    """Returns the statistic on enough of the reference sample for two standard errors to fit the tolerance."""
+    n = reference.first_rows
+    pilot = statistic(reference.scores(n))
+    if not reference.scores(n).any():  # Every row has the same posterior, so only rounding is left.
+        return pilot._replace(stderr=0.0)
+    needed = reference.rows_needed(n, 2 * pilot.stderr / _ERROR_TOLERANCE)
+    return pilot if needed == n else statistic(reference.scores(needed))
+
+
+def _prior_excess(calibration: Calibration) -> float:
+    return float((calibration.priors_stderr / calibration.priors).max() / _PRIOR_TOLERANCE)
+
+
+def calibrate(reference: Reference, lam: float, priors: Floats) -> Calibration:
+    n = reference.first_rows
+    pilot = _calibrated(reference.scores(n), lam, priors, None)
+    needed = reference.rows_needed(n, _prior_excess(pilot))
+    return pilot if needed == n else _calibrated(reference.scores(needed), lam, priors, pilot)
+
+
+def _search(
+    scores: Floats, target: float, start: LabelModel, chance: float
+) -> tuple[LabelModel, Measurement]:
+    """Returns the λ at which these scores give the target: bracketed from the start's λ outwards, then Brent's
+    method.
+    """
+    from scipy.optimize import brentq
+
+    tried: dict[float, tuple[LabelModel, Measurement]] = {}
+
+    def excess(lam: float) -> float:
+        if not lam:
+            return chance - target
+        if lam not in tried:
+            nearest = min(tried, key=lambda other: abs(math.log(other / lam)), default=None)
+            near = (start if nearest is None else tried[nearest][0]).calibration
+            label_model = start._replace(calibration=_calibrated(scores, lam, start.priors, near))
+            tried[lam] = label_model, label_model.error(scores)
+        return tried[lam][1].value - target
+
+    low, high = 0.0, start.calibration.lam
+    while excess(high) > 0:
+        if high >= _LARGEST_LAM:
+            floor = min(error.value for _, error in tried.values())
+            raise ValueError(
+                f"bayes_error must lie between about {floor:.3g} and {chance:.6g} for this table; got {target:g}. "
+                "Label noise, rows with equal scores, or the size of the reference sample set that floor"
+            )
+        low, high = high, 4 * high
+    lam = brentq(excess, low, high, rtol=1e-4)  # This is far finer than the sample's own noise.
+    excess(lam := lam or high * 1e-12)
+    return tried[lam]
+
+
+def calibrate_to(reference: Reference, target: float, fit: LabelModel) -> tuple[LabelModel, Measurement]:
+    """Returns the label model whose Bayes error is the target, and that error as it was measured. `fit` has λ = 1."""
+    chance, n = 1 - float((fit.priors @ fit.transitions).max()), reference.first_rows
+    at_chance, most = checks.chance_margins(chance, float(np.finfo(float).eps))
+    if not 0 < target <= most:
+        raise ValueError(f"bayes_error must lie in (0, {chance:.12g}] for these priors; got {target:g}")
+    if chance - target <= _NEXT_TO_CHANCE * min(chance, 1 - chance):
+        message = (
+            f"a Bayes error of {target:g} is at or next to chance, {chance:.6g}, which guessing the likeliest"
+        )
+        warnings.warn(f"{message} class achieves", AccuracyWarning, stacklevel=5)
+    if target >= at_chance:
+        calibration = Calibration(0.0, np.log(fit.priors), fit.priors, np.zeros(len(fit.priors)))
+        return fit._replace(calibration=calibration), Measurement(chance, 0.0)
+    if not reference.scores(n).any():
+        raise ValueError(
+            f"bayes_error can only be {chance:.12g}, which is chance: on held-out rows the features say nothing "
+            f"about the label, and the fit invents no signal; got {target:g}"
+        )
+    tolerance = tolerance_for(target)
+    found, error = _search(reference.scores(n), target, fit, chance)
+    needed = reference.rows_needed(n, max(2 * error.stderr / tolerance, _prior_excess(found.calibration)))
+    if needed > n:
+        found, error = _search(reference.scores(needed), target, found, chance)
+    if needed == reference.most_rows and 2 * error.stderr > tolerance:
+        warnings.warn(
+            f"the Bayes error is known only as {error.value:.3g} ± {error.stderr:.2g}, since the reference sample "
+            f"stops at {needed:,} rows",
+            AccuracyWarning,
+            stacklevel=5,
+        )
+    return found, error
