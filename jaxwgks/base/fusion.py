@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxwgks.base import plans
 from jaxwgks.base.lazy import Array, jax, jnp, lax
+from jaxwgks.base.spellings import Operation
 
 
 def stored(value: Any) -> Any:
@@ -15,10 +16,15 @@ def stored(value: Any) -> Any:
     return lax.optimization_barrier(value) if plans.current().wide else value
 
 
-def unfused(f: Callable[..., Any], witness: Array, *operands: Any) -> Any:
-    """f(*operands), fused with nothing around it. `witness` is any 32-bit integer known only at run time.
+@Operation
+def unfused(f: Callable[..., Any], witness: Any, *operands: Any) -> Any:
+    """Returns f(*operands), fused with nothing around it. `witness` is any 32-bit integer known only at run time."""
+    return f(*operands)
 
-    On a CPU older JAX drops `optimization_barrier` before it fuses, so this takes a branch that XLA cannot see
+
+@unfused.in_jax
+def _(f: Callable[..., Any], witness: Array, *operands: Any) -> Any:
+    """On a CPU JAX 0.10 drops `optimization_barrier` before it fuses, so this takes a branch that XLA cannot see
     through: no square is 2, even after wrapping. A GPU would wait for the host at a branch.
     """
 
@@ -33,3 +39,8 @@ def unfused(f: Callable[..., Any], witness: Array, *operands: Any) -> Any:
         return stored(f(*operands))
     f = jax.jit(f)  # traced once for all the branches
     return branch(*operands) if plan else lax.platform_dependent(*operands, cpu=branch, default=f)
+
+
+# The same where the GPU plan does best to fuse.
+unfused_on_a_cpu = Operation(unfused)
+unfused_on_a_cpu.in_gpu_plan(lambda f, witness, *operands: f(*operands))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-__all__ = ["Array", "is_loaded", "is_traced", "jax", "jnp", "lax", "load", "namespace", "pytree"]
+__all__ = ["Array", "holds_jax", "is_loaded", "is_traced", "jax", "jnp", "lax", "load", "namespace", "pytree"]
 
 Kind = TypeVar("Kind", bound=type)
 
@@ -58,9 +58,16 @@ else:
     jax, jnp, lax, Array = _Module("jax"), _Module("jax.numpy"), _Module("jax.lax"), Any
 
 
+def holds_jax(value: Any) -> bool:
+    """Tells whether the value is a JAX array, or tuples that hold one."""
+    if isinstance(value, tuple):
+        return any(map(holds_jax, value))
+    return is_loaded() and isinstance(value, jax.Array)
+
+
 def namespace(*values: Any) -> Any:
     """Returns `jax.numpy` if any of the values is a JAX array, and else NumPy, so that one formula serves both."""
-    return jnp if is_loaded() and any(isinstance(value, jax.Array) for value in values) else np
+    return jnp if holds_jax(values) else np
 
 
 def is_traced(tree: Any) -> bool:

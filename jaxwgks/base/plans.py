@@ -6,12 +6,12 @@ asks the host before each step of any other loop.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from jaxwgks.base.lazy import jax, lax
+from jaxwgks.base.lazy import jax
 
 VARIABLE = "JAXWGKS_PLAN"
 
@@ -92,8 +92,3 @@ def using(plan: Plan) -> Iterator[None]:
         yield
     finally:
         _scoped.reset(token)
-
-
-def loop(used: Any, slots: int, body: Callable[[Any, Any], Any], state: Any) -> Any:
-    """Runs `body` over the first `used` of the padded `slots`. A GPU runs it on the padding too."""
-    return lax.fori_loop(0, slots if current().wide else used, body, state)

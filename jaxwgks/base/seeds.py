@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base.lazy import Array, jax, namespace
+from jaxwgks.base.lazy import Array, holds_jax, jax
 
 Seed = int | np.integer[Any] | Array
 
@@ -12,7 +12,7 @@ Seed = int | np.integer[Any] | Array
 def as_integer(seed: Seed) -> int:
     """Returns the seed as a non-negative integer. A JAX key counts as its words, so `key(5)` is 5."""
     value: Any = seed
-    in_jax = namespace(value) is not np
+    in_jax = holds_jax(value)
     if in_jax and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     if in_jax or isinstance(value, np.ndarray | np.integer):

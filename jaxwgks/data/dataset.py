@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.lazy import jax, jnp, lax, namespace
-from jaxwgks.base.random.bits import Rows, draw_array, normal, rows_at, threefry, uniform
+from jaxwgks.base.random.bits import Rows, Words, draw_array, normal, rows_at, threefry, uniform
 from jaxwgks.base.random.shuffle import Deck, dealt
+from jaxwgks.base.spellings import Operation
 from jaxwgks.densities.noise import Stacks, noise_by_class, noise_in_numpy
 from jaxwgks.densities.noise import noise as draw_noise
 from jaxwgks.models.clusters import draw_clusters, draw_labels, unit_centers
@@ -43,33 +44,43 @@ def clean_labels(model: Model, deck: Deck | None, stream: Any, index: Any) -> tu
     return rows, draw_labels(rows, model.classes.k, model.classes.priors, float).astype(int)
 
 
-def _standard_normal(rows: Rows, slot: int, count: int) -> Any:
-    """Returns `count` standard normal values for each row, for noise features."""
-    words = rows.words(slot)
-    if namespace(*words) is np:
-        return normal(threefry([word[:, None] for word in words], np.arange(count), 0), float)
+@Operation
+def _standard_normal(words: Words, count: int) -> Any:
+    """Returns `count` standard normal values for each row's two words, for noise features."""
+    return normal(threefry([word[:, None] for word in words], np.arange(count), 0), float)
+
+
+@_standard_normal.in_jax
+def _(words: Words, count: int) -> Any:
     key, column = lax.optimization_barrier(jnp.stack(words)), lax.iota(jnp.uint32, count)
     return jax.vmap(lambda key: draw_array(normal, key, column, 0), 1)(key)
 
 
+@Operation
+def _noise(model: Model, rows: Rows, clean: Any, dim: int) -> Any:
+    """Returns each row's offset from its centre."""
+    return noise_in_numpy(model.classes.densities, rows, clean, dim)
+
+
+@_noise.in_jax
+def _(model: Model, rows: Rows, clean: Any, dim: int) -> Any:
+    if model.classes.shared:
+        return draw_noise(model.classes.densities[0], rows, dim, float)
+    return noise_by_class(model.stacks, rows, clean, dim, float)
+
+
 def features(model: Model, rows: Rows, clean: Any) -> Any:
     """Returns the rows' features after all the transforms, given their clean labels."""
-    densities, centers, k = model.classes.densities, model.classes.centers, model.classes.k
-    m, dim = (1, k - 1) if centers is None else centers.shape[1:]
-    if namespace(clean) is np:
-        x = noise_in_numpy(densities, rows, clean, dim)
-    elif len(densities) == 1:
-        x = draw_noise(densities[0], rows, dim, float)
-    else:
-        x = noise_by_class(model.stacks, rows, clean, dim, float)
-    x = x + model.lam * unit_centers(centers, k, draw_clusters(rows, clean, m, float), float)
+    classes = model.classes
+    centers = unit_centers(classes.centers, classes.k, draw_clusters(rows, clean, classes.m, float), float)
+    x = _noise(model, rows, clean, classes.dim) + model.lam * centers
     return transformed(model.maps, rows, x)
 
 
 def transformed(maps: tuple[Map, ...], rows: Rows, x: Any) -> Any:
     """Returns the rows' points after the maps, some of which add random features."""
     for i, step in enumerate(maps):
-        x = step.apply(x, _standard_normal(rows, _FEATURES + i, step.n_noise) if step.n_noise else None)
+        x = step.apply(x, _standard_normal(rows.words(_FEATURES + i), step.n_noise) if step.n_noise else None)
     return x
 
 

@@ -10,26 +10,32 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base import plans
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
+from jaxwgks.base.loops import loop_while
+from jaxwgks.base.operations import matmul, short_sum
 from jaxwgks.base.random import bits
+from jaxwgks.base.spellings import Operation
 
 Shape = tuple[int, ...]
 
 _LOG_SQRT_2PI = math.log(2 * math.pi) / 2
-# Each succeeds 95% of the time or more. The GPU plan makes this many always, and runs out once in 1e18 draws.
+# Each succeeds 95% of the time or more. So this many all fail once in 1e18 draws.
 _GAMMA_ATTEMPTS = 14
+_MOST_WRITTEN_OUT = 128  # features; with more, compiling their sum costs more than it saves
 _FEW_COMPONENTS = 2  # of a mixture; drawing them all then costs no more than selecting one's parameters
 
 _VALUE, _CHOICE, _COMPONENT, _BOOST, _GAMMA = range(5)  # slots; the gamma's attempts take all from its own on
 
 
+@Operation
 def _draw(shaped: Any, key: Any, shape: Shape, slot: Any) -> Any:
-    if isinstance(key, bits.RowKeys):
-        return shaped(bits.threefry(key, np.arange(shape[-1]), slot), float)
-    return bits.draw_array(
-        shaped, bits.stream_of(key), lax.iota(jnp.uint32, math.prod(shape)).reshape(shape), slot
-    )
+    return shaped(bits.threefry(key, np.arange(shape[-1]), slot), float)
+
+
+@_draw.in_jax
+def _(shaped: Any, key: Array, shape: Shape, slot: Any) -> Array:
+    index = lax.iota(jnp.uint32, math.prod(shape)).reshape(shape)
+    return bits.draw_array(shaped, bits.stream_of(key), index, slot)
 
 
 def _float() -> Any:
@@ -55,15 +61,13 @@ def _standard(x: Array, loc: Any, scale: Any) -> tuple[Array, Array]:
 
 
 def _total(terms: Array) -> Array:
-    """The sum over features. XLA fuses a short written-out sum, and on a CPU it does not fuse a reduction."""
-    if terms.shape[-1] > 128 or plans.current().wide:
-        return terms.sum(-1)
-    return sum((terms[..., j] for j in range(1, terms.shape[-1])), terms[..., 0])
+    """Returns the sum over the features."""
+    return short_sum(terms, -1, _MOST_WRITTEN_OUT)
 
 
 def sample_gaussian(key: Array, shape: Shape, *, cov: Any, loc: Any, scale: Any) -> Array:
-    xp, dtype = (np, float) if isinstance(key, bits.RowKeys) else (jnp, _float())
-    root = None if cov is None else xp.linalg.cholesky(xp.asarray(cov, dtype))
+    xp = namespace(key)
+    root = None if cov is None else xp.linalg.cholesky(xp.asarray(cov, float))
     return sample_factored(key, shape, root=root, inverse=None, loc=loc, scale=scale)
 
 
@@ -78,10 +82,8 @@ def log_gaussian(x: Array, *, cov: Any, loc: Any, scale: Any) -> Array:
 def sample_factored(key: Array, shape: Shape, *, root: Any, inverse: Any, loc: Any, scale: Any) -> Array:
     """Returns a Gaussian, given the Cholesky factor of its covariance and that factor's inverse."""
     z = _draw(bits.normal, key, shape, _VALUE)
-    if root is not None and namespace(z) is np:
-        z = z @ root.T
-    elif root is not None:
-        z = jnp.matmul(z, jnp.asarray(root, z.dtype).T, precision="highest")
+    if root is not None:
+        z = matmul(z, namespace(z).asarray(root, z.dtype).T)
     return _placed(z, loc, scale)
 
 
@@ -117,19 +119,15 @@ def _log_gamma(key: Array, shape: Shape, alpha: Array) -> Array:
     """Marsaglia and Tsang's rejection sampler at α + 1, times U^(1/α), which brings any α down to α."""
     d = alpha + 2 / 3
 
-    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        slot, value = state
+    def attempt(i: Array, value: Array) -> Array:
+        slot = _GAMMA + 2 * jnp.uint32(i)
         z = _draw(bits.normal, key, shape, slot)
         u = _draw(bits.uniform, key, shape, slot + 1)
         v = (1 + z / jnp.sqrt(9 * d)) ** 3
         accepted = (v > 0) & (jnp.log(u) < z * z / 2 + d * (1 - v + jnp.log(jnp.abs(v))))
-        return slot + 2, jnp.where((value == 0) & accepted, d * v, value)
+        return jnp.where((value == 0) & accepted, d * v, value)
 
-    start = (jnp.uint32(_GAMMA), jnp.zeros(shape, alpha.dtype))
-    if plans.current().wide:
-        _, value = lax.fori_loop(0, _GAMMA_ATTEMPTS, lambda _, state: attempt(state), start)
-    else:
-        _, value = lax.while_loop(lambda state: (state[1] == 0).any() & (state[0] < 100), attempt, start)
+    value = loop_while(lambda value: value == 0, _GAMMA_ATTEMPTS, attempt, jnp.zeros(shape, alpha.dtype))
     return jnp.log(value) + jnp.log(_draw(bits.uniform, key, shape, _BOOST)) / alpha
 
 
@@ -156,9 +154,13 @@ def log_student_t(x: Array, *, df: Any, loc: Any, scale: Any) -> Array:
     return constant - (df + d) / 2 * jnp.log1p(_total(z * z) / df)
 
 
+@Operation
 def _component_key(key: Any, i: Any) -> Any:
-    if isinstance(key, bits.RowKeys):
-        return bits.RowKeys(*bits.threefry(key, i, _COMPONENT))
+    return bits.RowKeys(*bits.threefry(key, i, _COMPONENT))
+
+
+@_component_key.in_jax
+def _(key: Array, i: Any) -> Array:
     words = jnp.stack(bits.threefry(bits.stream_of(key), i, _COMPONENT))
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
@@ -166,15 +168,16 @@ def _component_key(key: Any, i: Any) -> Any:
 def _sample_chosen_gaussian(key: Array, shape: Shape, components: tuple[Any, ...], chosen: Array) -> Array:
     """Gives one row the values that `sample_mixture` would, from one draw in place of one for each component."""
     z = _draw(bits.normal, _component_key(key, chosen), shape, _VALUE).ravel()
+    xp = namespace(z)
     each = [component.params for component in components]
-    loc, scale = (jnp.stack([_along(params[name], z) for params in each]) for name in ("loc", "scale"))
+    loc, scale = (xp.stack([_along(params[name], z) for params in each]) for name in ("loc", "scale"))
     name = "root" if "root" in each[0] else "cov"
     if any(params[name] is not None for params in each):
-        unit = jnp.eye(len(z), dtype=z.dtype)
-        matrices = jnp.stack([unit if p[name] is None else jnp.asarray(p[name], z.dtype) for p in each])
-        z = jnp.matmul(matrices if name == "root" else jnp.linalg.cholesky(matrices), z, precision="highest")
-    own = lax.iota(chosen.dtype, len(each))[:, None] == chosen
-    return jnp.where(own, loc + scale * jnp.broadcast_to(z, loc.shape), 0).sum(0).reshape(shape)
+        unit = xp.eye(len(z), dtype=z.dtype)
+        matrices = xp.stack([unit if p[name] is None else xp.asarray(p[name], z.dtype) for p in each])
+        z = matmul(matrices if name == "root" else xp.linalg.cholesky(matrices), z)
+    own = xp.arange(len(each), dtype=chosen.dtype)[:, None] == chosen
+    return xp.where(own, loc + scale * xp.broadcast_to(z, loc.shape), 0).sum(0).reshape(shape)
 
 
 def sample_mixture(key: Array, shape: Shape, *, components: tuple[Any, ...], weights: Any) -> Array:
@@ -182,7 +185,7 @@ def sample_mixture(key: Array, shape: Shape, *, components: tuple[Any, ...], wei
     xp = namespace(u)
     edges = xp.cumsum(xp.asarray(weights, u.dtype))
     alike = all(component.functions[0] in (sample_gaussian, sample_factored) for component in components)
-    if alike and xp is not np and u.size == 1 and len(components) > _FEW_COMPONENTS:
+    if alike and u.size == 1 and len(components) > _FEW_COMPONENTS:
         return _sample_chosen_gaussian(key, shape, components, (u.ravel() * edges[-1] > edges[:-1]).sum())
     x = xp.zeros(shape, u.dtype)
     for i, component in enumerate(components):

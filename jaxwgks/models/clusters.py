@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
+from jaxwgks.base.operations import searchsorted
 from jaxwgks.base.random.bits import Rows, uniform
 from jaxwgks.models.geometry import vertices
 
@@ -15,8 +16,7 @@ _LABEL, _CLUSTER = 0, 2**31
 def draw_labels(rows: Rows, k: int, priors: Any, dtype: Any) -> Array:
     u = uniform(rows.words(_LABEL), dtype)
     xp = namespace(u)
-    how = {} if xp is np else {"method": "scan_unrolled"}
-    label = u * k if priors is None else xp.searchsorted(xp.cumsum(priors), u, **how)
+    label = u * k if priors is None else searchsorted(xp.cumsum(priors), u)
     return xp.minimum(label.astype(np.int32), k - 1)
 
 

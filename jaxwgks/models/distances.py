@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base.lazy import is_traced, jnp, namespace
+from jaxwgks.base.lazy import is_traced
+from jaxwgks.base.operations import matmul, short_sum
 
 # Between the largest distance of two centres and the least. Products square it, which leaves float64 eight digits.
 _MOST_RANGE = 1e4
+_MOST_WRITTEN_OUT = 32  # features; with more, compiling their sum for every centre costs more than it saves
 _MOST_CHANGE = 0.01  # of a gap between centres; more may change the second digit of an error
-
-
-def matmul(a: Any, b: Any) -> Any:
-    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
 
 
 def products_keep_digits(centers: Any) -> bool:
@@ -51,7 +49,4 @@ def log_kernel(lam: Any, centers: Any, own: Any, offset: Any, by_products: bool)
         means = lam * centers
         return matmul(means, lam * own + offset) - (means * means).sum(-1, keepdims=True) / 2
     gaps = lam * (own[..., None, :, :] - centers[..., None]) + offset[..., None, :, :]
-    if namespace(gaps) is np or gaps.shape[-2] > 32:
-        return -(gaps * gaps).sum(-2) / 2
-    # XLA fuses a short sum that is written out, and on a CPU it does not fuse a reduction.
-    return -sum(gaps[..., j, :] ** 2 for j in range(gaps.shape[-2])) / 2
+    return -short_sum(gaps * gaps, -2, _MOST_WRITTEN_OUT) / 2

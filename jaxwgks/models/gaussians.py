@@ -7,17 +7,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxwgks.base.lazy import Array, is_traced, jnp, namespace, pytree
+from jaxwgks.base.operations import matmul, stop_gradient
 from jaxwgks.base.random.bits import Rows
 from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density, altered, log_density
 from jaxwgks.densities.families import family
 from jaxwgks.densities.noise import noise as draw_noise
 from jaxwgks.densities.noise import noise_by_class, stacked
-from jaxwgks.models.distances import log_kernel, matmul, products_keep_digits
+from jaxwgks.models.distances import log_kernel, products_keep_digits
 from jaxwgks.models.geometry import vertices
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points, log_total
 from jaxwgks.models.white_error import bayes_error, edge_length
-from jaxwgks.special.arrays import stop_gradient
 
 _MOST_VALUES = 2**24  # in the whitened centres; more would take as much memory as a whole tile
 # In standard deviations. Samples this far apart are never confused, and their squares do not overflow.

@@ -9,10 +9,10 @@ from typing import ClassVar
 
 from jaxwgks.base import checks
 from jaxwgks.base.lazy import Array, jnp, lax, pytree
+from jaxwgks.base.operations import running_sum
 from jaxwgks.densities.density import bounded, log_terms
 from jaxwgks.models.geometry import simplex_steps
 from jaxwgks.models.model import CLASS_COST, ClassModel, Points
-from jaxwgks.models.running import running_sum
 
 
 @pytree

@@ -10,8 +10,9 @@ import numpy as np
 
 from jaxwgks.base import checks, plans
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.fusion import unfused
+from jaxwgks.base.fusion import unfused, unfused_on_a_cpu
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace, pytree
+from jaxwgks.base.loops import map_in_turn
 from jaxwgks.base.random.bits import Rows
 from jaxwgks.densities.density import Density, bounded, log_density
 from jaxwgks.densities.families import parts_at_once
@@ -208,12 +209,12 @@ class ClassModel:
             center = unit_centers(self.centers, self.k, cluster, offset.dtype)
             if guarded:
                 return jax.checkpoint(at)(center)
-            return at(center) if plan.wide else unfused(at, cluster, center)
+            return unfused_on_a_cpu(at, cluster, center)
 
         def each(f: Any, items: Any) -> Array:
-            return lax.map(f, items, batch_size=self._at_once if plan.wide else None)
+            return map_in_turn(f, items, self._at_once)
 
-        plan, clusters = plans.current(), jnp.arange(self.m, dtype=jnp.int32)
+        clusters = jnp.arange(self.m, dtype=jnp.int32)
         if self.shared:
             return each(lambda i: score(self.densities[0], i), jnp.arange(self.k * self.m, dtype=jnp.int32))
         scores = jnp.zeros((self.k, self.m, offset.shape[1]), offset.dtype)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from jaxwgks.base import checks, plans
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jnp, lax, namespace, pytree
+from jaxwgks.base.loops import loop_over_used
 from jaxwgks.base.random.bits import Rows, normal, threefry, uniform
 from jaxwgks.densities.families import spherical_family
 from jaxwgks.models.decision import Decision, decision_of
@@ -105,5 +106,5 @@ class WhiteSimplex(ClassModel):
 
         zeros = jnp.zeros_like(label)
         start = (None if plan.wide else draw(jnp.uint32(0)), zeros - jnp.inf, zeros, zeros)
-        *_, winner, odds = plans.loop(k.max().astype(int), -(-self.k // size), add_block, start)
+        *_, winner, odds = loop_over_used(k.max().astype(int), -(-self.k // size), add_block, start)
         return Decision(label, winner, odds)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base.lazy import jnp, namespace
+from jaxwgks.base.lazy import jnp
+from jaxwgks.base.spellings import Operation
 
 _BLOCK = 48  # rows, which divides every resolution
 
@@ -17,10 +18,9 @@ def times(matrix: Any, vector: Any) -> Any:
     return (matrix * vector).sum(-1)
 
 
+@Operation
 def solve(matrix: Any, vector: Any) -> Any:
     """Solves by block elimination. The diagonal blocks outweigh the others, so pivoting stays inside them."""
-    if namespace(matrix, vector) is not np:
-        return jnp.linalg.solve(matrix, vector)
     count = len(vector) // _BLOCK
     blocks = matrix.reshape(count, _BLOCK, count, _BLOCK).swapaxes(1, 2).copy()
     x = vector.reshape(count, _BLOCK, 1).copy()
@@ -32,3 +32,6 @@ def solve(matrix: Any, vector: Any) -> Any:
     for i in reversed(range(count)):
         x[:i] -= blocks[:i, i] @ x[i]
     return x.ravel()
+
+
+solve.in_jax(lambda matrix, vector: jnp.linalg.solve(matrix, vector))

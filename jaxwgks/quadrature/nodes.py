@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
-from jaxwgks.special.arrays import logsumexp, quiet, stop_gradient
+from jaxwgks.base.operations import logsumexp, quiet, stop_gradient
 
 LogProb = Callable[[Array], Array]  # of one coordinate, at points of shape (n,)
 

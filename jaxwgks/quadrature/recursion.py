@@ -25,13 +25,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.base.lazy import Array, lax, namespace
+from jaxwgks.base.lazy import Array, namespace
+from jaxwgks.base.loops import loop
+from jaxwgks.base.operations import quiet, stop_gradient
 from jaxwgks.models.arrangement import shifts
-from jaxwgks.quadrature import splines
+from jaxwgks.quadrature import splines, sums
 from jaxwgks.quadrature.linear import solve, times
 from jaxwgks.quadrature.nodes import NOTHING, log_masses
 from jaxwgks.quadrature.splines import Stencil
-from jaxwgks.special.arrays import quiet, stop_gradient
 
 _ORDER = 3  # of the differentiation formula; higher orders are unstable where the steps only shift W
 _STRIDE = 12  # a step passes over j·12/size classes, which makes its error about as large as the spline's
@@ -98,8 +99,8 @@ def _grid(size: int, masses: Array, k: Array, log_weights: Any, alike: bool) -> 
     foci = _quantiles(xp.clip(own - later, low, high), shares, _FOCI)
     if log_weights is not None:
         low, high = low + stop_gradient(log_weights.min()), high + stop_gradient(log_weights.max())
-        sums = (foci[:, None] + _quantiles(log_weights, xp.ones_like(log_weights), _FOCI)[None]).ravel()
-        foci = _quantiles(sums, xp.ones_like(sums), 2 * _FOCI)
+        pairs = (foci[:, None] + _quantiles(log_weights, xp.ones_like(log_weights), _FOCI)[None]).ravel()
+        foci = _quantiles(pairs, xp.ones_like(pairs), 2 * _FOCI)
     gaps = xp.pad(xp.diff(stop_gradient(foci)), 1, constant_values=1)
     widths = xp.minimum(gaps[1:], gaps[:-1]) + 0.25 / size
 
@@ -145,14 +146,14 @@ def _step(grids: _Grids, later: Array, earlier: Array, own: Array) -> tuple[Arra
     moves = splines.lagrange(grids.shifts, shift).times(
         xp.exp(xp.minimum(later + shift / 2, earlier - shift / 2))
     )
-    kernel = splines.running_rows(row, moves, size + 1, len(grids.shifts))[:-1]
+    kernel = sums.running_rows(row, moves, size + 1, len(grids.shifts))[:-1]
     lead = xp.clip(own - earlier, t[0], t[-1])
     losses = splines.spline(t, lead).times(xp.exp(xp.minimum(earlier + lead / 2, own - lead / 2)))
-    lost = splines.running_rows(row, losses, size + 1, size)
+    lost = sums.running_rows(row, losses, size + 1, size)
     matrix = grids.shifted(kernel) - xp.exp(-t / 2)[:, None] * lost[:-1]
 
-    above = splines.running_totals(size - row, xp.exp(later), size)[::-1]
-    vector = xp.exp(t / 2) * above + xp.exp(-t / 2) * splines.running_totals(row, xp.exp(own), size)
+    above = sums.running_totals(size - row, xp.exp(later), size)[::-1]
+    vector = xp.exp(t / 2) * above + xp.exp(-t / 2) * sums.running_totals(row, xp.exp(own), size)
     return matrix, vector, lost[-1]
 
 
@@ -189,7 +190,7 @@ def errors_by_step(
     t = _grid(size, masses_of(last), (last + 1).astype(dtype), log_weights, len(edges) == 1)
     nodes = stop_gradient(t[-1] - t[0]) * _unit_shifts(size).astype(dtype)
     grids = _Grids(
-        t, nodes, splines.row_sums(_read(t, t[:, None] - nodes[None]), size), splines.spline(t, t).dense(size)
+        t, nodes, sums.row_sums(_read(t, t[:, None] - nodes[None]), size), splines.spline(t, t).dense(size)
     )
 
     def advance(i: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -209,8 +210,4 @@ def errors_by_step(
         return xp.concatenate([new[None], coefficients[:-1]]), xp.append(total, totals[:-1]), errors
 
     state = xp.zeros((_ORDER, size), dtype), xp.zeros(_ORDER, dtype), xp.zeros(len(steps.j), dtype)
-    if xp is not np:
-        return lax.fori_loop(0, len(steps.j), advance, state)[2]
-    for i in range(len(steps.j)):
-        state = advance(i, state)
-    return state[2]
+    return loop(len(steps.j), advance, state)[2]

@@ -8,12 +8,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from jaxwgks.base.lazy import lax, namespace
+from jaxwgks.base.lazy import namespace
+from jaxwgks.base.operations import log_gamma, logsumexp, quiet, stop_gradient
 from jaxwgks.densities.density import Density
 from jaxwgks.densities.families import family
-from jaxwgks.special.arrays import logsumexp, quiet, stop_gradient
 
 _SEPARATED = 4.5  # the log of an edge length at which no Gaussian error is above 1e-300
 
@@ -73,6 +71,6 @@ def _log_constant(df: Any) -> Any:
     """Returns log(2·h^h·e^-h/Γ(h)) for h = df/2. For a large h, Stirling's series avoids its cancellation."""
     xp, h = namespace(df), df / 2
     small = xp.minimum(h, 10)
-    log_gamma = math.lgamma(small) if xp is np else lax.lgamma(small)
+
     series = xp.log(h / (2 * math.pi)) / 2 - (1 - 1 / (30 * h * h)) / (12 * h)
-    return math.log(2) + xp.where(h < 10, small * xp.log(small) - small - log_gamma, series)
+    return math.log(2) + xp.where(h < 10, small * xp.log(small) - small - log_gamma(small), series)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.lazy import lax, namespace
-from jaxwgks.special.arrays import quiet
+from jaxwgks.base.operations import quiet
 
 # Tails lighter than exp(-55) are left out. Over a million classes they move an error of 1e-13 by 1e-5 of itself.
 _DEPTH = 55.0

@@ -4,8 +4,8 @@ import numpy as np
 
 from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.lazy import Array, namespace
+from jaxwgks.base.operations import stop_gradient
 from jaxwgks.special import quadrature
-from jaxwgks.special.arrays import stop_gradient
 from jaxwgks.special.normal import SQRT2
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
+from jaxwgks.base.operations import erfc, quiet
 from jaxwgks.base.random.quantile import upper_quantile
-from jaxwgks.special.arrays import erfc, quiet
 
 SQRT2 = math.sqrt(2)
 LOG_SQRT_2PI = math.log(2 * math.pi) / 2

@@ -13,17 +13,18 @@ import math
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
+from jaxwgks.base.loops import map_in_batches
+from jaxwgks.base.operations import logsumexp, quiet, stop_gradient
 from jaxwgks.base.random.quantile import upper_quantile
-from jaxwgks.special.arrays import logsumexp, map_in_batches, quiet, stop_gradient
 from jaxwgks.special.normal import SQRT2, log_cdf, log_hazard, log_max_tail, log_pdf, max_median
-from jaxwgks.special.roots import bisect, newton
+from jaxwgks.special.roots import bisect, differentiable_crossing
 
 # The step resolves M's spread, which is 0.12 at k = 1e15; the window leaves out 1e-13.
 _STEP, _NODES = 0.05, 300
 # With priors k is far smaller, but the classes' modes differ, so the window is wider.
 _PRIORS_STEP, _PRIORS_NODES = 0.0625, 320
-# The inverse settles within 5 steps. With priors the error is flat next to chance, where it takes about 30.
-_NEWTON_STEPS, _PRIORS_NEWTON_STEPS = 8, 48
+# The inverse settles within 7 steps. With priors the error is flat next to chance, where it takes about 25.
+_INVERSE_STEPS, _PRIORS_INVERSE_STEPS = 10, 48
 
 
 def rough_mode(a: Array, median: Array) -> Array:
@@ -75,19 +76,21 @@ def offset(error: Array, k: Array) -> Array:
     fixed, m = stop_gradient(error), stop_gradient(k - 1)
     median = max_median(m)
     # The union bound e ≤ m·Φ(-a/√2), loosened where e/m underflows. It is tight wherever the mode follows
-    # a, so one window serves every Newton step and the costly factor of the integrand is computed once.
+    # a, so one window serves every step of the search and the costly factor of the integrand is computed once.
     bound = SQRT2 * xp.minimum(upper_quantile(fixed / m), xp.sqrt(2 * (xp.log(m) - xp.log(fixed))))
     center = rough_mode(bound, median)
     x = _window(center, _STEP, _NODES)
     log_tail = _log_tail(x, k, near_chance)
 
-    def residual(a: Array) -> Array:
-        gap = _log_integral(a, x, log_tail) - log_target
-        return xp.where(near_chance, gap, -gap)
+    def gap(a: Array) -> Array:
+        above = _log_integral(a, x, log_tail) - log_target
+        return xp.where(near_chance, -above, above)
 
     spread = xp.sqrt(1 + 1 / (1 + median * median * 0.7))
     start = xp.where(center > median, bound, xp.clip(median + spread * upper_quantile(fixed), 0, bound))
-    return newton(residual, start, bound + 1, _tolerance(log_target), _NEWTON_STEPS)
+    return differentiable_crossing(
+        gap, start, _tolerance(log_target), high=bound + 1, most_steps=_INVERSE_STEPS
+    )
 
 
 @quiet
@@ -139,7 +142,9 @@ def offset_with_priors(error: Array, priors: Array) -> Array:
     # Bhattacharyya's bound, summed over pairs: e ≤ k·exp(-a²/4).
     bound = stop_gradient(2 * xp.sqrt(math.log(priors.size) - log_target))
 
-    def residual(a: Array) -> Array:
-        return log_target - log_error_with_priors(a, priors)
+    def gap(a: Array) -> Array:
+        return log_error_with_priors(a, priors) - log_target
 
-    return newton(residual, bound, bound, _tolerance(log_target), _PRIORS_NEWTON_STEPS)
+    return differentiable_crossing(
+        gap, bound, _tolerance(log_target), high=bound, most_steps=_PRIORS_INVERSE_STEPS
+    )

@@ -76,8 +76,7 @@ class Waves:
         # Only the moving features need a sine. Any of those will do for the others, as their amplitude is 0.
         moving = xp.argsort(amplitude == 0, stable=True)[: (z.shape[1] + 1) // 2]
         place = xp.maximum(xp.cumsum(amplitude != 0) - 1, 0)
-        if xp is np:
-            return z + amplitude * self._sine(z, layer, moving)[:, place]
+
         # Left to itself, XLA computes all the earlier layers again for each partner.
         witness = place[0].astype(np.int32)
         sines = unfused(lambda z: self._sine(z, layer, moving), witness, z)

@@ -6,14 +6,17 @@ Written out in array operations it fuses with whatever consumes the bits.
 """
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxwgks.base.fusion import unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
+from jaxwgks.base.operations import barrier
 from jaxwgks.base.random.logarithm import log_of_draw
 from jaxwgks.base.random.quantile import tail_quantile
+from jaxwgks.base.spellings import Operation
 
 Words = tuple[Array, Array]
 
@@ -23,19 +26,33 @@ _PARITY = np.uint32(0x1BD11BDA)
 _BLOCK_TAG = np.uint32(0x57474B53)
 
 
+_IN_NUMPY = SimpleNamespace(
+    add=np.add,
+    bitwise_or=np.bitwise_or,
+    bitwise_xor=np.bitwise_xor,
+    shift_left=np.left_shift,
+    shift_right_logical=np.right_shift,
+)
+# Operators on tracers would take several times as long to trace as the primitives in `lax`.
+_integer_operations = Operation(lambda *words: _IN_NUMPY)
+_integer_operations.in_jax(lambda *words: lax)
+
+
 def threefry(key: Any, first: Any, second: Any) -> Words:
     """Encrypts the counter (first, second), which broadcast, under the two-word key. It takes NumPy words too."""
     schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
-    xp = namespace(*schedule, first, second)
-    # Operators on tracers would take several times as long to trace as these primitives.
-    ops: Any = np if xp is np else lax
-    left, right = (np.left_shift, np.right_shift) if xp is np else (ops.shift_left, ops.shift_right_logical)
+    xp, ops = namespace(*schedule, first, second), _integer_operations(schedule, first, second)
     x, y = xp.broadcast_arrays(xp.asarray(first, np.uint32), xp.asarray(second, np.uint32))
     x, y = ops.add(x, schedule[0]), ops.add(y, schedule[1])
     for group in range(5):
         for shift in _ROTATIONS[group % 2]:
             x = ops.add(x, y)
-            y = ops.bitwise_xor(ops.bitwise_or(left(y, np.uint32(shift)), right(y, np.uint32(32 - shift))), x)
+            y = ops.bitwise_xor(
+                ops.bitwise_or(
+                    ops.shift_left(y, np.uint32(shift)), ops.shift_right_logical(y, np.uint32(32 - shift))
+                ),
+                x,
+            )
         x = ops.add(x, schedule[(group + 1) % 3])
         y = ops.add(y, ops.add(schedule[(group + 2) % 3], np.uint32(group + 1)))
     return x, y
@@ -71,17 +88,15 @@ class Rows(NamedTuple):
 
 
 def block_key(stream: Array, block: Any) -> Array:
-    # A loop's operand is computed once. Left in line, XLA may repeat the cipher inside every consumer.
-    return lax.optimization_barrier(jnp.stack(threefry(stream, _BLOCK_TAG, block)))
+    """Left in line, XLA may repeat this cipher inside every user of the key."""
+    words = threefry(stream, _BLOCK_TAG, block)
+    return barrier(namespace(*words).stack(words))
 
 
 def rows_at(stream: Any, index: Any) -> Rows:
     """Returns the rows with these 64-bit indices, in NumPy or JAX."""
     block, within = (index >> 32).astype(np.uint32), (index & 0xFFFFFFFF).astype(np.uint32)
-    if namespace(index) is not np:
-        return Rows(block_key(stream, block), within)
-    key: Any = threefry(stream, _BLOCK_TAG, block)
-    return Rows(key, within)
+    return Rows(block_key(stream, block), within)
 
 
 def rows_from(key: Array, first: Any, size: int) -> Rows:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
 from jaxwgks.base.random.logarithm import log_of_draw
+from jaxwgks.base.spellings import Operation
 
 # A row for each power, from the seventh down; a column for the centre, the tail and the far tail.
 _NUMERATOR = (
@@ -35,29 +36,34 @@ _DENOMINATOR = (
 )
 
 
+@Operation
 @np.errstate(divide="ignore", invalid="ignore")
-def tail_quantile(tail: Array) -> Array:
-    """Returns the z ≥ 0 that a normal value exceeds with probability `tail`, in (0, 1/2]."""
+def tail_quantile(tail: Any) -> Any:
+    """Returns the z ≥ 0 that a normal value exceeds with probability `tail`, in (0, 1/2].
+
+    NumPy is fastest with the centre's formula everywhere, and the few values in the tails then set right.
+    """
+    flat = np.atleast_1d(tail)
+    gap = 0.5 - flat
+    z, outer = _ratio(0.180625 - gap * gap, gap, lambda row: row[0]), np.nonzero(~(gap <= 0.425))
+    z[outer] = _in_any_region(flat[outer])
+    return z.reshape(np.shape(tail))[()]
+
+
+def _in_any_region(tail: Array) -> Array:
     xp = namespace(tail)
-    gap = 0.5 - tail
-    if xp is np and np.ndim(
-        tail
-    ):  # NumPy is faster with the centre's formula everywhere, and the tails set right.
-        z, outer = _ratio(0.180625 - gap * gap, gap, lambda row: row[0]), np.nonzero(~(gap <= 0.425))
-        depth = np.sqrt(-log_of_draw(tail[outer]))
-        far = depth > 5
-        t = np.where(far, depth - 5, depth - 1.6)
-        z[outer] = _ratio(t, 1, lambda row: np.where(far, t.dtype.type(row[2]), t.dtype.type(row[1])))
-        return z
-    depth = xp.sqrt(-log_of_draw(tail))
+    gap, depth = 0.5 - tail, xp.sqrt(-log_of_draw(tail))
     central, far = gap <= 0.425, depth > 5
     t = xp.where(central, 0.180625 - gap * gap, xp.where(far, depth - 5, depth - 1.6))
 
     def chosen(row: tuple[float, float, float]) -> Array:
-        middle, near, beyond = (xp.full_like(t, c) for c in row)
+        middle, near, beyond = (t.dtype.type(c) for c in row)
         return xp.where(central, middle, xp.where(far, beyond, near))
 
     return _ratio(t, xp.where(central, gap, 1), chosen)
+
+
+tail_quantile.in_jax(_in_any_region)
 
 
 def _ratio(t: Any, factor: Any, chosen: Callable[[tuple[float, float, float]], Any]) -> Any:

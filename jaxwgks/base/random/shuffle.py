@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.lazy import lax, namespace
+from jaxwgks.base.lazy import namespace
+from jaxwgks.base.loops import loop
+from jaxwgks.base.operations import searchsorted
 from jaxwgks.base.random.bits import threefry
+from jaxwgks.base.spellings import Operation
 
 _ROUNDS = 5  # in pairs
 _LEAST_SIDE = 16  # a smaller rectangle is mixed poorly
@@ -48,12 +51,23 @@ def new_deck(key: Any, counts: Integers) -> Deck:
     return Deck(key, np.cumsum(counts), sides, landings)
 
 
-def _words(key: Any, sides: Any, in_numpy: bool) -> Callable[[Any, Any], Any]:
-    """Returns a random word for each line of the rectangle and each step."""
-    if in_numpy and sides.max() <= _MOST_TABULATED:  # one call of the cipher then serves all the steps
-        table = threefry(key, np.arange(sides.max() + 2), np.arange(2 * _ROUNDS)[:, None])[0]
-        return lambda line, step: table[step][line]
+def _ciphered_words(key: Any, sides: Any, cards: Any) -> Callable[[Any, Any], Any]:
     return lambda line, step: threefry(key, line, step)[0]
+
+
+@Operation
+def _words(key: Any, sides: Any, cards: Any) -> Callable[[Any, Any], Any]:
+    """Returns a function that gives a random word for each line of the rectangle and each step.
+
+    In NumPy one call of the cipher fills a table for all the steps.
+    """
+    if sides.max() > _MOST_TABULATED:
+        return _ciphered_words(key, sides, cards)
+    table = threefry(key, np.arange(sides.max() + 2), np.arange(2 * _ROUNDS)[:, None])[0]
+    return lambda line, step: table[step][line]
+
+
+_words.in_jax(_ciphered_words)
 
 
 def _two_rounds(words: Any, sides: Any, i: Any, cell: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -66,14 +80,9 @@ def _two_rounds(words: Any, sides: Any, i: Any, cell: tuple[Any, Any]) -> tuple[
 
 
 def _permuted(key: Any, sides: Any, cards: Any) -> Any:
-    in_numpy, cell = namespace(cards) is np, (cards // sides[1], cards % sides[1])
-    rounds = partial(_two_rounds, _words(key, sides, in_numpy), sides)
-    if in_numpy:
-        for i in range(_ROUNDS):
-            cell = rounds(i, cell)
-    else:
-        cell = lax.fori_loop(0, _ROUNDS, rounds, cell)
-    return cell[0] * sides[1] + cell[1]
+    rounds = partial(_two_rounds, _words(key, sides, cards), sides)
+    row, column = loop(_ROUNDS, rounds, (cards // sides[1], cards % sides[1]))
+    return row * sides[1] + column
 
 
 def dealt(deck: Deck, index: Any) -> Any:
@@ -81,5 +90,4 @@ def dealt(deck: Deck, index: Any) -> Any:
     xp, n = namespace(index), deck.ends[-1]
     cards = _permuted(deck.key, deck.sides, xp.minimum(index, n - 1))
     cards = xp.where(cards < n, cards, deck.landings[xp.maximum(cards - n, 0)])
-    how = {} if xp is np else {"method": "scan_unrolled"}
-    return xp.searchsorted(deck.ends, cards, side="right", **how).astype(int)
+    return searchsorted(deck.ends, cards, side="right").astype(int)

@@ -15,17 +15,18 @@ import numpy as np
 from jaxwgks.base import checks, plans, runtime
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fusion import stored
-from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
+from jaxwgks.base.lazy import Array, holds_jax, jax, jnp, lax, namespace
+from jaxwgks.base.operations import logsumexp, matmul, quiet, stop_gradient
 from jaxwgks.base.random.bits import Rows, normal, threefry, uniform
 from jaxwgks.base.random.quantile import upper_quantile
+from jaxwgks.base.spellings import Operation
 from jaxwgks.models import ClassModel
-from jaxwgks.models.distances import log_kernel, matmul, products_keep_digits
+from jaxwgks.models.distances import log_kernel, products_keep_digits
 from jaxwgks.models.model import CLASS_COST, COORDINATE_COST, DRAW_COST, Points, log_total
 from jaxwgks.models.running import chosen
 from jaxwgks.montecarlo.sampling.intervals import UNLIMITED, BoundedMean
 from jaxwgks.montecarlo.sampling.method import Method, Request, Sampler, any_cost_of_mistakes, rounded_up
 from jaxwgks.montecarlo.sampling.moments import averaging
-from jaxwgks.special.arrays import logsumexp, quiet, stop_gradient
 from jaxwgks.special.normal import log_cdf
 
 MOST_CLUSTERS = 2**14  # each λ takes a normal tail for every pair of them, which is then about five seconds
@@ -102,9 +103,21 @@ def _table(form: Form, union: Union) -> tuple[Array, Array]:
     return log_shares.ravel()[:size], rivals.reshape(own.size, -1)[:size]
 
 
+@Operation
+def _shares_and_rivals(form: Form, union: Union) -> Any:
+    """Returns `_table`. A small one takes NumPy less time than compiling would."""
+    if union.means.size * len(union.means) <= _PAIRS_IN_NUMPY:
+        return _rows_of_table(form, union, np.arange(len(union.means)))
+    with runtime.pinned():
+        return tuple(map(np.asarray, _table(form, union)))
+
+
+_shares_and_rivals.in_jax(lambda form, union: _table(form, lax.stop_gradient(union)))
+
+
 def form_of(model: ClassModel, cells: int) -> Form:
     whitened, size = model.halfspaces(), model.k * model.m
-    concrete = namespace(*whitened) is np and not whitened.base.any()
+    concrete = not holds_jax(whitened) and not whitened.base.any()
     by_products = concrete and products_keep_digits(whitened.direction - np.median(whitened.direction, 0))
     return Form(model.m, by_products, cells * size * size <= _MOST_PAIRS)
 
@@ -130,13 +143,7 @@ def union_at(form: Form, model: ClassModel, lam: Any, regrets: Any = None) -> Un
     means = xp.asarray(whitened.base + lam * direction, dtype)
     log_weights = xp.repeat(xp.log(xp.asarray(model.class_priors, dtype) / model.m), model.m)
     union = Union(means, log_weights, xp.asarray(_slack(model, regrets), dtype))
-    if xp is not np:
-        log_shares, rivals = _table(form, lax.stop_gradient(union))
-    elif means.size * len(means) <= _PAIRS_IN_NUMPY:
-        log_shares, rivals = _rows_of_table(form, union, np.arange(len(means)))
-    else:
-        with runtime.pinned():
-            log_shares, rivals = map(np.asarray, _table(form, union))
+    log_shares, rivals = _shares_and_rivals(form, union)
     shares = xp.cumsum(xp.exp(log_shares - log_shares.max()))
     return union._replace(shares=shares / shares[-1], rivals=rivals.ravel(), log_bound=logsumexp(log_shares))
 

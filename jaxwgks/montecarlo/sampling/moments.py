@@ -9,6 +9,7 @@ import numpy as np
 from jaxwgks.base import checks, plans, runtime
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.lazy import Array, jax, jnp
+from jaxwgks.base.loops import loop_over_used
 from jaxwgks.base.random.bits import Rows
 from jaxwgks.montecarlo.sampling.intervals import Summary
 from jaxwgks.montecarlo.sampling.method import NotANumber, Sampler, Totals, compensated, padded, rounded_up
@@ -55,7 +56,7 @@ class _Average:
                 found = jnp.concatenate([found, sums(shares, live)], 1)
             return add_at(totals, batch, found)
 
-        return plans.loop(grid.used, len(totals), add_batch, totals)
+        return loop_over_used(grid.used, len(totals), add_batch, totals)
 
 
 def averaging(

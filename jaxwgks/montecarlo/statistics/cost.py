@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.lazy import namespace, pytree
+from jaxwgks.base.operations import matmul
 from jaxwgks.models import ClassModel
-from jaxwgks.models.distances import matmul
 from jaxwgks.montecarlo.statistics.statistic import Scored, Span, Statistic
 
 

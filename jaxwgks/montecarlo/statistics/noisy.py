@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from jaxwgks.base.lazy import namespace, pytree
+from jaxwgks.base.operations import matmul
 from jaxwgks.models import ClassModel
-from jaxwgks.models.distances import matmul
 from jaxwgks.montecarlo.statistics.statistic import Scored, Statistic
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from jaxwgks.base import checks, plans, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import Array, jax, jnp, lax
+from jaxwgks.base.loops import loop_over_used
 from jaxwgks.base.random.bits import Rows, threefry
 from jaxwgks.densities.families import family
 from jaxwgks.models import ClassModel
@@ -141,10 +142,10 @@ def _anneal(rows: Rows, schedule: Schedule, read: Any, found: Any) -> tuple[Part
             cell = jnp.where(j < at.count, at.first + j, len(schedule.cells) - 1)
             return read(found, cell, now, log_z, drift)
 
-        return (now, log_z, drift), plans.loop(at.count, _READS, read_one, state[1])
+        return (now, log_z, drift), loop_over_used(at.count, _READS, read_one, state[1])
 
     slots = len(schedule.levels.lam)
-    (now, log_z, _), found = plans.loop(schedule.used, slots, enter, ((start, zeros, zeros), found))
+    (now, log_z, _), found = loop_over_used(schedule.used, slots, enter, ((start, zeros, zeros), found))
     return now, log_z, found
 
 

@@ -5,8 +5,8 @@ it reversible, from four fractions a particle.
 import math
 from typing import Any, NamedTuple
 
-from jaxwgks.base import plans
-from jaxwgks.base.lazy import Array, jax, jnp, lax
+from jaxwgks.base.lazy import Array, jnp, lax
+from jaxwgks.base.loops import branch
 from jaxwgks.models import ClassModel
 from jaxwgks.models.clusters import unit_centers
 from jaxwgks.models.running import chosen
@@ -149,8 +149,4 @@ MOVES = len(_KINDS)  # at each level
 
 
 def proposal(move: Array, *arguments: Any) -> Proposal:
-    branches = [lambda kind=kind: kind(*arguments) for kind in _KINDS]
-    if not plans.current().wide:
-        return lax.switch(move, branches)
-    # A GPU would wait for the host at a branch.
-    return jax.tree.map(lambda *parts: lax.select_n(jnp.int32(move), *parts), *(f() for f in branches))
+    return branch(move, [lambda kind=kind: kind(*arguments) for kind in _KINDS])

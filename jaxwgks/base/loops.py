@@ -1,0 +1,89 @@
+"""Loops and branches for formulas, in NumPy and under both plans.
+
+A GPU waits for the host at every branch, and at every step of a loop whose length is not fixed. So the GPU plan
+takes all the branches and all the steps, and discards what it does not need.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxwgks.base.lazy import Array, jax, jnp, lax
+from jaxwgks.base.spellings import Operation
+
+Body = Callable[[Any, Any], Any]  # from the step's number and the state to the next state
+
+
+@Operation
+def loop(steps: int, body: Body, state: Any) -> Any:
+    for step in range(steps):
+        state = body(step, state)
+    return state
+
+
+loop.in_jax(lambda steps, body, state: lax.fori_loop(0, steps, body, state))
+
+
+@Operation
+def loop_over_used(used: Any, slots: int, body: Body, state: Any) -> Any:
+    """Runs `body` over the first `used` of the padded `slots`. It must be harmless on the padding too."""
+    return loop(used, body, state)
+
+
+loop_over_used.in_gpu_plan(lambda used, slots, body, state: loop(slots, body, state))
+
+
+@Operation
+def loop_while(going: Callable[[Any], Any], most: int, body: Body, state: Any) -> Any:
+    """Runs `body` while `going(state)` holds anywhere, at most `most` times. It must leave what is done as it is."""
+    for step in range(most):
+        if not going(state).any():
+            break
+        state = body(step, state)
+    return state
+
+
+@loop_while.in_jax
+def _(going: Callable[[Any], Array], most: int, body: Body, state: Any) -> Any:
+    return lax.while_loop(
+        lambda carry: going(carry[1]).any() & (carry[0] < most),
+        lambda carry: (carry[0] + 1, body(*carry)),
+        (jnp.int32(0), state),
+    )[1]
+
+
+loop_while.in_gpu_plan(lambda going, most, body, state: loop(most, body, state))
+
+
+@Operation
+def branch(chosen: Any, branches: Sequence[Callable[[], Any]]) -> Any:
+    """Returns the result of the branch with this number."""
+    return branches[chosen]()
+
+
+branch.in_jax(lambda chosen, branches: lax.switch(chosen, branches))
+
+
+@branch.in_gpu_plan
+def _(chosen: Array, branches: Sequence[Callable[[], Any]]) -> Any:
+    return jax.tree.map(lambda *parts: lax.select_n(jnp.int32(chosen), *parts), *(f() for f in branches))
+
+
+@Operation
+def map_in_batches(f: Callable[[Any], Any], xs: Any, batch: int) -> Any:
+    """Applies `f` to each of `xs`, `batch` at a time. It must broadcast over a leading axis."""
+    return np.concatenate([f(xs[first : first + batch]) for first in range(0, len(xs), batch)])
+
+
+map_in_batches.in_jax(lambda f, xs, batch: lax.map(f, xs, batch_size=batch))
+
+
+@Operation
+def map_in_turn(f: Callable[[Any], Any], xs: Any, at_once: int) -> Any:
+    """Applies `f` to each of `xs`. A CPU takes them one by one, and the GPU plan `at_once`, to hide its launches."""
+    return np.stack([f(x) for x in xs])
+
+
+map_in_turn.in_jax(lambda f, xs, at_once: lax.map(f, xs))
+map_in_turn.in_gpu_plan(lambda f, xs, at_once: lax.map(f, xs, batch_size=at_once if at_once > 1 else None))
