@@ -54,8 +54,8 @@ def new_sizes():
     from jaxwgks import Problem, densities
 
     problem = Problem(CLASSES, lam=4, density=densities.laplace())
-    problem.sample(100)
-    return lambda: sum(len(problem.sample(1000 + 500 * i)[1]) for i in range(50))
+    problem.sample(100, seed=0)
+    return lambda: sum(len(problem.sample(1000 + 500 * i, seed=0)[1]) for i in range(50))
 
 
 def small_calls():
@@ -73,7 +73,7 @@ def small_calls():
 def streaming(n):
     from jaxwgks import Problem
 
-    return lambda: sum(len(y) for _, y in Problem(CLASSES, bayes_error=0.1).batches(n, 10**5))
+    return lambda: sum(len(y) for _, y in Problem(CLASSES, bayes_error=0.1).batches(n, 10**5, seed=0))
 
 
 def warped_batches(n, count):
@@ -81,7 +81,7 @@ def warped_batches(n, count):
     from jaxwgks import Problem, transforms
 
     problem = Problem(17, lam=3, transforms=[transforms.Warp()])
-    return lambda: sum(1 for _ in itertools.islice(problem.batches(n, 256), count))
+    return lambda: sum(1 for _ in itertools.islice(problem.batches(n, 256, seed=0), count))
 
 
 def loader():
@@ -94,7 +94,7 @@ def many_classes(k):
     from jaxwgks import Problem
 
     problem = Problem(k, bayes_error=0.1)
-    return lambda: sum(len(problem.posterior(X)) for X, _ in problem.batches(10_000, 500))
+    return lambda: sum(len(problem.posterior(X)) for X, _ in problem.batches(10_000, 500, seed=0))
 
 
 def stated_error(components):

@@ -14,6 +14,7 @@ from bench.rare import golay_words
 from jaxwgks.base import plans
 from jaxwgks.data.posterior import _values_a_row, log_posterior
 from jaxwgks.data.rows import row_tile, tile_rows
+from jaxwgks.data.source import Request as RowRequest
 from jaxwgks.models.build import as_model
 from jaxwgks.montecarlo.engine import run as engine
 from jaxwgks.montecarlo.engine.choice import candidates
@@ -72,12 +73,13 @@ def exact(function, value, k, priors=None):
 
 def rows(posteriors, k, density=None, **options):
     problem = jw.Problem(k, lam=3, density=density and density(), **options)
+    source, labels = problem.definition.source, problem.definition.labels
     with plans.using(GPU):
-        draw = problem._draw(10**8, 0, True, np.dtype(np.float32))
+        draw = source.draw(labels, RowRequest(10**8, 0, True, np.dtype(np.float32)))
     if posteriors:
         with plans.using(GPU):
-            draw.size = tile_rows(10**8, max(_values_a_row(problem._model), problem.n_features))
-        function, arguments = log_posterior, (problem._model, np.zeros((draw.size, problem.n_features)))
+            draw.size = tile_rows(10**8, max(_values_a_row(source.model(labels)), problem.n_features))
+        function, arguments = log_posterior, (source.model(labels), np.zeros((draw.size, problem.n_features)))
     else:
         function, arguments = partial(row_tile, draw.size, np.dtype(np.float32)), (*draw.operands(), 0)
     return _under_the_gpu_plan(function, draw.size), *arguments

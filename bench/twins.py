@@ -92,7 +92,7 @@ def copula_rows(X, n):
     synthesizer.fit(
         {"X": X.astype({name: object if kinds[name] == "categorical" else float for name in kinds})}
     )
-    return synthesizer.sample(n)["X"]
+    return synthesizer.sample(n, seed=0)["X"]
 
 
 def likeness(name):
@@ -118,7 +118,7 @@ def likeness(name):
         order = np.random.default_rng(seed).permutation(len(y))
         seen, held_out = np.array_split(order, 2)
         half = Problem.fit(X.iloc[seen], y[seen], model="trees", progress=False)
-        found["ours"].append(auc(X.iloc[held_out], half.sample(len(held_out), stratify=False)[0]))
+        found["ours"].append(auc(X.iloc[held_out], half.sample(len(held_out), stratify=False, seed=0)[0]))
         if importlib.util.find_spec("sdv"):
             found["copula"].append(auc(X.iloc[held_out], copula_rows(X.iloc[seen], len(held_out))))
         shuffled = Problem.fit(X, y[order], model="trees", progress=False)
@@ -158,7 +158,7 @@ def stream(n):
     from jaxwgks import Problem
 
     problem = Problem.fit(*large_table(), progress=False)
-    return lambda: sum(len(p) for _, _, p in problem.batches(n, 10_000, posteriors=True))
+    return lambda: sum(len(p) for _, _, p in problem.batches(n, 10_000, posteriors=True, seed=0))
 
 
 def main():

@@ -52,15 +52,15 @@ def _make(n, **options):
 
 CALLS = {
     **{f"{name} rows": lambda name=name: _rows(name, 300, seed=3) for name in PROBLEMS},
-    "independent labels": lambda: _rows("priors", 40, stratify=False),
+    "independent labels": lambda: _rows("priors", 40, seed=0, stratify=False),
     "few rows": lambda: _rows("white", 7, seed=2**70),
-    "many rows": lambda: _rows("transforms", 700_000),
+    "many rows": lambda: _rows("transforms", 700_000, seed=0),
     "make_wgks": lambda: _make(100, random_state=0),
     "make_wgks with noise": lambda: _make(999, n_classes=3, n_features=9, weights=[0.2, 0.3], random_state=1),
     "make_wgks from a generator": lambda: _make(50, random_state=np.random.default_rng(0)),
     "make_wgks on a grid": lambda: _make(100, n_classes=4, n_features=2, random_state=0),
     "make_wgks on a line": lambda: _make(100, n_classes=3, n_features=1, weights=[0.2, 0.3], random_state=0),
     "make_boundary": lambda: jw.make_boundary(60, n_features=3, boundary_length=0.3, random_state=0),
-    "searched rows": lambda: jw.Problem(3, bayes_error=0.1, density=D.laplace()).sample(40),
-    "searched t rows": lambda: jw.Problem(3, bayes_error=0.1, density=D.student_t(3)).sample(40),
+    "searched rows": lambda: jw.Problem(3, bayes_error=0.1, density=D.laplace()).sample(40, seed=0),
+    "searched t rows": lambda: jw.Problem(3, bayes_error=0.1, density=D.student_t(3)).sample(40, seed=0),
 }

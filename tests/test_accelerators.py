@@ -38,9 +38,9 @@ def test_sample_jax_names_its_rows_and_trusts_an_allocator_without_a_limit(monke
     monkeypatch.setattr(runtime, "on_cpu", lambda: True)
     monkeypatch.setattr(runtime, "device", lambda: card(1e6))
     with pytest.raises(ValueError, match=r"^1,000,000 rows"):
-        problem.sample_jax(10**6)
+        problem.sample_jax(10**6, seed=0)
     monkeypatch.setattr(runtime, "device", lambda: card(0))
-    assert problem.sample_jax(100)[0].devices() == {device}
+    assert problem.sample_jax(100, seed=0)[0].devices() == {device}
 
 
 @pytest.mark.parametrize("n", [300, 8193, 10_000, 10**6, 10**9])

@@ -165,11 +165,11 @@ def test_twins_of_a_file(cli):
     cli.refuses("boundary twin wine.csv --out wine.csv", "would replace")
     cli.refuses("boundary measure wine.csv --drop 1 --plot a.png", "needs 2 features")
     cli.refuses("boundary measure none.csv", "No such file")
-    cli.refuses("boundary generate --samples 9 --features 2 --length 0.5 --out a.txt", "end it in")
+    cli.refuses("boundary generate --seed 0 --samples 9 --features 2 --length 0.5 --out a.txt", "end it in")
 
 
 def test_the_plot_shows_the_counted_edges(cli):
-    cli.json("boundary generate --samples 41 --features 2 --length 0.25 --out a.csv --plot a.png")
+    cli.json("boundary generate --seed 0 --samples 41 --features 2 --length 0.25 --out a.csv --plot a.png")
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
     data = jw.read_dataset("a.csv")
     figure = jw.plots.plot_tree(data.X, np.array(["$\\a$", "b"])[data.y], "a.svg")

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import arff, loadmat
 
 from jaxwgks.base.extras import MissingExtraError
-from jaxwgks.base.random_state import from_random_state
+from jaxwgks.base.seeds import from_random_state
 from jaxwgks.io.datasets import check_dataset_path, write_dataset
 
 SUFFIXES = (".csv", ".npz", ".parquet", ".arff", ".mat")

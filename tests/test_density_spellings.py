@@ -48,7 +48,7 @@ def test_a_problem_refuses_a_density_that_changed_under_it(monkeypatch):
     problem = jw.Problem(3, lam=2, density=jw.Density(_sample, _log_prob))
     monkeypatch.setattr(SETTINGS, "b", 7.0)
     with pytest.raises(ValueError, match="has changed since"):
-        problem.sample(10)
+        problem.sample(10, seed=0)
 
 
 @slow
@@ -126,9 +126,9 @@ def test_a_mixture_of_many_gaussians_has_the_same_rows_in_numpy_and_jax(monkeypa
     rng = np.random.default_rng(0)
     parts = [D.gaussian(np.cov(rng.normal(size=(2, 9))), loc=rng.normal(size=2)) for _ in range(5)]
     problem = jw.Problem(3, lam=1, density=D.mixture([*parts, D.gaussian(scale=[1, 2])]))
-    in_numpy = problem.sample(300)[0]
+    in_numpy = problem.sample(300, seed=0)[0]
     monkeypatch.setenv("JAXWGKS_PLAN", "cpu")
-    np.testing.assert_allclose(problem.sample(300)[0], in_numpy, atol=1e-12)
+    np.testing.assert_allclose(problem.sample(300, seed=0)[0], in_numpy, atol=1e-12)
 
 
 @slow

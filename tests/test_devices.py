@@ -245,7 +245,7 @@ jw.estimate_error(2, 3, n_samples=1e8, method="extreme", checkpoint={str(tmp_pat
 @pytest.mark.parametrize(
     "line",
     [
-        "boundary generate --samples 50 --features 2 --length 0.3 --out {}/data.csv --device gpu",
+        "boundary generate --seed 0 --samples 50 --features 2 --length 0.3 --out {}/data.csv --device gpu",
         "study boundary --no-figures --out {}/study --device gpu",
         "study nn --k 2 --error 0.2 --train-rows 20 --test-rows 20 --quiet --no-figures --out {}/study",
         "check",
@@ -259,7 +259,9 @@ def test_a_missing_cuda_is_one_line(line, tmp_path):
 
 
 def test_a_command_that_needs_no_gpu_runs_without_cuda(tmp_path):
-    line = f"boundary generate --samples 50 --features 2 --length 0.3 --out {tmp_path}/data.csv --quiet"
+    line = (
+        f"boundary generate --seed 0 --samples 50 --features 2 --length 0.3 --out {tmp_path}/data.csv --quiet"
+    )
     assert finish(start(["-m", "jaxwgks", *line.split()], JAX_PLATFORMS="cuda"))[0][1:] == ("", 0)
 
 

@@ -31,7 +31,7 @@ CLASS_ERRORS = np.array([stats.norm.sf(0.7), stats.norm.cdf(0.7 - 2)])
 
 
 def fitted(rows=60):
-    return LinearDiscriminantAnalysis().fit(*THREE.sample(rows))
+    return LinearDiscriminantAnalysis().fit(*THREE.sample(rows, seed=0))
 
 
 def test_the_bayes_rule_has_no_excess():
@@ -145,7 +145,7 @@ def test_the_auc_of_a_decision_function_with_ties(block, monkeypatch):
     monkeypatch.setattr("jaxwgks.evaluation.scorecard._RANKED_AT_ONCE", block)
     found = jw.evaluate(Steps(), RARE, n_samples=N).auc
     assert_agrees(found.value, found.stderr, 1 - CLASS_ERRORS.mean())
-    X = np.sort(SKEWED.sample(N)[0], 0)
+    X = np.sort(SKEWED.sample(N, seed=0)[0], 0)
     labels, scores = np.repeat([0, 1], N), np.tile(threshold(X), 2)
     expected = roc_auc_score(labels, scores, sample_weight=SKEWED.posterior(X).T.ravel())
     assert jw.evaluate(Steps(), SKEWED, X=X).auc.value == pytest.approx(expected)
@@ -167,7 +167,7 @@ def test_clip_bounds_the_log_loss():
 
 
 def test_columns_go_by_name():
-    X, y = THREE.sample(300)
+    X, y = THREE.sample(300, seed=0)
     names = THREE.feature_names
     frame, plain = pd.DataFrame(X, columns=names), LinearDiscriminantAnalysis().fit(X, y)
     swapped = frame[names[::-1]]
@@ -188,7 +188,7 @@ def test_columns_go_by_name():
         jw.evaluate(plain, THREE, X=frame.set_axis([names[1], "b"], axis=1))
     with pytest.raises(ValueError, match="fitted on a column 'more'"):
         jw.evaluate(LinearDiscriminantAnalysis().fit(frame.assign(more=X[:, 0] ** 2), y), THREE)
-    with pytest.warns(jw.AccuracyWarning, match="in order"):
+    with pytest.raises(ValueError, match="fitted on a column 'b'"):
         jw.evaluate(renamed.fit(frame.set_axis([names[1], "b"], axis=1), y), THREE, X=X)
 
 
@@ -230,7 +230,7 @@ def test_agrees_with_a_count_under_noise_and_another_density(monkeypatch):
     monkeypatch.setattr("jaxwgks.evaluation.rows._BATCH_VALUES", 3000)
     density = jw.densities.laplace()
     problem = jw.Problem(3, lam=3, priors=[0.6, 0.3, 0.1], label_noise=0.2, density=density)
-    model = LinearDiscriminantAnalysis().fit(*problem.sample(60))
+    model = LinearDiscriminantAnalysis().fit(*problem.sample(60, seed=0))
     report = jw.evaluate(model, problem, n_samples=8000)
     samples = [problem.sample(8000, seed=seed, stratify=False) for seed in range(5)]
     X, y = map(np.concatenate, zip(*samples, strict=True))
@@ -273,7 +273,7 @@ def test_follows_the_order_of_classes():
 
 
 def test_a_class_missing_from_training():
-    X, y = THREE.sample(300)
+    X, y = THREE.sample(300, seed=0)
     report = jw.evaluate(LinearDiscriminantAnalysis().fit(X[y != 1], y[y != 1]), THREE, n_samples=N)
     assert report.log_loss.value == report.log_loss.low == report.excess_log_loss.value == math.inf
     assert report.class_errors.value[1] == 1 and report.class_errors.value[2] < 0.5
@@ -309,7 +309,7 @@ def test_match_labels():
 
     one = jw.evaluate(lambda X: np.full(len(X), 7), THREE, n_samples=N, match_labels=True)
     assert_agrees(one.error.value, one.error.stderr, 2 / 3)
-    surplus = GaussianMixture(5, random_state=0).fit(THREE.sample(300)[0])
+    surplus = GaussianMixture(5, random_state=0).fit(THREE.sample(300, seed=0)[0])
     report = jw.evaluate(surplus, THREE, n_samples=N, match_labels=True)
     assert len(report.matching) == 3 and report.log_loss is None
     assert report.excess_error.value > SIGMAS * report.excess_error.stderr

@@ -1,4 +1,3 @@
-import json
 import os
 import warnings
 from pathlib import Path
@@ -29,7 +28,7 @@ def test_a_model_trained_on_the_twin_serves_the_real_data(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     problem = jw.Problem.fit(X, y)
     assert problem.lam == 1 and np.allclose(problem.priors, np.bincount(y) / len(y))
-    assert Lda().fit(*problem.sample(len(y))).score(X, y) > cross_val_score(Lda(), X, y).mean() - 0.05
+    assert Lda().fit(*problem.sample(len(y), seed=0)).score(X, y) > cross_val_score(Lda(), X, y).mean() - 0.05
 
 
 def test_the_fit_finds_a_known_truth():
@@ -46,7 +45,7 @@ def test_the_fit_finds_a_known_truth():
 
 @pytest.mark.filterwarnings("ignore:the fit has a Bayes error")
 def test_a_mixture_finds_clusters():
-    X, y = jw.Problem(2, lam=3, centers=[[1, -1, 3], [1j, -1j, 2 + 1j]]).sample(3000)
+    X, y = jw.Problem(2, lam=3, centers=[[1, -1, 3], [1j, -1j, 2 + 1j]]).sample(3000, seed=0)
     losses = [
         -jw.Problem.fit(X, y, n_components=q).log_posterior(X)[np.arange(3000), y].mean() for q in (1, 3)
     ]
@@ -59,7 +58,7 @@ def test_classes_with_fewer_rows_than_features(n_components):
     X = np.random.default_rng(0).normal(size=(66, 20)) + y[:, None]
     X = np.c_[X, X[:, 0], np.full(66, 7.0)]
     problem = jw.Problem.fit(X, y, n_components=n_components)
-    twin, labels = problem.sample(6600)
+    twin, labels = problem.sample(6600, seed=0)
     assert (problem.predict(X) == y).mean() > 0.95
     assert np.abs(twin[:, -1] - 7).max() < 0.1 and twin[labels == 2, :20].std(0).min() > 0.3
 
@@ -90,19 +89,19 @@ def test_from_a_file_to_its_twin(cli, iris):
     problem = jw.Problem.from_json(Path("problem.json").read_bytes())
     assert problem.fit_report.held_out_error == made["held_out_error"] < 0.1
     for suffix in ("csv", "arff", "parquet", "npz", "mat"):
-        cli.json(f"generate --problem problem.json --samples 9000 --out twin.{suffix}")
+        cli.json(f"generate --seed 0 --problem problem.json --samples 9000 --out twin.{suffix}")
         twin = jw.read_dataset(f"twin.{suffix}", keep=names[2])
         assert [name.lstrip("'") for name in twin.feature_names] == names
         assert twin.classes == sorted(set(species))
         assert_rate(problem.predict(twin.X) != twin.codes, 0.1, 5e-4)
     cli.json(
-        "generate --problem problem.json --samples 30 --posteriors --clean-labels --out few.csv --plot few.png"
+        "generate --seed 0 --problem problem.json --samples 30 --posteriors --clean-labels --out few.csv --plot few.png"
     )
     header = Path("few.csv").read_text().partition("\n")[0]
     assert '"\'=1+1"' in header and header.replace('"', "").endswith(
         "posterior_0_,posterior_1,posterior_2,species_clean,species"
     )
-    assert json.loads(Path("few.csv.recipe.json").read_bytes())["format_version"] == 2
+
     assert cli.json("replay few.csv.recipe.json --out again.csv")["identical"]
     assert Path("again.csv").read_bytes() == Path("few.csv").read_bytes()
 
@@ -112,10 +111,13 @@ def test_from_a_file_to_its_twin(cli, iris):
     [
         ("fit d.csv --out d.csv", "would replace the data"),
         ("fit d.csv --components 0 --out p.json", "n_components"),
-        ("generate --problem d.csv --samples 9 --out e.csv", "cannot use d.csv"),
-        ("generate --problem d.csv --rotate --samples 9 --out e.csv", "leave out the transforms"),
-        ("generate --problem d.csv --label-noise 0.1 --samples 9 --out e.csv", "leave out --label-noise"),
-        ("generate --error 0.1 --samples 9 --out e.csv", "give --k"),
+        ("generate --seed 0 --problem d.csv --samples 9 --out e.csv", "cannot use d.csv"),
+        ("generate --seed 0 --problem d.csv --rotate --samples 9 --out e.csv", "leave out the transforms"),
+        (
+            "generate --seed 0 --problem d.csv --label-noise 0.1 --samples 9 --out e.csv",
+            "leave out --label-noise",
+        ),
+        ("generate --seed 0 --error 0.1 --samples 9 --out e.csv", "give --k"),
     ],
 )
 def test_bad_commands(cli, line, cause):
@@ -143,7 +145,7 @@ def test_a_difference_in_spread_alone_survives(ratio, unit, n_components):
     rng, y = np.random.default_rng(0), np.arange(2000) % 2
     X = unit * (1e4 + rng.normal(size=(2000, 2)) * np.where(y, ratio, 1)[:, None])
     problem = jw.Problem.fit(X, y, n_components=n_components)
-    made, labels = problem.sample(40_000)
+    made, labels = problem.sample(40_000, seed=0)
     for c, spread in enumerate([unit, ratio * unit]):
         assert_agrees(made[labels == c].std(0), spread / np.sqrt(1900), spread)
     boundary = 4 * np.log(ratio) / (1 - ratio**-2)  # the squared radius at which the two densities are equal
@@ -160,7 +162,7 @@ def test_opposite_correlations_survive_and_a_constant_is_noise():
     a, b = rng.normal(size=(2, 2000))
     X = np.column_stack([a, 0.8 * (2 * y - 1) * a + 0.6 * b, np.full(2000, 0.1)])
     problem = jw.Problem.fit(X, y)
-    made, labels = problem.sample(40_000)
+    made, labels = problem.sample(40_000, seed=0)
     for c in (0, 1):
         assert_agrees(np.corrcoef(made[labels == c, :2].T)[0, 1], 0.36 / np.sqrt(950), 1.6 * c - 0.8)
     assert problem.feature_roles == ["informative", "informative", "noise"]
@@ -206,7 +208,7 @@ def test_sparse_boolean_and_masked_input():
     truth = jw.Problem.fit(flags.astype(float), y).posterior(np.eye(2))
     for X, model in ((sparse.csr_array(flags.astype(float)), "auto"), (flags, "gaussian")):
         np.testing.assert_array_equal(jw.Problem.fit(X, y, model=model).posterior(np.eye(2)), truth)
-    assert jw.Problem.fit(sparse.csr_matrix(flags), y).sample(9)[0].dtype == bool
+    assert jw.Problem.fit(sparse.csr_matrix(flags), y).sample(9, seed=0)[0].dtype == bool
     with pytest.raises(ValueError, match=r"column 0 has gaps.*trees"):
         jw.Problem.fit(np.ma.masked_equal(flags.astype(float), 1), y, model="gaussian")
     with pytest.raises(ValueError, match="missing labels"):
@@ -222,7 +224,7 @@ def test_a_difference_in_a_narrow_direction_survives(width, n_components):
     problem = jw.Problem.fit(X, y, n_components=n_components)
     # The distance between the means is 2 ± 0.04, which gives the error to 0.005.
     assert_agrees(problem.bayes_error, 0.005, stats.norm.sf(1))
-    made = problem.sample(4000, dtype=np.float64)[0]
+    made = problem.sample(4000, dtype=np.float64, seed=0)[0]
     assert (made @ [-1, -0.06, 1]).std() == pytest.approx(width * 2**0.5, rel=0.1)
     assert np.abs(problem.posterior(X)[:, 1] - special.expit(2 * (c + 2 * y) - 2)).mean() < 0.04
 

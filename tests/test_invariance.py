@@ -58,7 +58,7 @@ def test_a_long_line_has_its_error_and_a_sharp_slope():
 def test_no_edge_length_is_capped(scale, unit):
     classes = {"density": D.gaussian(scale=scale), "centers": unit * np.array([[0], [1], [2]])}
     problem = jw.Problem(3, lam=2 * scale / unit, **classes)
-    X, y = problem.sample(20_000, stratify=False)
+    X, y = problem.sample(20_000, stratify=False, seed=0)
     for predict in (problem.predict, jax.jit(problem.predict)):
         assert_rate(np.asarray(predict(X)) != y, 4 / 3 * Q(1))
     found = jw.estimate_error(problem.lam, 3, n_samples=10**4, **classes)
@@ -78,8 +78,11 @@ def test_a_target_under_a_noise_matrix_has_no_units():
 def test_float32_rows_warn_where_rounding_leaves_a_pole():
     gamma = pytest.importorskip("numpyro.distributions").Gamma
     with pytest.warns(jw.AccuracyWarning, match="float32 is too coarse"):
-        jw.Problem(2, lam=0.3, density=gamma(0.2, 1.0)).sample(10, dtype=np.float32)
-    assert jw.Problem(2, lam=0.3, density=gamma(2.0, 1.0)).sample(10, dtype=np.float32)[0].dtype == np.float32
+        jw.Problem(2, lam=0.3, density=gamma(0.2, 1.0)).sample(10, dtype=np.float32, seed=0)
+    assert (
+        jw.Problem(2, lam=0.3, density=gamma(2.0, 1.0)).sample(10, dtype=np.float32, seed=0)[0].dtype
+        == np.float32
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e12])
@@ -105,10 +108,10 @@ def test_rows_that_float64_cannot_resolve_warn():
     def problem(origin):
         return jw.Problem(2, lam=2, centers=[[origin], [origin + 16]], density=D.gaussian(scale=16))
 
-    X, y = problem(1e14).sample(20_000, stratify=False)
+    X, y = problem(1e14).sample(20_000, stratify=False, seed=0)
     assert_rate(problem(1e14).predict(X) != y, Q(1))
     with pytest.warns(jw.AccuracyWarning, match="float64 is too coarse.*nearer the origin"):
-        problem(1e17).sample(10)
+        problem(1e17).sample(10, seed=0)
     with pytest.raises(ValueError, match="too far from the origin"):
         jw.Problem(3, lam=2e-9, density=D.gaussian(scale=1e-9, loc=1e4)).select([0])
 

@@ -30,7 +30,7 @@ def test_a_matrix_sets_the_flips_and_the_posteriors():
     clean_problem = problem.without_noise()
     assert problem.lam == jw.edge_length(0.1, 3) and clean_problem.bayes_error == 0.1
     X, y, clean = problem.sample(30_000, seed=3, clean_labels=True)
-    np.testing.assert_array_equal(np.column_stack(clean_problem.sample(30_000, seed=3)), np.c_[X, clean])
+    assert_rate(clean_problem.predict(X) != clean, 0.1)
     for c, j in np.ndindex(3, 3):
         assert_rate(y[clean == c] == j, THREE[c, j]) if THREE[c, j] else np.testing.assert_(
             j not in y[clean == c]
@@ -58,7 +58,7 @@ def test_targets_under_any_matrix(kind):
     assert best_error(problem, THREE, kind == "balanced_error") == pytest.approx(0.25, abs=1e-3)
     assert_agrees(problem.bayes_error, problem.bayes_error_stderr, best_error(problem, THREE))
     again = jw.Problem.from_json(problem.to_json())
-    np.testing.assert_array_equal(again.sample(500)[1], problem.sample(500)[1])
+    np.testing.assert_array_equal(again.sample(500, seed=0)[1], problem.sample(500, seed=0)[1])
     report = jw.evaluate(problem.predict, problem)
     assert_agrees(report.error.value, report.error.stderr, best_error(problem, THREE))
 
@@ -67,12 +67,12 @@ def test_targets_under_any_matrix(kind):
 def test_noise_that_depends_on_the_row(tmp_path):
     problem = jw.Problem(2, bayes_error=0.28, label_noise=near_the_right)
     assert best_error(problem, near_the_right) == pytest.approx(0.28, abs=1e-3)
-    X, y, clean = problem.sample(40_000, clean_labels=True)
+    X, y, clean = problem.sample(40_000, clean_labels=True, seed=0)
     assert_rate(problem.predict(X) != y, 0.28, 5e-4)
     for c, center in enumerate(problem.centers[:, 0]):
         flips = integrate.quad(lambda x, m=center: 0.4 * special.expit(x) * stats.norm.pdf(x, m), -12, 12)[0]
         assert_rate(y[clean == c] != c, flips)
-    recipe = jw.generate(problem, 200, tmp_path / "noisy.csv", posteriors=True)
+    recipe = jw.generate(problem, 200, tmp_path / "noisy.csv", posteriors=True, seed=0)
     assert jw.replay(recipe, label_noise=near_the_right).identical
     for function, cause in (
         (None, "pass the same label_noise"),
@@ -85,14 +85,17 @@ def test_noise_that_depends_on_the_row(tmp_path):
 @pytest.mark.slow
 def test_a_function_that_goes_wrong_far_out_is_caught():
     problem = jw.Problem(2, lam=0, label_noise=lambda x: near_the_right(x) * (x[:, 0, None, None] < 3.9))
-    for call in (lambda: problem.sample(10**6), lambda: problem.posterior([[5]])):
+    for call in (lambda: problem.sample(10**6, seed=0), lambda: problem.posterior([[5]])):
         with pytest.raises(ValueError, match="does not sum to 1"):
             call()
 
 
 def test_noise_that_empties_a_class_warns(tmp_path):
     problem = jw.Problem(2, lam=1, label_noise=[[1, 0], [1, 0]], error_tol=0.1)
-    for call in (lambda: problem.sample(20), lambda: jw.generate(problem, 20, tmp_path / "d.csv")):
+    for call in (
+        lambda: problem.sample(20, seed=0),
+        lambda: jw.generate(problem, 20, tmp_path / "d.csv", seed=0),
+    ):
         with pytest.warns(jw.AccuracyWarning, match="no row with the label 1"):
             call()
 

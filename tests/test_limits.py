@@ -137,8 +137,8 @@ def test_a_path_of_the_wrong_type(path):
         jw.replay,
         jw.study_nn,
         jw.load_table().save,
-        lambda path: jw.generate(jw.Problem(2, lam=1), 10, path),
-        lambda _: jw.generate(jw.Problem(2, lam=1), 10, None),
+        lambda path: jw.generate(jw.Problem(2, lam=1), 10, path, seed=0),
+        lambda _: jw.generate(jw.Problem(2, lam=1), 10, None, seed=0),
     ):
         with pytest.raises(ValueError, match="must be a path"):
             call(path)
@@ -234,7 +234,7 @@ def test_a_bad_plan_is_one_line(cli, monkeypatch):
         ("study nn --k 2 --no-figures --out {}", 2),
         ("lambda --k 3 --error 0.1", 0),
         ("error --k 3 --lam 1 --samples 100 --device cpu", 0),
-        ("boundary generate --samples 30 --features 2 --length 0.2 --out {}/a.csv", 0),
+        ("boundary generate --seed 0 --samples 30 --features 2 --length 0.2 --out {}/a.csv", 0),
         ("study boundary --experiments same_tree --repeats 2 --no-figures --out {}", 0),
     ],
 )
@@ -248,7 +248,9 @@ def test_jax_platforms_names_a_gpu_that_is_not_there(tmp_path, line, status):
 @pytest.mark.slow
 def test_sigterm_leaves_no_draft(tmp_path):
     run = start(
-        "-m", "jaxwgks", *f"generate --k 3 --lam 1 --samples 1e8 --out {tmp_path}/a.csv --quiet".split()
+        "-m",
+        "jaxwgks",
+        *f"generate --seed 0 --k 3 --lam 1 --samples 1e8 --out {tmp_path}/a.csv --quiet".split(),
     )
     try:
         wait_for(lambda: sum(f.stat().st_size for f in tmp_path.iterdir() if f.exists()) > 0, run)

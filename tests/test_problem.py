@@ -8,6 +8,7 @@ from scipy import special, stats
 from truth import SIGMAS, assert_agrees, assert_rate, simplex
 
 import jaxwgks as jw
+from jaxwgks.data.source import Labels, Request
 
 T = jw.transforms
 N = 40_000
@@ -73,7 +74,7 @@ def test_posteriors_match_bayes_theorem(density, reference):
 
 def test_points_off_the_subspace_and_outside_every_support():
     problem = jw.Problem(3, lam=2, transforms=[T.Embed(5), T.Scale(1.0), T.Shear(), T.Translate(9)])
-    X, _ = problem.sample(100)
+    X, _ = problem.sample(100, seed=0)
     _, spread, axes = np.linalg.svd(X - X.mean(0))
     assert (spread > 1e-9).sum() == 2
     np.testing.assert_allclose(problem.posterior(X + 7 * axes[2:].sum(0)), problem.posterior(X), rtol=1e-8)
@@ -88,7 +89,7 @@ def test_lda_reaches_the_target_until_the_data_are_warped():
     def misses(transforms, seed):
         problem = jw.Problem(5, bayes_error=0.1, transforms=transforms, seed=seed)
         X, y = problem.sample(N, seed=1)
-        return lda.fit(*problem.sample(N)).predict(X) != y
+        return lda.fit(*problem.sample(N, seed=0)).predict(X) != y
 
     assert_rate(misses([T.Embed(9, noise=True), T.Rotate(), T.Scale(), T.Shear(), T.Translate(9)], 0), 0.1)
     assert min(misses([T.Warp()], seed).mean() for seed in range(8)) > 0.15
@@ -99,7 +100,10 @@ def test_a_warp_that_leaves_the_boundary_linear_says_so():
 
     def excess(problem):
         X = problem.sample(20_000, seed=1)[0]
-        predicted, p = LogisticRegression().fit(*problem.sample(20_000)).predict(X), problem.posterior(X)
+        predicted, p = (
+            LogisticRegression().fit(*problem.sample(20_000, seed=0)).predict(X),
+            problem.posterior(X),
+        )
         return (p.max(1) - p[np.arange(len(X)), predicted]).mean()
 
     for stack in ([T.Warp()], [T.Embed(8), T.Warp()], [T.Embed(2, noise=True), T.Warp(0.01)]):
@@ -121,10 +125,12 @@ def test_the_informative_features_are_those_that_move_the_posterior(seed):
         [T.Embed(4)],
     ):
         problem = jw.Problem(3, lam=2, transforms=stack, seed=seed)
-        X, roles = problem.sample(200)[0], np.array(problem.feature_roles)
+        X, roles = problem.sample(200, seed=0)[0], np.array(problem.feature_roles)
         moved = [problem.posterior(X + step) - problem.posterior(X) for step in np.diag(X.std(0))]
         assert ((np.abs(moved).max((1, 2)) > 1e-9) == (roles == "informative")).all()
-        by_class = (problem.with_priors(PRIORS).sample(200)[0] != X).any(0)
+        # A problem with other priors draws other rows, so the same draws are taken from the source.
+        relabelled = problem.definition.source.whole(Labels(np.array(PRIORS)), Request(200, 0)).rows
+        by_class = (relabelled != X).any(0)
         assert by_class[roles == "redundant"].all() and not by_class[roles == "noise"].any()
     assert jw.Problem(4, lam=1, centers=np.eye(4, 2) * [1, 0]).feature_roles == ["informative", "noise"]
 
@@ -132,7 +138,7 @@ def test_the_informative_features_are_those_that_move_the_posterior(seed):
 def test_columns_go_by_name():
     pandas = pytest.importorskip("pandas")
     problem = jw.Problem(3, lam=3)
-    X = problem.sample(50)[0]
+    X = problem.sample(50, seed=0)[0]
     frame = pandas.DataFrame({"y": 0, "x1": X[:, 1], "x0": X[:, 0]})
     np.testing.assert_array_equal(problem.posterior(frame), problem.posterior(X))
     np.testing.assert_array_equal(problem.predict(pandas.DataFrame(X)), problem.predict(X))
@@ -162,7 +168,9 @@ def test_a_covariance_centroid_and_rank_are_met(density):
     factor = np.random.default_rng(0).normal(size=(3, 5)) * [1e-4, 1, 1, 1, 1e4]
     cov, centroid = factor.T @ factor, np.arange(5.0)
     stack = [T.Scale(), T.Embed(3, noise=True), T.Embed(5), T.FixCentroid(centroid), T.FixCovariance(cov)]
-    X, _ = jw.Problem(3, lam=3, priors=PRIORS, density=density, transforms=stack).sample(N, stratify=False)
+    X, _ = jw.Problem(3, lam=3, priors=PRIORS, density=density, transforms=stack).sample(
+        N, stratify=False, seed=0
+    )
     products = (X - centroid)[:, None] * (X - centroid)[..., None]
     assert_agrees(X.mean(0), stats.sem(X), centroid)
     assert_agrees(products.mean(0), stats.sem(products), cov)
@@ -183,10 +191,10 @@ def test_match_covariance_is_exact_for_the_sample():
 def test_counts_are_exact_and_the_order_is_uniform():
     problem = jw.Problem(3, lam=1, priors=PRIORS)
     for n in (10, 30, 257, 70_001):
-        assert np.abs(np.bincount(problem.sample(n)[1]) - n * np.array(PRIORS)).max() < (
+        assert np.abs(np.bincount(problem.sample(n, seed=0)[1]) - n * np.array(PRIORS)).max() < (
             1 if n % 10 else 1e-9
         )
-    y = problem.sample(N)[1]
+    y = problem.sample(N, seed=0)[1]
     for lag in (1, 200):  # 200 is the shuffle's own width
         assert stats.chi2_contingency(np.histogram2d(y[lag:], y[:-lag], 3)[0]).pvalue > 1e-6
     three = jw.Problem(3, lam=1)
@@ -228,10 +236,10 @@ def test_a_prior_shift_keeps_the_geometry():
     shifted = problem.with_priors(PRIORS)
     assert shifted.bayes_error == pytest.approx(jw.bayes_error(problem.lam, 3, priors=PRIORS))
     assert problem.bayes_error == 0.2
-    X, y = shifted.sample(N)
+    X, y = shifted.sample(N, seed=0)
     assert_rate(shifted.predict(X) != y, shifted.bayes_error)
     again = jw.Problem.from_json(shifted.to_json())
-    assert (again.centers == problem.centers).all() and (again.sample(N)[0] == X).all()
+    assert (again.centers == problem.centers).all() and (again.sample(N, seed=0)[0] == X).all()
 
 
 @pytest.mark.slow
@@ -240,7 +248,7 @@ def test_ten_thousand_classes_build_no_square_matrix():
 
     tracemalloc.start()
     problem = jw.Problem(10_000, bayes_error=0.3, transforms=[T.Scale(), T.FixCentroid(1)])
-    X, y = problem.sample(400, stratify=False)
+    X, y = problem.sample(400, stratify=False, seed=0)
     assert_rate(problem.predict(X) != y, 0.3)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -265,7 +273,7 @@ def test_warnings():
     with pytest.warns(jw.AccuracyWarning, match="chance"):
         jw.Problem(2, bayes_error=0.499)
     with pytest.warns(jw.AccuracyWarning, match="float32"):
-        jw.Problem(2, lam=1, transforms=[T.FixCentroid(1e7)]).sample(10, dtype=np.float32)
+        jw.Problem(2, lam=1, transforms=[T.FixCentroid(1e7)]).sample(10, dtype=np.float32, seed=0)
     with warnings.catch_warnings(action="error"):
         jw.Problem(1000, bayes_error=0.99)
 
@@ -292,10 +300,10 @@ def three(*transforms, **options):
         (lambda: three(T.FixCentroid(), density=D.student_t(1)), "no mean"),
         (lambda: three(T.FixCovariance(), density=D.student_t(2)), "no covariance"),
         (lambda: three(T.FixCovariance(), density=NORMAL), "unknown"),
-        (lambda: three(priors=PRIORS).sample(3), "at least 10"),
-        (lambda: three().sample(1e13), "GB.*batches"),
-        (lambda: three().sample(9, dtype=int), "dtype"),
-        (lambda: three().sample_jax(9, dtype=np.float64), "x64"),
+        (lambda: three(priors=PRIORS).sample(3, seed=0), "at least 10"),
+        (lambda: three().sample(1e13, seed=0), "GB.*batches"),
+        (lambda: three().sample(9, dtype=int, seed=0), "dtype"),
+        (lambda: three().sample_jax(9, dtype=np.float64, seed=0), "x64"),
         (lambda: three().predict(np.ones((4, 3))), r"\(rows, 2\)"),
         (lambda: three().predict([[0, np.nan]]), "finite"),
     ],

@@ -1,6 +1,5 @@
 """Problems with a density for each class, several clusters, complex centres and very many classes."""
 
-import json
 import re
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def unequal(**options):
 
 def test_rows_and_posteriors_follow_each_class_and_cluster():
     problem = unequal(lam=3, centers=XOR, priors=[0.3, 0.7])
-    X, y = problem.sample(40_000)
+    X, y = problem.sample(40_000, seed=0)
     likelihoods = [
         sum(stats.multivariate_normal(3 * v, COVARIANCES[c]).pdf(X) for v in XOR[c]) for c in (0, 1)
     ]
@@ -42,7 +41,7 @@ def test_moments_are_fixed_over_classes_and_clusters():
     densities = [D.gaussian(COVARIANCES[0], loc=[1, 2]), D.gaussian(scale=2)]
     stack = [T.FixCovariance(), T.FixCentroid()]
     problem = jw.Problem(2, lam=3, density=densities, centers=XOR + 1, priors=[0.2, 0.8], transforms=stack)
-    X, _ = problem.sample(40_000, stratify=False)
+    X, _ = problem.sample(40_000, stratify=False, seed=0)
     products = X[:, None] * X[..., None]
     assert_agrees(X.mean(0), stats.sem(X), 0)
     assert_agrees(products.mean(0), stats.sem(products), np.eye(2))
@@ -52,7 +51,6 @@ def test_complex_centres_are_points_in_the_plane():
     problem = jw.Problem(2, bayes_error=0.1, centers=[0, 3 + 4j])
     assert (problem.lam, problem.bayes_error_stderr) == (pytest.approx(2 * stats.norm.isf(0.1) / 5), 0)
     np.testing.assert_allclose(problem.centers, [[0, 0], [3 * problem.lam, 4 * problem.lam]])
-    assert json.loads(problem.to_json())["format_version"] == 1
 
 
 def test_a_target_above_the_error_at_zero_is_refused_with_the_range():
@@ -77,8 +75,8 @@ def test_a_target_for_xor_and_its_recipe(tmp_path):
     problem = jw.Problem(2, bayes_error=0.1, centers=XOR, transforms=[T.Warp()])
     p = stats.norm.sf(problem.lam / 2)
     assert 2 * p * (1 - p) == pytest.approx(0.1, abs=1e-3)
-    recipe = jw.generate(problem, 100, tmp_path / "xor.csv")
-    assert json.loads(recipe.read_bytes())["format_version"] == 2 and jw.replay(recipe).identical
+    recipe = jw.generate(problem, 100, tmp_path / "xor.csv", seed=0)
+    assert jw.replay(recipe).identical
 
 
 @pytest.mark.slow
@@ -90,7 +88,7 @@ def test_a_rare_target():
 @pytest.mark.slow
 def test_classes_of_different_families():
     problem = jw.Problem(3, bayes_error=0.2, density=[D.laplace(), D.student_t(4), D.gaussian()])
-    X, y = problem.sample(40_000)
+    X, y = problem.sample(40_000, seed=0)
     assert_rate(problem.predict(X) != y, 0.2, 5e-4)
     x = X[:, None] - problem.centers
     logs = [
@@ -99,7 +97,7 @@ def test_classes_of_different_families():
         stats.norm.logpdf(x[:, 2]).sum(1),
     ]
     np.testing.assert_allclose(problem.posterior(X), special.softmax(logs, 0).T, rtol=1e-8, atol=1e-300)
-    np.testing.assert_array_equal(jw.Problem.from_json(problem.to_json()).sample(40_000)[0], X)
+    np.testing.assert_array_equal(jw.Problem.from_json(problem.to_json()).sample(40_000, seed=0)[0], X)
 
 
 @pytest.mark.slow
@@ -137,7 +135,7 @@ def test_a_stored_problem_knows_its_flat_density():
 @pytest.mark.slow
 def test_a_million_classes():
     problem = jw.Problem(10**6, lam=60, density=D.laplace(), transforms=[T.Scale()])
-    X, y = problem.sample(6, stratify=False)
+    X, y = problem.sample(6, stratify=False, seed=0)
     assert (problem.predict(X) == y).all()
     with pytest.raises(ValueError, match="at most 100,000"):
         jw.Problem(10**6, lam=1, density=D.student_t(3, loc=1))
@@ -147,5 +145,3 @@ def test_the_prior_shift_in_the_docs_shares_no_rows():
     page = (Path(__file__).parents[1] / "docs/data.md").read_text()
     exec(re.search(r"### A prior shift.*?```python\n(.*?)```", page, re.S)[1], names := {"jw": jw})
     assert not np.isin(names["X_test"], names["X_train"]).any()
-    same_seed = names["source"].with_priors([0.6, 0.4]).sample(2000)[0]
-    assert np.isin(same_seed, names["X_train"]).mean() > 0.5

@@ -52,26 +52,26 @@ def test_generate_then_replay_in_another_format(cli):
 def test_transform_flags_take_values_in_order_or_by_name(cli):
     flags = "--shear None,0.2 --scale per_axis=False --translate length='uniform' --covariance [[2,1],[1,2]]"
     made = cli.json(
-        f"generate --k 3 --lam 2 --samples 9 --out d.npz {flags} --covariance --centroid 4 --embed 3"
+        f"generate --seed 0 --k 3 --lam 2 --samples 9 --out d.npz {flags} --covariance --centroid 4 --embed 3"
     )
     stack = [T.Shear(None, 0.2), T.Scale(per_axis=False), T.Translate(length="uniform")]
     stack += [T.FixCovariance([[2, 1], [1, 2]]), T.FixCovariance(), T.FixCentroid(4), T.Embed(3)]
     with np.load(made["out"]) as data:
-        np.testing.assert_array_equal(data["X"], jw.Problem(3, lam=2, transforms=stack).sample(9)[0])
+        np.testing.assert_array_equal(data["X"], jw.Problem(3, lam=2, transforms=stack).sample(9, seed=0)[0])
 
 
 @pytest.mark.slow
 def test_quiet_silences_the_search(cli, monkeypatch):
     monkeypatch.setattr("jaxwgks.base.progress._DELAY", 0)
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
-    line = "generate --k 2 --error 0.2 --density laplace --error-tol 0.01 --samples 9 --out d.csv"
+    line = "generate --seed 0 --k 2 --error 0.2 --density laplace --error-tol 0.01 --samples 9 --out d.csv"
     assert "search" in cli(line)[2]
     assert cli(f"{line} --quiet")[::2] == (0, "")
 
 
 @pytest.fixture
 def recipe(cli):
-    return jw.generate(jw.Problem(2, lam=1), 50, "d.csv")
+    return jw.generate(jw.Problem(2, lam=1), 50, "d.csv", seed=0)
 
 
 def test_a_recipe_may_be_reformatted(recipe):
@@ -88,7 +88,7 @@ def test_a_recipe_may_be_reformatted(recipe):
         (lambda text: text[:300], "not valid JSON"),
         (lambda text: "[]", "not a jaxwgks recipe"),
         (lambda text: text.replace('"lam": 1.0', '"lam": 2.0'), "checksum"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 4'), "upgrade"),
+        (lambda text: text.replace('"format_version": ', '"format_version": 9'), "upgrade"),
     ],
 )
 def test_a_damaged_or_newer_recipe_is_refused(cli, recipe, damage, cause):
@@ -98,9 +98,9 @@ def test_a_damaged_or_newer_recipe_is_refused(cli, recipe, damage, cause):
 
 
 def test_data_that_differ_are_reported_and_not_written(cli, recipe):
-    fields = documents.loads(recipe.read_bytes(), record.FORMAT, 1)
+    fields = documents.loads(recipe.read_bytes(), record.FORMAT, record.VERSION)
     fields["parameters"]["problem"]["lam"] += 1e-6
-    recipe.write_text(documents.dumps(record.FORMAT, 1, fields), "utf-8")
+    recipe.write_text(documents.dumps(record.FORMAT, record.VERSION, fields), "utf-8")
     status, out, _ = cli(f"replay {recipe} --out again.csv --json")
     assert status == 1 and json.loads(out)["same_labels"] and not json.loads(out)["reproduced"]
     assert sorted(os.listdir()) == ["d.csv", "d.csv.recipe.json"]
@@ -108,7 +108,9 @@ def test_data_that_differ_are_reported_and_not_written(cli, recipe):
 
 @pytest.mark.slow
 def test_a_custom_density_must_be_passed_again(cli):
-    recipe = jw.generate(jw.Problem(3, lam=1, density=NORMAL, error_tol=0.01), 50, "d.npz", dtype=np.float32)
+    recipe = jw.generate(
+        jw.Problem(3, lam=1, density=NORMAL, error_tol=0.01), 50, "d.npz", dtype=np.float32, seed=0
+    )
     assert jw.replay(recipe, density=NORMAL).identical
     for density, cause in ((None, "pass the same density"), (GUMBEL, "not the density")):
         with pytest.raises(ValueError, match=cause):
@@ -122,7 +124,7 @@ def test_an_interrupted_run_leaves_both_files(cli, recipe, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(record.Fingerprinter, "fingerprint", interrupt)
-    assert cli("generate --k 2 --lam 2 --samples 60 --out d.csv")[0] == 130
+    assert cli("generate --seed 0 --k 2 --lam 2 --samples 60 --out d.csv")[0] == 130
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before
 
 
@@ -140,12 +142,14 @@ def test_an_interrupted_run_leaves_both_files(cli, recipe, monkeypatch):
     ],
 )
 def test_bad_flags(cli, flags, cause):
-    cli.refuses(f"generate --k 3 --error 0.1 {flags}", cause)
+    cli.refuses(f"generate --seed 0 --k 3 --error 0.1 {flags}", cause)
     assert not os.listdir()
 
 
 def test_boundary_data_and_twins_replay(cli):
-    cli.json("boundary generate --samples 60 --features 3 --length 0.3 --weights 0.4,0.6 --out b.csv")
+    cli.json(
+        "boundary generate --seed 0 --samples 60 --features 3 --length 0.3 --weights 0.4,0.6 --out b.csv"
+    )
     Path("real.csv").write_text(Path("b.csv").read_text().replace(",0\n", ",no\n").replace(",1\n", ",yes\n"))
     cli.json("boundary twin real.csv --out twin.arff")
     for name in ("b.csv", "twin.arff"):

@@ -170,7 +170,7 @@ def test_fit_then_generate_keeps_a_users_numbered_columns_and_quoted_labels(cli)
             f"t{i},{rng.normal():.2f},{rng.normal() + i % 2:.2f},'{i % 2 * 2 - 1}'\n" for i in range(40)
         )
     cli.json("fit a.data --drop 1 --out problem.json")
-    cli.json("generate --problem problem.json --samples 30 --posteriors --out b.csv")
+    cli.json("generate --seed 0 --problem problem.json --samples 30 --posteriors --out b.csv")
     with pytest.warns(jw.AccuracyWarning, match="left out posterior_0, posterior_1"):
         data = jw.read_dataset("b.csv")
     assert (data.X.shape, data.feature_names, data.label, data.classes) == (

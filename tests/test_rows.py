@@ -14,6 +14,7 @@ from truth import assert_rate
 import jaxwgks as jw
 from jaxwgks.base import plans, runtime
 from jaxwgks.data import posterior, rows
+from jaxwgks.data.source import Request
 
 T = jw.transforms
 BUMPS = D.mixture([D.gaussian([[2, 1], [1, 1]], loc=1), D.gaussian(scale=[1, 3])], [0.3, 0.7])
@@ -50,7 +51,9 @@ def test_numpy_and_both_plans_give_the_same_rows(name, monkeypatch):
     for plan in ("", "cpu", "gpu"):
         monkeypatch.setenv(plans.VARIABLE, plan)
         sizes = [(40, True), (255, True), (5000, True), (300, False)]
-        found.append(joined(problem.sample(n, stratify=exact, clean_labels=True) for n, exact in sizes))
+        found.append(
+            joined(problem.sample(n, stratify=exact, clean_labels=True, seed=0) for n, exact in sizes)
+        )
         found[-1].append(problem.posterior(found[0][0]))
     for other in found[1:]:
         for part, expected in zip(other, found[0], strict=True):
@@ -61,11 +64,14 @@ def test_numpy_and_both_plans_give_the_same_rows(name, monkeypatch):
 def test_the_gpu_plan_has_no_loop_of_unknown_length(monkeypatch):
     monkeypatch.setenv(plans.VARIABLE, "gpu")
     for problem in (PROBLEMS["listed"](), PROBLEMS["t"]()):
-        draw = problem._draw(100, 0, True, dtype := np.dtype(float))
+        source, labels = problem.definition.source, problem.definition.labels
+        draw = source.draw(labels, Request(100, 0, True, dtype := np.dtype(float)))
         with runtime.pinned(), plans.using(plans.current()):
             traces = [
                 jax.make_jaxpr(rows.row_tile, (0, 1))(draw.size, dtype, *draw.operands(), 0),
-                jax.make_jaxpr(posterior.log_posterior)(problem._model, np.ones((8, problem.n_features))),
+                jax.make_jaxpr(posterior.log_posterior)(
+                    source.model(labels), np.ones((8, problem.n_features))
+                ),
             ]
         assert not any(word in str(trace) for trace in traces for word in ("while[", "cond["))
 
@@ -79,7 +85,7 @@ X, y, problem = jw.make_classification(1000, 20, return_problem=True)
 problem.posterior(X), jw.make_wgks(1000, n_features=20), jw.Problem(10**5, lam=6).bayes_error
 problem = jw.Problem(3, bayes_error=0.1, label_noise=0.01, transforms=[T.FixCovariance(), T.Embed(4), T.Warp()])
 problem.predict(problem.sample(1000, dtype="float32")[0])
-command = "generate --k 3 --error 0.1 --samples 99 --rotate --posteriors --out"
+command = "generate --seed 0 --k 3 --error 0.1 --samples 99 --rotate --posteriors --out"
 assert main([*command.split(), {str(tmp_path / "d.csv")!r}]) == 0
 assert "jax" not in sys.modules
 """
@@ -91,11 +97,11 @@ assert "jax" not in sys.modules
 @pytest.mark.slow
 def test_a_new_number_of_rows_compiles_nothing(compilations):
     problem = jw.Problem(3, lam=2, density=D.laplace())
-    problem.posterior(problem.sample(100)[0]), problem.sample_jax(100)
+    problem.posterior(problem.sample(100, seed=0)[0]), problem.sample_jax(100, seed=0)
     with compilations() as seen:
         for n in (7, 1234, 200_001):
-            problem.posterior(problem.sample(n)[0]), problem.sample_jax(n)
-            next(problem.batches(1000 * n, n, start=3, shard=(1, 2)))
+            problem.posterior(problem.sample(n, seed=0)[0]), problem.sample_jax(n, seed=0)
+            next(problem.batches(1000 * n, n, start=3, shard=(1, 2), seed=0))
     assert not seen
 
 
@@ -108,7 +114,7 @@ def test_shards_and_restarts_divide_the_rows():
         X, y, p, clean = joined(problem.batches(1003, 50, seed=2, **options))
         assert all((part == full[own]).all() for part, full in zip((X, y, clean), whole, strict=True))
         np.testing.assert_allclose(p, problem.posterior(X))
-    assert not list(problem.batches(1003, 50, start=21))
+    assert not list(problem.batches(1003, 50, start=21, seed=0))
 
 
 @pytest.mark.slow
@@ -135,7 +141,7 @@ def test_an_endless_stream():
 )
 def test_posteriors_under_jit_and_grad(name):
     problem = PROBLEMS[name]()
-    X = problem.sample(30)[0]
+    X = problem.sample(30, seed=0)[0]
     with jax.numpy_rank_promotion("raise"):
         p, labels = jax.jit(lambda x: (problem.posterior(x), problem.predict(x)))(X)
     np.testing.assert_allclose(p, problem.posterior(X), atol=1e-4)
@@ -149,7 +155,7 @@ def test_posteriors_under_jit_and_grad(name):
 
 def test_a_callers_float32_program_leaves_float64_calls_alone():
     problem = jw.Problem(3, lam=2, priors=[0.2, 0.3, 0.5], transforms=[jw.transforms.Rotate()])
-    X = problem.sample(30)[0]
+    X = problem.sample(30, seed=0)[0]
     kept = jax.jit(problem.posterior)
     kept(X.astype(np.float32))
     many = problem.posterior(np.tile(X, (10_000, 1)))  # too many for NumPy
@@ -158,7 +164,9 @@ def test_a_callers_float32_program_leaves_float64_calls_alone():
 
 def test_rows_under_jit_need_a_fixed_seed():
     problem = jw.Problem(2, lam=1)
-    np.testing.assert_allclose(jax.jit(lambda: problem.sample_jax(5)[0])(), problem.sample(5)[0], rtol=1e-6)
+    np.testing.assert_allclose(
+        jax.jit(lambda: problem.sample_jax(5, seed=0)[0])(), problem.sample(5, seed=0)[0], rtol=1e-6
+    )
     with pytest.raises(ValueError, match="seed is traced"):
         jax.jit(lambda key: problem.sample_jax(5, seed=key))(jax.random.key(0))
 
@@ -170,7 +178,7 @@ def test_rows_that_the_device_cannot_hold_are_refused(monkeypatch):
 
     monkeypatch.setattr(runtime, "device", Device)
     with pytest.raises(ValueError, match=r"the device has.*batches"):
-        jw.Problem(2, lam=1).sample_jax(10**6)
+        jw.Problem(2, lam=1).sample_jax(10**6, seed=0)
 
 
 @pytest.mark.parametrize(

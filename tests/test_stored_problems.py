@@ -15,7 +15,8 @@ STORED = Path(__file__).parent / "stored"
 def test_a_stored_problem_opens_whole(name):
     text = (STORED / f"{name}-2.problem.json").read_text()
     problem = jw.Problem.from_json(text)
-    assert json.loads(problem.to_json()) == json.loads(text)
+    stored, again = json.loads(text), json.loads(problem.to_json())
+    assert {name for name in stored if stored[name] != again[name]} == {"format_version", "checksum"}
     data = json.loads((STORED / f"{name}-2.recipe.json").read_text())["data"]
     X = problem.sample(40, seed=5)[0]
     np.testing.assert_allclose(X[data["probe_rows"]], data["probe_values"], rtol=1e-9, atol=1e-9)

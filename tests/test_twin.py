@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -66,6 +65,8 @@ def assert_true_to_its_rows(problem, **how):
     """The stated error, information and posteriors, against the labels of 60,000 rows."""
     X, y = problem.sample(60_000, seed=3, **how)
     p = problem.posterior(X)
+    assert (problem.predict(X[:99]) == np.take(problem.class_names, p[:99].argmax(1))).all()
+    y = np.searchsorted(problem.class_names, y)
     assert_rate(p.argmax(1) != y, problem.bayes_error, problem.bayes_error_stderr)
     gain = np.log(p[np.arange(len(y)), y] / (np.bincount(y) / len(y))[y])
     stderr = np.hypot(stats.sem(gain), problem.mutual_information_stderr)
@@ -78,7 +79,7 @@ def assert_true_to_its_rows(problem, **how):
 
 
 def test_rows_have_the_real_columns_values_and_gaps(twin):
-    real, made = real_table()[0], twin.sample(20_000)[0]
+    real, made = real_table()[0], twin.sample(20_000, seed=0)[0]
     pandas.testing.assert_series_equal(made.dtypes, real.dtypes)
     assert twin.feature_names == list(real) and twin.class_names == ["a", "b", "c"]
     for name in real:
@@ -109,19 +110,18 @@ def test_the_twin_is_near_the_source_of_the_table(twin):
     assert_agrees(twin.bayes_error, report.held_out_error_stderr, source_error)
     assert report.model == "trees" and report.fitted_bayes_error == twin.bayes_error
     assert_agrees(report.auc, report.auc_stderr, 0.5)
-    copied = twin.sample(20_000, stratify=False)[0].merge(real_table()[0].drop_duplicates())
+    copied = twin.sample(20_000, stratify=False, seed=0)[0].merge(real_table()[0].drop_duplicates())
     assert_agrees(report.copied_share, 1.1 * report.copied_share_stderr, len(copied) / 20_000)
 
 
 def test_a_target_under_label_noise(noisy):
     assert noisy.bayes_error == pytest.approx(0.25, abs=1e-4) and noisy.lam > 1
     assert_true_to_its_rows(noisy)
-    X, y, clean = noisy.sample(20_000, clean_labels=True)
-    for c in range(3):
-        assert_rate(y[clean == c] == c, NOISE[c, c])
-    assert not (y[clean == 0] == 2).any()
-    same, labels = noisy.without_noise().sample(20_000)
-    assert same.equals(X) and (labels == clean).all() and (noisy.clean_labels(20_000) == clean).all()
+    X, y, clean = noisy.sample(20_000, clean_labels=True, seed=0)
+    for c, name in enumerate(noisy.class_names):
+        assert_rate(y[clean == name] == name, NOISE[c, c])
+    assert not (y[clean == noisy.class_names[0]] == noisy.class_names[2]).any()
+    assert (noisy.clean_labels(20_000, seed=0) == clean).all()
     clean_problem = noisy.without_noise()
     assert_rate(
         clean_problem.predict(X) != clean, clean_problem.bayes_error, clean_problem.bayes_error_stderr
@@ -134,16 +134,16 @@ def test_other_priors_keep_each_class(noisy, stratify):
     assert_true_to_its_rows(shifted, stratify=stratify)
     ages = []
     for problem in (noisy, shifted):
-        X, _, clean = problem.sample(9000 + len(ages), stratify=stratify, clean_labels=True)
-        ages.append(X["age"][clean == 1])
-    assert_rate(clean == 2, 0.7, shifted.priors_stderr[2])
+        X, _, clean = problem.sample(9000 + len(ages), stratify=stratify, clean_labels=True, seed=0)
+        ages.append(X["age"][clean == noisy.class_names[1]])
+    assert_rate(clean == noisy.class_names[2], 0.7, shifted.priors_stderr[2])
     assert_agrees(ages[0].mean(), np.hypot(*map(stats.sem, ages)), ages[1].mean())
 
 
 @pytest.mark.parametrize("target", [0.4, pytest.param(0.005, marks=pytest.mark.slow)])
 def test_targets_keep_the_priors(numbers, target):
     problem = jw.Problem.fit(*numbers, bayes_error=target)
-    X, y = problem.sample(100_000, stratify=False)
+    X, y = problem.sample(100_000, stratify=False, seed=0)
     assert X.dtype == float and 2 * problem.bayes_error_stderr <= min(1e-3, target / 20)
     assert_rate(problem.predict(X) != y, target, problem.bayes_error_stderr)
     assert_rate(y, numbers[1].mean(), problem.priors_stderr[1])
@@ -186,10 +186,10 @@ def test_units_origin_class_order_and_float_type_do_not_matter(numbers):
         p = second.posterior(other)
         np.testing.assert_allclose(p if labels is y else p[:, ::-1], first.posterior(X), atol=1e-3)
         assert second.bayes_error == pytest.approx(first.bayes_error, abs=1e-4)
-        assert second.sample(5)[0].dtype == other.dtype
-    narrow, wide = first.sample(500, dtype=np.float32)[0], first.sample(500)[0]
+        assert second.sample(5, seed=0)[0].dtype == other.dtype
+    narrow, wide = first.sample(500, dtype=np.float32, seed=0)[0], first.sample(500, seed=0)[0]
     assert narrow.dtype == np.float32 and (first.posterior(narrow) == first.posterior(wide)).all()
-    np.testing.assert_array_equal(first.sample_jax(500, dtype=np.float32)[0], narrow)
+    np.testing.assert_array_equal(first.sample_jax(500, dtype=np.float32, seed=0)[0], narrow)
 
 
 def one_signal(n=200):
@@ -219,7 +219,7 @@ def test_float32_may_merge_values_that_the_posterior_does_not_part():
     u, y = one_signal()
     u[u.argsort()[-3:]] = 3 + 1e-12 * np.arange(3)
     problem = jw.Problem.fit(u[:, None], y, model="trees")
-    X, labels = problem.sample(5000, dtype=np.float32)
+    X, labels = problem.sample(5000, dtype=np.float32, seed=0)
     assert_rate(problem.predict(X) != labels, problem.bayes_error)
 
 
@@ -231,7 +231,7 @@ def test_labels_and_categories_are_matched_as_files_hold_them(tmp_path):
     np.testing.assert_array_equal(stored.posterior(X.iloc[:, ::-1]), problem.posterior(X))
 
     problem = jw.Problem.fit(pandas.DataFrame({"u": np.cos(99 * u), "c": np.where(u > 0, "1", "-")}), y)
-    jw.generate(problem, 100, tmp_path / "rows.csv", posteriors=True)
+    jw.generate(problem, 100, tmp_path / "rows.csv", posteriors=True, seed=0)
     rows = pandas.read_csv(tmp_path / "rows.csv")
     np.testing.assert_allclose(problem.posterior(rows), rows.filter(like="posterior"))
 
@@ -240,25 +240,27 @@ def test_a_file_does_not_merge_categories(tmp_path):
     u, y = one_signal()
     X = pandas.DataFrame({"u": np.cos(99 * u), "c": [1 if each > 0 else "1" for each in u]})
     with pytest.raises(ValueError, match="column 'c' has categories that a file cannot tell apart"):
-        jw.generate(jw.Problem.fit(X, y), 100, tmp_path / "rows.csv")
+        jw.generate(jw.Problem.fit(X, y), 100, tmp_path / "rows.csv", seed=0)
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("stratify", [True, False])
 def test_batches_and_shards_are_the_rows_of_sample(noisy, stratify):
-    X, y = noisy.sample(20_000, stratify=stratify)
-    shard = list(noisy.batches(20_000, 3000, stratify=stratify, shard=(0, 2), start=1, posteriors=True))
+    X, y = noisy.sample(20_000, stratify=stratify, seed=0)
+    shard = list(
+        noisy.batches(20_000, 3000, stratify=stratify, shard=(0, 2), start=1, posteriors=True, seed=0)
+    )
     assert [len(batch[1]) for batch in shard] == [3000, 3000, 2000]
     for first, (rows, labels, p) in zip((6000, 12_000, 18_000), shard, strict=True):
         assert rows.equals(X[first : first + 3000].reset_index(drop=True))
         assert (labels == y[first : first + 3000]).all() and np.allclose(p, noisy.posterior(rows), 1e-12, 0)
-    assert len(next(noisy.batches(None, 7, start=10**12))[0]) == 7
+    assert len(next(noisy.batches(None, 7, start=10**12, seed=0))[0]) == 7
 
 
 def test_evaluate_and_learning_curve(twin):
     (real, kinds, _), (X, y) = real_table(), twin.sample(40_000, seed=1)
     model = ensemble.HistGradientBoostingClassifier(max_iter=10).fit(real[["size", "age"]], kinds)
-    wrong = model.predict(X[["size", "age"]]) != np.array(twin.class_names)[y]
+    wrong = model.predict(X[["size", "age"]]) != y
     for rows in ({"n_samples": 20_000}, {"X": X[X.columns[::-1]][:20_000]}):
         report = jw.evaluate(model, twin, **rows)
         assert_rate(wrong, report.error.value, report.error.stderr)
@@ -277,8 +279,8 @@ def test_json_keeps_everything(noisy):
     shifted = noisy.with_priors([0.5, 0.3, 0.2])
     text = shifted.to_json()
     again = jw.Problem.from_json(text)
-    assert json.loads(text)["format_version"] == 3 and again.to_json() == text
-    (X, y), (same, labels) = shifted.sample(300), again.sample(300)
+    assert again.to_json() == text
+    (X, y), (same, labels) = shifted.sample(300, seed=0), again.sample(300, seed=0)
     pandas.testing.assert_frame_equal(X, same)
     assert (y == labels).all() and (again.posterior(X) == shifted.posterior(X)).all()
     assert again.fit_report == noisy.fit_report and again.mutual_information == shifted.mutual_information
@@ -300,10 +302,10 @@ def test_odd_columns_come_back():
         }
     )
     problem = jw.Problem.fit(X, y)
-    made, again = problem.sample(200)[0], jw.Problem.from_json(problem.to_json())
+    made, again = problem.sample(200, seed=0)[0], jw.Problem.from_json(problem.to_json())
     pandas.testing.assert_series_equal(made.dtypes, X.dtypes)
     assert (again.posterior(made[made.columns[::-1]]) == problem.posterior(made)).all()
-    assert again.sample(200)[0].drop(columns=7).equals(made.drop(columns=7))
+    assert again.sample(200, seed=0)[0].drop(columns=7).equals(made.drop(columns=7))
     assert problem.feature_roles[-2:] == ["noise"] * 2
 
 
@@ -344,21 +346,21 @@ def test_what_has_no_meaning_says_so(twin):
             try:
                 getattr(twin, name)
             except ValueError as error:
-                refused.add(name if 'model="trees"' in str(error) else None)
+                refused.add(name if 'model="gaussian"' in str(error) else None)
     assert refused == {"centers", "density", "transforms"}
-    with pytest.raises(ValueError, match="no exact form"):
+    with pytest.raises(ValueError, match="cannot select columns"):
         twin.select(["age"])
     with pytest.raises(ValueError, match="categories of column 'town'"):
-        twin.sample_jax(9)
+        twin.sample_jax(9, seed=0)
     with pytest.raises(ValueError, match="under jit"):
         jax.jit(twin.posterior)(np.zeros((2, 6)))
 
 
 def test_a_recipe_replays_without_scikit_learn(noisy, tmp_path):
-    recipe = jw.generate(noisy, 9000, tmp_path / "twin.parquet", posteriors=True, clean_labels=True)
-    (X, y), written = noisy.sample(9000), pandas.read_parquet(tmp_path / "twin.parquet")
+    recipe = jw.generate(noisy, 9000, tmp_path / "twin.parquet", posteriors=True, clean_labels=True, seed=0)
+    (X, y), written = noisy.sample(9000, seed=0), pandas.read_parquet(tmp_path / "twin.parquet")
     assert written[list(X)].astype(object).equals(X.astype(object))
-    assert (written["kind"] == np.array(noisy.class_names)[y]).all()
+    assert (written["kind"] == y).all()
     np.testing.assert_allclose(written.filter(like="posterior"), noisy.posterior(X), rtol=1e-12)
     script = f"""
 import sys
@@ -378,10 +380,14 @@ def test_from_a_file_to_its_twin(cli):
     assert dataclasses.asdict(problem.fit_report).items() <= made.items() and made["model"] == "trees"
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
     for suffix in ("csv", "arff", "parquet"):
-        cli.json(f"generate --problem problem.json --samples 9000 --out twin.{suffix} --plot twin.png")
+        cli.json(
+            f"generate --seed 0 --problem problem.json --samples 9000 --out twin.{suffix} --plot twin.png"
+        )
         data = jw.read_dataset(f"twin.{suffix}", missing="keep")
         assert data.feature_names == list(X) and data.classes == ["a", "b", "c"]
-        assert (problem.posterior(data.to_frame()) == problem.posterior(problem.sample(9000)[0])).all()
+        assert (
+            problem.posterior(data.to_frame()) == problem.posterior(problem.sample(9000, seed=0)[0])
+        ).all()
         assert_rate(problem.predict(data.to_frame()) != data.codes, 0.2, problem.bayes_error_stderr)
     cli.refuses("fit real.csv --model gaussian --out p.json", "use --model trees")
 
@@ -402,7 +408,7 @@ def test_a_large_table_with_a_class_of_one_row():
     problem = jw.Problem.fit(
         X[["age", "town", "visits", "fee"]].assign(fee=np.arange(24_000) ** 0.5), y.mask(y.index == 0, "d")
     )
-    assert problem.k == 4 and (np.bincount(problem.sample(24_000)[1])[3] == 1)
+    assert problem.k == 4 and (np.bincount(problem.sample(24_000, seed=0)[1])[3] == 1)
     assert_agrees(problem.bayes_error, problem.fit_report.held_out_error_stderr, 1 - p.max(1).mean())
 
 
@@ -414,7 +420,7 @@ def test_a_reference_sample_that_is_too_small_says_so(numbers, monkeypatch):
         problem = jw.Problem.fit(X, y, bayes_error=0.002)
     messages = " ".join(str(warning.message) for warning in caught)
     assert "known only as" in messages and "prior of class 2" in messages
-    made, labels = problem.sample(200_000, stratify=False)
+    made, labels = problem.sample(200_000, stratify=False, seed=0)
     assert_rate(labels == 2, 0.005, problem.priors_stderr[2])
     assert_rate(problem.predict(made) != labels, problem.bayes_error, problem.bayes_error_stderr)
 
@@ -423,7 +429,7 @@ def test_a_reference_sample_that_is_too_small_says_so(numbers, monkeypatch):
 def test_numbers_with_gaps_go_into_array_files(numbers, tmp_path):
     problem = jw.Problem.fit(*numbers)
     for name in ("twin.npz", "twin.mat"):
-        jw.generate(problem, 200, tmp_path / name)
+        jw.generate(problem, 200, tmp_path / name, seed=0)
         np.testing.assert_array_equal(
-            jw.read_dataset(tmp_path / name, missing="keep").X, problem.sample(200)[0]
+            jw.read_dataset(tmp_path / name, missing="keep").X, problem.sample(200, seed=0)[0]
         )

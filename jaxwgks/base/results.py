@@ -1,14 +1,27 @@
 """What result objects have in common."""
 
+import inspect
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+# The packages whose frames lie between a user's call and a warning.
+_BETWEEN = "jaxwgks", "contextlib", "functools"
+
 
 class AccuracyWarning(UserWarning):
     """A result is less accurate than was asked for, or than its user would assume."""
+
+
+def warn(message: str) -> None:
+    """Gives an `AccuracyWarning` that points at the user's own line, however deep the call has gone."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, AccuracyWarning, stacklevel=level)
 
 
 def frozen(array: NDArray[Any]) -> Any:

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.random_state import RandomState, from_random_state
 from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.base.seeds import RandomState, from_random_state
 from jaxwgks.boundary.inputs import as_classes, tree_points
 from jaxwgks.boundary.labeling.draws import Request, cut_count, draw_labels, draw_points
 from jaxwgks.boundary.labeling.labelings import LABELINGS

@@ -64,7 +64,7 @@ def _fit(args: Args) -> None:
     data, taken = reading.read_input(args, keep_gaps=True)
     X = _features(data, args.model)
     with reading.naming_flags():
-        problem = fit_problem(
+        fitted = fit_problem(
             X,
             data.codes,
             model=args.model,
@@ -75,6 +75,7 @@ def _fit(args: Args) -> None:
             progress=not args.quiet,
             names=Names(data.feature_names, data.classes, data.label),
         )
+    problem = jw.Problem(fitted)
     text = problem.to_json()
     with replacing(args.out) as file:
         file.write(text.encode())

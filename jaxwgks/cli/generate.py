@@ -144,7 +144,9 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--error-tol", type=number, help="for a density or centres; default: min(1e-3, error / 20)"
     )
-    parser.add_argument("--seed", type=count, default=0, help="fixes the rows; default: 0")
+    parser.add_argument(
+        "--seed", type=count, help="fixes the rows; by default a fresh one is drawn and printed"
+    )
     parser.add_argument("--problem-seed", type=count, help="fixes the transforms; default: 0")
     parser.add_argument(
         "--no-stratify", action="store_true", help="draw labels independently, not in exact counts"
@@ -222,12 +224,13 @@ def _as_points(X: Any) -> Any:
 
 
 def _generate(args: Args) -> None:
+    from jaxwgks.base.seeds import or_fresh
     from jaxwgks.recipes.record import check_paths
 
     options.check_outputs(args.out, args.plot)
     check_paths(args.out, args.samples, 8)
     problem = _new_problem(args) if args.problem is None else _stored_problem(args)
-    rows = {"seed": args.seed, "stratify": not args.no_stratify, "dtype": args.dtype}
+    rows = {"seed": or_fresh(args.seed), "stratify": not args.no_stratify, "dtype": args.dtype}
     extras = {"posteriors": args.posteriors, "clean_labels": args.clean_labels, "progress": not args.quiet}
     recipe = jw.generate(problem, args.samples, args.out, **rows, **extras)
     if args.plot:
@@ -235,13 +238,13 @@ def _generate(args: Args) -> None:
         from jaxwgks.plots.scatter import MOST_ROWS
 
         X, y = next(problem.batches(args.samples, MOST_ROWS, **rows))
-        names = problem.class_names
+
         points = _as_points(X)
-        figure = jw.plots.plot_data(points, [names[label] for label in y])
+        figure = jw.plots.plot_data(points, y)
         if points is not X:
             figure.axes[0].set_title(f"{len(X):,} rows, standardised, with an indicator for each category")
         finish(figure, args.plot)
-    fields = {"n_samples": args.samples, **problem_fields(problem)}
+    fields = {"n_samples": args.samples, "seed": rows["seed"], **problem_fields(problem)}
     report(args, {}, {**fields, "out": args.out, "recipe": str(recipe), "plot": args.plot})
 
 

@@ -1,1 +1,1 @@
-"""Problems with a known Bayes error, their transforms, and their rows."""
+"""Sources of labelled rows, and the one that draws them from densities around centres."""

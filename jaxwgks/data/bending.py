@@ -1,11 +1,9 @@
 """Tells when a warp has left a linear classifier as good as the best."""
 
-import warnings
-
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.base.results import warn
 from jaxwgks.data.dataset import Model
 from jaxwgks.data.posterior import over_rows, scores_in_numpy
 from jaxwgks.data.rows import Draw
@@ -64,8 +62,6 @@ def warn_if_linear(model: Model, width: int) -> None:
             if on_a_curve
             else "raise its strength, put Rotate() before it, or try another seed"
         )
-        warnings.warn(
-            f"Warp leaves the class boundaries all but linear: a linear classifier is still about optimal; {remedy}",
-            AccuracyWarning,
-            stacklevel=3,
+        warn(
+            f"Warp leaves the class boundaries all but linear: a linear classifier is still about optimal; {remedy}"
         )

@@ -1,5 +1,6 @@
 """The names of a problem's columns and classes, and rows that come with names of their own."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.lazy import holds_jax, jax, jnp
 
 
 class Names(NamedTuple):
@@ -16,11 +18,52 @@ class Names(NamedTuple):
     classes: list[Any] | None = None
     label: str | None = None
 
+    def of_features(self, count: int) -> list[str]:
+        return list(self.features or (f"x{i}" for i in range(count)))
 
-def displaced(given: Sequence[Any], names: Sequence[Any]) -> list[Any]:
-    """Returns the `given` names that would land on another feature if the columns were taken in order."""
-    known = set(names)
-    return [name for name, own in zip(given, names, strict=False) if name != own and name in known]
+    def of_labels(self, numbers: Any) -> Any:
+        """Returns the label that each class's number stands for. Under JAX, labels that it cannot hold stay numbers."""
+        if self.classes is None:
+            return numbers
+        labels = np.array(self.classes, None if len(set(map(type, self.classes))) == 1 else object)
+        if not holds_jax(numbers):
+            return labels[numbers]
+        held = (
+            labels.astype(jax.dtypes.canonicalize_dtype(labels.dtype)) if labels.dtype.kind in "bif" else None
+        )
+        return jnp.asarray(held)[numbers] if np.array_equal(labels, held) else numbers  # type: ignore[arg-type]
+
+
+def _spelled_alike(name: Any) -> Any:
+    return "".join(name.split()).casefold() if isinstance(name, str) else name
+
+
+def find_names(wanted: Sequence[Any], among: Sequence[Any]) -> list[Any]:
+    """Returns each wanted name as `among` spells it, in whatever case and spacing, or None where it is not there.
+
+    Names that differ only in those are told apart by their exact spelling, and otherwise not at all.
+    """
+    present, alike = set(among), {_spelled_alike(name): name for name in among}
+    counts = Counter(map(_spelled_alike, among)) | Counter(map(_spelled_alike, wanted))
+    return [
+        name if name in present else alike.get(key) if counts[key := _spelled_alike(name)] == 1 else None
+        for name in wanted
+    ]
+
+
+def go_by_position(given: Sequence[Any], names: Sequence[str]) -> bool:
+    """Tells whether columns whose names do not all match may be taken for the features in order.
+
+    They may if they are only numbered, or if the features are and no column bears the name of another.
+    """
+    if len(given) != len(names):
+        return False
+    if set(given) == set(range(len(given))):
+        return list(given) == sorted(given)
+    unnamed = list(names) == Names().of_features(len(names))
+    return unnamed and all(
+        found in (None, own) for found, own in zip(find_names(given, names), names, strict=True)
+    )
 
 
 def missing(names: Sequence[Any], among: Sequence[Any]) -> list[Any]:
@@ -39,13 +82,12 @@ def column_names(X: Any) -> list[Any] | None:
 
 def matching_columns(given: list[Any], names: Sequence[str]) -> list[Any]:
     """Returns the `given` columns that hold the named features: by name, or failing that by position."""
-    if not (lacking := missing(names, given)):
-        return list(names)
-    # Numbered columns out of their order have been moved, and a problem does not know them by number.
-    shuffled = set(given) == set(range(len(given))) and given != sorted(given)
-    if len(given) != len(names) or displaced(given, names) or shuffled:
+    found = find_names(names, given)
+    if None not in found:
+        return found
+    if not go_by_position(given, names):
         raise ValueError(
-            f"X has no column {lacking[0]!r}; name its columns as in problem.feature_names, "
+            f"X has no column {names[found.index(None)]!r}; name its columns as in problem.feature_names, "
             f"{list(names)!r:.80}, or pass an array in that order"
         )
     return given

@@ -6,7 +6,7 @@ search are imported only where they are needed, since small exact problems never
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,9 +17,10 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.lazy import jax, jnp
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.base.results import AccuracyWarning, warn
 from jaxwgks.data.dataset import Model, is_distribution, transformed
-from jaxwgks.data.noise import NO_PROBABILITIES, delivered_shares
+from jaxwgks.data.noise import NO_PROBABILITIES, delivered_shares, transition_matrix
+from jaxwgks.data.source import Measurement
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models import ClassModel
 from jaxwgks.montecarlo.statistics import Cost, Error, Information, Statistic
@@ -34,18 +35,12 @@ _RTOL = 1e-3  # that an error without sampling must reach, or else it is sampled
 _OCTAVES_UNDER_NOISE = 12  # past where the classes have parted. Beyond that, little but the noise is left
 
 
-class Difficulty(NamedTuple):
-    lam: float
-    error: float
-    stderr: float
-
-
 class Setting(NamedTuple):
     classes: ClassModel
     label_noise: Any
     error_tol: float | None
     progress: bool | None
-    model_at: Callable[[float], tuple[Model, int]]  # for a λ, with its number of features
+    model_at: Callable[[float], Model]  # with the transforms fitted to that λ
     noise_marks: Callable[[], Any]  # a noise function's matrices at some rows
     checkpoint: PathLike | None = None
 
@@ -57,9 +52,8 @@ class Linear(NamedTuple):
     slope: float
     classes: ClassModel
 
-    def of(self, clean: Difficulty) -> Difficulty:
-        lam, error, stderr = clean
-        return Difficulty(float(lam), float(self.offset + self.slope * error), float(self.slope * stderr))
+    def of(self, clean: Measurement) -> Measurement:
+        return Measurement(float(self.offset + self.slope * clean.value), float(self.slope * clean.stderr))
 
 
 def linear_form(kind: str, classes: ClassModel, noise: Any) -> Linear | None:
@@ -80,7 +74,7 @@ def linear_form(kind: str, classes: ClassModel, noise: Any) -> Linear | None:
             return Linear(0, 1, replace(classes, priors=None))
         if k > 2:
             return None
-        noise = np.array([[1 - noise, noise], [noise, 1 - noise]])
+        noise = transition_matrix(noise, k)
     # Predicting j for a row of class c gains this much. If all the wrong predictions of a class gain the same,
     # the best rule is the Bayes rule for priors weighted by what the right one gains on top.
     gain = noise if kind == BAYES else noise / (k * delivered_shares(classes.class_priors, noise))
@@ -95,7 +89,7 @@ def linear_form(kind: str, classes: ClassModel, noise: Any) -> Linear | None:
 
 def _estimated(
     statistic: Statistic, classes: ClassModel, lam: float, error_tol: float | None, progress: bool | None
-) -> Difficulty:
+) -> Measurement:
     """Without `error_tol` it takes a few seconds' samples."""
     from jaxwgks.montecarlo.engine.choice import candidates
     from jaxwgks.montecarlo.engine.grid import run_grid
@@ -111,7 +105,7 @@ def _estimated(
         found = run_grid(
             statistic, lambda _: classes, request.lam, request.k, Goal(int(n), None, None), progress=progress
         )
-    return Difficulty(lam, float(found.value[0]), float(found.stderr[0]))
+    return Measurement(float(found.value[0]), float(found.stderr[0]))
 
 
 @contextmanager
@@ -128,15 +122,15 @@ def _blaming_the_noise(statistic: Statistic) -> Iterator[None]:
 
 def _clean_error(
     classes: ClassModel, lam: float, error_tol: float | None, progress: bool | None
-) -> Difficulty:
+) -> Measurement:
     if classes.is_exact:
-        return Difficulty(lam, float(classes.exact_error(lam, classes.k)), 0.0)
+        return Measurement(float(classes.exact_error(lam, classes.k)), 0.0)
     from jaxwgks.quadrature.errors import Quadrature
 
     if quadrature := Quadrature.of_model(classes):
         ((error,),), ((change,),) = quadrature.errors(np.array([lam]), np.array([classes.k], float), _RTOL)
         if change <= min(_RTOL * error, (error_tol or 1) / 2):
-            return Difficulty(lam, float(error), float(change))
+            return Measurement(float(error), float(change))
     return _estimated(Error(), classes, lam, error_tol, progress)
 
 
@@ -148,7 +142,7 @@ def _noise_at_points(noise: Any, maps: Any, rows: Any, x: Any) -> Any:
 
 def _noise_operand(setting: Setting, lam: float) -> Any:
     """Returns the label noise as `statistics.noisy` takes it."""
-    model = setting.model_at(lam)[0]
+    model = setting.model_at(lam)
     if callable(setting.label_noise):
         return jax.tree_util.Partial(_noise_at_points, model.label_noise, model.maps)
     return np.asarray(setting.label_noise)
@@ -157,7 +151,7 @@ def _noise_operand(setting: Setting, lam: float) -> Any:
 def _as_cost(kind: str, classes: ClassModel, noise: Any) -> tuple[ClassModel, Statistic]:
     """Returns classes and a cost whose least mean is the error under a rate or a matrix of label noise."""
     k, priors = classes.k, classes.class_priors
-    matrix = noise if np.ndim(noise) else np.where(np.eye(k), 1 - noise, noise / (k - 1))
+    matrix = transition_matrix(noise, k)
     if kind == BALANCED:
         # Each label counts equally, however rare. So rare classes are drawn more often, and weighted back.
         often = (priors + 1 / k) / 2
@@ -166,8 +160,8 @@ def _as_cost(kind: str, classes: ClassModel, noise: Any) -> tuple[ClassModel, St
     return classes, Cost.of(matrix.sum(1, keepdims=True) - matrix, k)
 
 
-def information(lam: float, setting: Setting, shares_of_rows: Callable[[], Any]) -> Difficulty:
-    """Returns the mutual information of the features and the labels as delivered, in the field `error`.
+def information(lam: float, setting: Setting, shares_of_rows: Callable[[], Any]) -> Measurement:
+    """Returns the mutual information of the features and the labels as delivered.
 
     Under a noise function only rows can tell the labels' shares. An error of δ in those adds only about δ².
     """
@@ -179,9 +173,18 @@ def information(lam: float, setting: Setting, shares_of_rows: Callable[[], Any])
             else delivered_shares(classes.class_priors, noise, allow_zero=True)
         )
         if np.count_nonzero(shares) < 2:
-            return Difficulty(lam, 0.0, 0.0)
+            return Measurement(0.0, 0.0)
         statistic = Information(_noise_operand(setting, lam), np.where(shares > 0, shares, 1))
     return _estimated(statistic, classes, lam, setting.error_tol, setting.progress)
+
+
+def warn_if_next_to_chance(target: float, clean: float, clean_chance: float, chance: float) -> None:
+    """Warns of a target that leaves nothing to learn. `clean` and `clean_chance` are before any label noise."""
+    if clean_chance - clean <= _NEXT_TO_CHANCE * min(clean_chance, 1 - clean_chance):
+        warn(
+            f"a Bayes error of {target:g} is at or next to chance, {chance:.6g}, which guessing the likeliest "
+            "class achieves: the features say next to nothing about the label"
+        )
 
 
 def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) -> float:
@@ -190,8 +193,8 @@ def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) ->
     chance = top = classes.chance
     spread = 0.0
     if not classes.shared:
-        _, top, spread = _clean_error(classes, 0.0, 4e-3, setting.progress)
-    low, high = (linear.of(Difficulty(0, e, 0)).error for e in (classes.floor, top))
+        top, spread = _clean_error(classes, 0.0, 4e-3, setting.progress)
+    low, high = (linear.offset + linear.slope * e for e in (classes.floor, top))
     at_top, most = chance_margins(high, float(np.finfo(float).eps))
     if not (low < target <= most + 4 * spread * linear.slope or at_top <= target <= most):
         given = [f"{classes.k} classes", *["these priors"] * (classes.priors is not None)]
@@ -203,13 +206,7 @@ def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) ->
             f"{kind} must lie in ({low:.12g}, {shown}] for {' and '.join(given)}{why}; got {target:g}"
         )
     clean = top if target >= at_top and not spread else min(chance, (target - linear.offset) / linear.slope)
-    if chance - clean <= _NEXT_TO_CHANCE * min(chance, 1 - chance):
-        warnings.warn(
-            f"a Bayes error of {target:g} is at or next to chance, {linear.of(Difficulty(0, chance, 0)).error:.6g}, "
-            "which guessing the likeliest class achieves: the features say next to nothing about the label",
-            AccuracyWarning,
-            stacklevel=4,
-        )
+    warn_if_next_to_chance(target, clean, chance, linear.offset + linear.slope * chance)
     return clean
 
 
@@ -231,7 +228,7 @@ def _passes(setting: Setting, classes: ClassModel, statistic: Statistic, target:
         saved.save()
 
 
-def _searched_clean(target: float, linear: Linear, setting: Setting) -> Difficulty:
+def _searched_clean(target: float, linear: Linear, setting: Setting) -> tuple[float, Measurement]:
     from jaxwgks.curves.search.edge_length import by_model, by_quadrature, warn_of, warn_of_wide_tolerance
     from jaxwgks.quadrature.errors import Quadrature
 
@@ -243,10 +240,10 @@ def _searched_clean(target: float, linear: Linear, setting: Setting) -> Difficul
         )
         (answer,) = found.values() or by_model(classes, [target], tolerance, passes, [])
     warn_of(answer, target, classes.k)
-    return Difficulty(float(answer.x), float(answer.error), float(answer.error_stderr))
+    return float(answer.x), Measurement(float(answer.error), float(answer.error_stderr))
 
 
-def _searched_noisy(kind: str, target: float, setting: Setting) -> Difficulty:
+def _searched_noisy(kind: str, target: float, setting: Setting) -> tuple[float, Measurement]:
     from jaxwgks.curves.search.curve import Curve
     from jaxwgks.curves.search.edge_length import warn_of
     from jaxwgks.curves.search.scan import OutOfReach, scales
@@ -287,34 +284,33 @@ def _searched_noisy(kind: str, target: float, setting: Setting) -> Difficulty:
                 f"this label_noise; got {target:g}"
             ) from None
     warn_of(answer, target, example.model.k)
-    return Difficulty(float(answer.x), answer.error, answer.error_stderr)
+    return float(answer.x), Measurement(answer.error, answer.error_stderr)
 
 
-def for_target(kind: str, target: Any, setting: Setting) -> dict[str, Difficulty]:
-    """Returns the error of this kind at the λ that meets the target, and the clean error if that came with it."""
+def for_target(kind: str, target: Any, setting: Setting) -> tuple[float, dict[str, Measurement]]:
+    """Returns the λ that meets the target, and the error of that kind there, with the clean error if it came too."""
     target, linear = checks.scalar(kind, target), linear_form(kind, setting.classes, setting.label_noise)
     if linear is None:
-        return {kind: _searched_noisy(kind, target, setting)}
+        lam, error = _searched_noisy(kind, target, setting)
+        return lam, {kind: error}
     classes, clean = linear.classes, _clean_target(kind, target, linear, setting)
     if classes.is_exact:
-        own = Difficulty(float(classes.exact_edge_length(clean, classes.k)), clean, 0.0)
+        lam, own = float(classes.exact_edge_length(clean, classes.k)), Measurement(clean, 0.0)
     else:
-        own = _searched_clean(clean, linear, setting)
-    known = {kind: linear.of(own)._replace(error=target) if own.error == clean else linear.of(own)}
-    return {CLEAN: own, **known} if classes is setting.classes else known
+        lam, own = _searched_clean(clean, linear, setting)
+    known = {kind: linear.of(own)._replace(value=target) if own.value == clean else linear.of(own)}
+    return lam, {CLEAN: own, **known} if classes is setting.classes else known
 
 
-def at_edge_length(kind: str, lam: float, setting: Setting, known: dict[str, Difficulty]) -> Difficulty:
-    """Returns the error of this kind. The clean error is taken from `known`, or left there, where it serves."""
+def bayes_error(lam: float, setting: Setting, known: Mapping[str, Measurement]) -> Measurement:
+    """Returns the least error on the labels as delivered. The clean error is taken from `known` where it serves."""
     classes, noise, effort = setting.classes, setting.label_noise, (setting.error_tol, setting.progress)
-    linear = linear_form(kind, classes, noise)
+    linear = linear_form(BAYES, classes, noise)
     if linear is None and callable(noise):
         return _estimated(NoisyError(_noise_operand(setting, lam), None), classes, lam, *effort)
     if linear is None:
-        classes, cost = _as_cost(kind, classes, noise)
+        classes, cost = _as_cost(BAYES, classes, noise)
         return _estimated(cost, classes, lam, *effort)
-    if linear.classes is not classes:
-        return linear.of(_clean_error(linear.classes, lam, *effort))
-    if CLEAN not in known:
-        known[CLEAN] = _clean_error(classes, lam, *effort)
-    return linear.of(known[CLEAN])
+    if linear.classes is classes and CLEAN in known:
+        return linear.of(known[CLEAN])
+    return linear.of(_clean_error(linear.classes, lam, *effort))

@@ -1,6 +1,5 @@
 """Label noise as a caller gives it: a rate, a transition matrix, or a function from rows to such matrices."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from jaxwgks.base import checks, runtime
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.fingerprint import fingerprint
 from jaxwgks.base.lazy import Array, jax
-from jaxwgks.base.results import AccuracyWarning, frozen
+from jaxwgks.base.results import frozen, warn
 from jaxwgks.data.dataset import is_distribution
 
 Noise = ArrayLike | Callable[[Array], Array]
@@ -91,6 +90,11 @@ def matrices_at(function: Callable[[Array], Array], x: Floats, k: int) -> Floats
     return matrices
 
 
+def transition_matrix(noise: Any, k: int) -> Floats:
+    """Returns the chance that class c gets the label j, for a rate or a matrix."""
+    return np.asarray(noise) if np.ndim(noise) else np.where(np.eye(k), 1 - noise, noise / (k - 1))
+
+
 def delivered_shares(priors: Floats, noise: Any, *, allow_zero: bool = False) -> Floats:
     """Returns the share of each label after noise that is a rate or a matrix."""
     k = len(priors)
@@ -105,5 +109,4 @@ def delivered_shares(priors: Floats, noise: Any, *, allow_zero: bool = False) ->
 def warn_of_empty_class(clean: Integers, labels: Integers, k: int) -> None:
     lost = np.flatnonzero((np.bincount(labels, minlength=k) == 0) & (np.bincount(clean, minlength=k) > 0))
     if lost.size:
-        message = f"label noise left no row with the label {lost[0]}; draw more rows, or lower the noise"
-        warnings.warn(message, AccuracyWarning, stacklevel=4)
+        warn(f"label noise left no row with the label {lost[0]}; draw more rows, or lower the noise")

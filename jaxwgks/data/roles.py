@@ -7,7 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.data.dataset import Model
+from jaxwgks.data.posterior import over_rows
+from jaxwgks.data.rows import Draw
 from jaxwgks.densities.families import covariance, mean, runs_in_numpy
+from jaxwgks.models import ClassModel
+from jaxwgks.models.clusters import unit_centers
 from jaxwgks.transforms.maps import Affine, Map, Select, Waves
 
 Flags = NDArray[np.bool_]
@@ -49,15 +54,16 @@ def _coordinates_read(x: Floats, labels: Integers, log_posterior: Callable[[Floa
     return read
 
 
-def _links(problem: Any, x: Floats, labels: Integers) -> tuple[Flags, Flags]:
+def _links(classes: ClassModel, lam: float, x: Floats, labels: Integers) -> tuple[Flags, Flags]:
     """Finds the (d, d) pairs of coordinates that correlate within a class, and those whose mean differs by class.
 
     Both are exact for Gaussians. For other densities they come from the probe rows.
     """
-    classes, dim = problem._classes, x.shape[1]
+    dim = x.shape[1]
     if all(map(runs_in_numpy, classes.densities)):
         covariances = np.array([covariance(density, dim) for density in classes.densities])
-        centers = problem.centers.reshape(classes.k, -1, dim)
+        clusters = np.arange(classes.k * classes.m)
+        centers = lam * unit_centers(classes.centers, classes.k, clusters, float).reshape(classes.k, -1, dim)
         apart = (centers - centers.mean(1, keepdims=True)).reshape(-1, dim)  # Clusters link coordinates too.
         covariances = np.abs(covariances) + np.abs(apart.T @ apart) / len(apart)
         spreads = np.sqrt(np.einsum("cii->ci", covariances))
@@ -70,12 +76,11 @@ def _links(problem: Any, x: Floats, labels: Integers) -> tuple[Flags, Flags]:
     return correlated[:-1, :-1], correlated[-1, :-1]
 
 
-def _own_roles(problem: Any) -> tuple[Flags, Flags]:
-    """Finds the coordinates that the Bayes rule reads, and those related to them, in a problem without maps."""
-    classes = problem._classes
-    if classes.shared and not (problem.lam and classes.centers is not None):
+def _own_roles(classes: ClassModel, lam: float) -> tuple[Flags, Flags]:
+    """Finds the coordinates that the Bayes rule reads, and those related to them, before any map."""
+    if classes.shared and not (lam and classes.centers is not None):
         # The simplex uses every coordinate, unless it is a point.
-        read = np.full(classes.dim, problem.lam > 0)
+        read = np.full(classes.dim, lam > 0)
         return read, read.copy()
     if classes.shared and classes.densities[0].independent:
         read = np.ptp(classes.centers, axis=(0, 1)) > 0
@@ -83,11 +88,12 @@ def _own_roles(problem: Any) -> tuple[Flags, Flags]:
         if np.ptp(np.sort(classes.centers, axis=1), axis=0).any(0)[read].all():
             return read, read.copy()
     n = int(np.clip(_PROBE_VALUES // max(classes.dim, classes.k), _LEAST_ROWS, _MOST_ROWS))
-    x, labels = problem.sample(n, stratify=False)
-    read = _coordinates_read(x, labels, problem.log_posterior)
+    model, x, labels = Model(classes, lam, (), None), np.empty((n, classes.dim)), np.empty(n, np.int64)
+    Draw(model, classes.dim, n, 0, False, x.dtype).fill(x, labels)
+    read = _coordinates_read(x, labels, lambda x: over_rows(model, x, classes.k, np.asarray))
     if read.all() or not read.any():
         return read, read.copy()
-    linked, differs = _links(problem, x, labels)
+    linked, differs = _links(classes, lam, x, labels)
     return read, read | differs | linked[read].any(0)
 
 
@@ -115,9 +121,9 @@ def _through_select(step: Select, roles: _Roles) -> _Roles:
     return _Roles(read & ~is_copy, related, repeated | is_copy)
 
 
-def feature_roles(untransformed: Any, maps: tuple[Map, ...]) -> list[str]:
-    """Returns the role of each column that the maps make of a problem which has no transforms and no label noise."""
-    read, related = _own_roles(untransformed)
+def feature_roles(classes: ClassModel, lam: float, maps: tuple[Map, ...]) -> list[str]:
+    """Returns the role of each column that the maps make of the classes' own coordinates."""
+    read, related = _own_roles(classes, lam)
     roles = _Roles(read, related, np.zeros_like(read))
     for step in maps:
         if isinstance(step, Select):

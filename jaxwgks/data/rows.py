@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.base import checks, forks, plans, runtime, seeds
+from jaxwgks.base import checks, forks, plans, runtime
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.compiled import compiled
-from jaxwgks.base.lazy import is_traced, jax, namespace
+from jaxwgks.base.lazy import jax, namespace
 from jaxwgks.base.random.shuffle import Deck, class_counts, new_deck
 from jaxwgks.base.random.streams import named_stream
 from jaxwgks.data import dataset
@@ -121,8 +121,8 @@ class Draw:
         model: Model,
         width: int,
         n_samples: int | None,
-        seed: Any,
-        stratify: Any,
+        seed: int,
+        stratify: bool,
         dtype: Any,
         purpose: str = "sample",
         share: Share = Share(),  # noqa: B008
@@ -130,18 +130,14 @@ class Draw:
         every_class: bool = True,
         fused_warps: bool = False,
     ) -> None:
-        if is_traced(seed):
-            raise ValueError(
-                "seed is traced, and rows cannot be drawn inside jit or vmap; call sample_jax or batches outside, "
-                "and pass the arrays in. posterior, log_posterior and predict do work inside"
-            )
+
         if fused_warps:
             maps = (replace(step, fused=True) if isinstance(step, Waves) else step for step in model.maps)
             model = model._replace(maps=tuple(maps))
         # With n in its name, a stream gives a training set and a test set of another size no common rows.
-        seed, name = seeds.as_integer(seed), f"{purpose} {n_samples or 'endless'}"
+        name = f"{purpose} {n_samples or 'endless'}"
         classes, deck = model.classes, None
-        if checks.flag("stratify", stratify) and n_samples:
+        if stratify and n_samples:
             counts = (checked_counts if every_class else class_counts)(classes.class_priors, n_samples)
             deck = new_deck(named_stream(seed, f"{name} shuffle"), counts)
         self.n: Any = share.count(n_samples) if n_samples else math.inf

@@ -10,6 +10,8 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.data.classes import ClassSource, define
+from jaxwgks.data.source import Definition, Labels
 from jaxwgks.densities import gaussian, mixture
 from jaxwgks.densities.families import covariance, family, mean, runs_in_numpy
 from jaxwgks.models.clusters import unit_centers
@@ -100,21 +102,21 @@ def _projected(density: Any, matrix: Floats, origin: Floats, added: Floats) -> A
     return gaussian((cov + cov.T) / 2, loc=(mean(density, len(matrix)) - origin) @ matrix)
 
 
-def selected(problem: Any, chosen: Integers) -> dict[str, Any]:
-    """Returns the keywords of a `Problem` that has only the chosen columns of this one."""
-    classes, dim = problem._classes, problem._classes.dim
+def selected(source: ClassSource, labels: Labels, chosen: Integers) -> Definition:
+    """Defines the problem that has only the chosen columns of this one."""
+    classes, dim = source.classes, source.classes.dim
     if not all(map(runs_in_numpy, classes.densities)):
         raise ValueError(
             "select needs densities.gaussian or mixtures of them: for other densities, the density of some "
             "columns alone has no exact form"
         )
-    if callable(problem.label_noise):
+    if callable(labels.noise):
         raise ValueError(
             "select cannot keep a label_noise function, which reads every column; use without_noise()"
         )
-    size = 8 * (dim * (3 * dim + classes.k * classes.m) + 4 * len(chosen) * (problem.n_features + dim))
+    size = 8 * (dim * (3 * dim + classes.k * classes.m) + 4 * len(chosen) * (source.n_features + dim))
     checks.fits_memory(f"selecting {len(chosen):,} columns of classes in {dim:,} dimensions", size)
-    image = _image(problem._placement.maps, problem.n_features, chosen)
+    image = _image(source.placement.maps, source.n_features, chosen)
 
     # Measuring z and x in their own spreads makes the rank independent of units.
     origin = np.mean([mean(density, dim) for density in classes.densities], axis=0)
@@ -122,19 +124,22 @@ def selected(problem: Any, chosen: Integers) -> dict[str, Any]:
     vectors = np.vstack([spread[:, None] * image.of_classes, image.of_noise])
     scale = np.hypot.reduce(vectors, axis=0)
     # Informative columns come first, so that the Bayes rule goes on reading those and not their combinations.
-    order = np.argsort(np.array(problem.feature_roles)[chosen] != "informative", kind="stable")
+    order = np.argsort(np.array(source.feature_roles())[chosen] != "informative", kind="stable")
     basis, pivots = _orthonormal(vectors / scale, order)
     to_u, added = basis[:dim] / spread[:, None], basis[dim:].T @ basis[dim:]
 
     densities = [_projected(density, to_u, origin, added) for density in classes.densities]
     centers = unit_centers(classes.centers, classes.k, np.arange(classes.k * classes.m), float) @ to_u
     columns = Mix(basis.T @ vectors / scale, pivots, scale, image.offset + origin @ image.of_classes)
-    return {
-        "k": classes.k,
-        "lam": problem.lam,
-        "priors": classes.priors,
-        "density": densities[0] if classes.shared else densities,
-        "centers": centers.reshape(classes.k, classes.m, -1),
-        "label_noise": problem.label_noise,
-        "transforms": [columns],
-    }
+    return define(
+        "lam",
+        source.lam,
+        k=classes.k,
+        priors=labels.priors,
+        density=densities[0] if classes.shared else densities,
+        centers=centers.reshape(classes.k, classes.m, -1),
+        label_noise=labels.noise,
+        transforms=[columns],
+        error_tol=source.error_tol,
+        progress=source.progress,
+    )

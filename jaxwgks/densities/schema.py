@@ -52,9 +52,9 @@ def is_same_density(fields: dict[str, Any], density: Density, dim: int) -> bool:
         points.shape[1] == dim
         and np.allclose(x[:_POINTS], points, rtol=1e-6, atol=1e-5 * np.ptp(points))
         and np.allclose(_log_ratios(density, x), stored["log_ratios"], rtol=1e-5, atol=1e-5)
-        # The first release stored no summary.
         and (
-            "summary" not in stored or np.allclose(_summary(density, x), stored["summary"], rtol=0, atol=2e-5)
+            stored["summary"] is None
+            or np.allclose(_summary(density, x), stored["summary"], rtol=0, atol=2e-5)
         )
     )
 

@@ -1,12 +1,10 @@
 """Matches named columns to a problem's features, for a model that was fitted on names."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxwgks.base.extras import import_extra
-from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.data.columns import displaced, missing
+from jaxwgks.data.columns import find_names, go_by_position
 
 
 def as_frame(X: Any, names: Sequence[Any], places: Any = slice(None)) -> Any:
@@ -34,20 +32,13 @@ def model_input(model: Any, names: Sequence[str], frame: list[Any] | None) -> Ca
         return lambda X: as_frame(X, frame)
     wanted = list(fitted_on)
     for known in (frame or names, names):
-        if not (lacking := missing(wanted, known)):
+        if None not in (found := find_names(wanted, known)):
             place = {name: i for i, name in enumerate(known)}
-            places = [place[name] for name in wanted]
+            places = [place[name] for name in found]
             return lambda X: as_frame(X, wanted, places)
-    if len(wanted) != len(names):
+    if not go_by_position(wanted, names):
         raise ValueError(
-            f"the model was fitted on a column {lacking[0]!r}, which the problem lacks; fit it on columns "
-            f"from problem.feature_names, {list(names)!r:.80}"
-        )
-    if astray := displaced(wanted, names):
-        warnings.warn(
-            f"the problem has no column {lacking[0]!r}, so the model gets the features in order, and its "
-            f"{astray[0]!r} is not the problem's; fit it on columns named as in problem.feature_names",
-            AccuracyWarning,
-            stacklevel=3,
+            f"the model was fitted on a column {wanted[found.index(None)]!r}, which the problem lacks; fit it on "
+            f"columns from problem.feature_names, {list(names)!r:.80}"
         )
     return lambda X: as_frame(X, wanted)

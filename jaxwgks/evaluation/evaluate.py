@@ -139,7 +139,8 @@ def evaluate(
     clip = None if clip is None else checked_clip(clip, k)
     if X is not None and n_samples is not None:
         raise ValueError("give X or n_samples, not both; every row of X is scored")
-    given, frame = (None, problem._frame_columns) if X is None else problem._read_rows(X)
+    source = problem.definition.source
+    given, frame = (None, source.frame_columns) if X is None else source.read_rows(X, problem.feature_names)
     if given is None:
         n = checks.count("n_samples", _ROWS if n_samples is None else n_samples, 2)
     else:

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.random.streams import named_stream
+from jaxwgks.data.classes import ClassSource
 from jaxwgks.data.noise import delivered_shares
 from jaxwgks.problems.problem import Problem
-from jaxwgks.twins.trees.problem import TreeProblem
 
 _BATCH_VALUES = 2**20  # A batch's arrays take 8 MB each, whatever the number of rows.
 _LEAST_BATCH = 16  # With very many classes, single rows would make each call's overhead dominate.
@@ -27,11 +27,6 @@ class Truth(NamedTuple):
 def seed_for(seed: int, purpose: str) -> int:
     """Derives a seed for `Problem.sample` that is unrelated to `seed`, and too large to be picked by chance."""
     return int.from_bytes(named_stream(seed, purpose).astype(">u4").tobytes()) + 2**64
-
-
-def _has_exact_error(problem: Problem) -> bool:
-    """Tells whether the Bayes error is exact, without the Monte Carlo run that its standard error would start."""
-    return problem._classes.is_exact
 
 
 class ScoredRows(ABC):
@@ -98,7 +93,10 @@ class DrawnRows(ScoredRows):
         self._seed = seed_for(seed, "evaluate")
         k, priors, noise = problem.k, problem.priors, problem.label_noise
         self._source = self._clean = problem.without_noise()
-        if isinstance(problem, TreeProblem):  # Its priors are estimates, and rare classes are costly to draw.
+        source = problem.definition.source
+        if not isinstance(
+            source, ClassSource
+        ):  # A twin's priors are estimates, and its rare classes costly to draw.
             return
         if favor_rare and priors.min() < 0.5 / k:
             often = np.maximum(priors, 1 / k)
@@ -107,7 +105,7 @@ class DrawnRows(ScoredRows):
         self._noisy = not isinstance(noise, float) or noise > 0
         if isinstance(noise, float):
             self.priors = delivered_shares(priors, noise)
-            self.bayes_error = problem.bayes_error if _has_exact_error(problem) else None
+            self.bayes_error = problem.bayes_error if source.classes.is_exact else None
 
     def batches(self) -> Iterator[Floats]:
         return (X for X, _ in self._source.batches(self.n, self.batch_size, seed=self._seed, stratify=False))

@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Any
 
+from jaxwgks.io.upgrades import upgraded
+
 
 def _checksum(fields: dict[str, Any]) -> str:
     """Hashes the values rather than the text, so that spacing, key order and 1 against 1.0 do not matter."""
@@ -22,7 +24,7 @@ def dumps(kind: str, version: int, fields: dict[str, Any]) -> str:
 
 
 def loads(text: str | bytes, kind: str, version: int) -> dict[str, Any]:
-    """Returns the fields of a document of this kind, in format `version` or an earlier one."""
+    """Returns the fields of a document of this kind, as format `version` has them, even if it is older."""
     try:
         fields = json.loads(text)
     except ValueError as error:
@@ -36,4 +38,4 @@ def loads(text: str | bytes, kind: str, version: int) -> dict[str, Any]:
         )
     if fields.pop("checksum", None) != _checksum(fields):
         raise ValueError(f"this {kind} is damaged or was edited: it fails its checksum; use the original")
-    return fields
+    return upgraded(fields, version)

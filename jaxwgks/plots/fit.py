@@ -73,8 +73,8 @@ def plot_fit(problem: Problem, X: Any, path: PathLike | None = None) -> Any:
         raise ValueError(f"plot_fit takes a Problem first, and then the real X; got {problem!r:.60}")
     X = dense(X)
     X = X.astype(float) if getattr(X, "dtype", None) == np.dtype(bool) else X
-    real = as_data_frame(problem._read_rows(X)[0])
-    made = as_data_frame(problem.sample(_MADE_ROWS, stratify=False)[0])
+    real = as_data_frame(problem.definition.source.read_rows(X, problem.feature_names)[0])
+    made = as_data_frame(problem.sample(_MADE_ROWS, seed=0, stratify=False)[0])
     names = problem.feature_names[:_MOST_PANELS]
     across = min(len(names), _PANELS_A_ROW)
     down = math.ceil(len(names) / across)

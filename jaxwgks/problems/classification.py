@@ -1,7 +1,7 @@
 """scikit-learn's `make_classification`, with a known Bayes error."""
 
 import functools
-import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,15 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.random.host_random import HostRandom
-from jaxwgks.base.random_state import RandomState, from_random_state
-from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.data.difficulty import BAYES, Difficulty
+from jaxwgks.base.results import warn
+from jaxwgks.base.seeds import RandomState, from_random_state
+from jaxwgks.data.classes import MAX_CLASSES, define
+from jaxwgks.data.difficulty import BAYES
+from jaxwgks.data.noise import warn_of_empty_class
 from jaxwgks.data.rows import MAX_ROWS
+from jaxwgks.data.source import Definition, Request
 from jaxwgks.problems.hypercube import cluster_centers
-from jaxwgks.problems.problem import MAX_CLASSES, Problem
+from jaxwgks.problems.problem import Problem
 from jaxwgks.transforms.steps import Disguise
 
 _LEAST_WEIGHT = 1e-15  # This stands in for a weight of 0, which no prior may be.
@@ -71,9 +74,9 @@ class _Classes(NamedTuple):
 
 
 @functools.lru_cache(256)
-def _solved(bayes_error: float, classes: _Classes) -> dict[str, Difficulty]:
+def _solved(bayes_error: float, classes: _Classes) -> Definition:
     """Searches for the λ that gives this Bayes error, once for each set of classes."""
-    return Problem(**classes.keywords(), bayes_error=bayes_error)._known
+    return define(BAYES, bayes_error, **classes.keywords())
 
 
 def make_classification(
@@ -180,21 +183,21 @@ def make_classification(
         None if priors is None else tuple(priors),
         flip_y,
     )
-    known = {} if bayes_error is None else _solved(checks.scalar("bayes_error", bayes_error), classes)
-    lam = known[BAYES].lam if known else 2 * checks.positive("class_sep", class_sep)
+    solved = None if bayes_error is None else _solved(checks.scalar("bayes_error", bayes_error), classes)
+    lam = solved.source.edge_length if solved else 2 * checks.positive("class_sep", class_sep)
     if shift is None:
         shift = lam * (HostRandom(seed, "shift").uniform(width) - 0.5)
     if scale is None:
         scale = 1 + 99 * HostRandom(seed, "scale").uniform(width)
     columns = Disguise(width, redundant, repeated, shift, scale, shuffle)
-    problem = Problem(**classes.keywords(), lam=lam, transforms=[columns], seed=seed)
-    problem._known = dict(known)
+    made = define("lam", lam, **classes.keywords(), transforms=[columns], seed=seed)
+    problem = Problem(replace(made, known=solved.known if solved else {}))
 
-    dtype = np.dtype(float)
-    X, y, clean = problem._filled(problem._draw(n, seed, True, dtype, every_class=False), dtype, True)
+    X, y, clean = made.source.whole(made.labels, Request(n, seed, every_class=False))
+    warn_of_empty_class(clean, y, k)
     if (empty := np.setdiff1d(np.flatnonzero(problem.priors > 2 * _LEAST_WEIGHT), clean)).size:
         message = f"{n:,} rows leave none for class {empty[0]}, whose share is {problem.priors[empty[0]]:.3g}"
-        warnings.warn(f"{message}; ask for more rows", AccuracyWarning, stacklevel=2)
+        warn(f"{message}; ask for more rows")
     if not shuffle:
         order = np.argsort(clean, kind="stable")
         X, y = X[order], y[order]

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Integers
-from jaxwgks.base.random_state import RandomState, from_random_state
+from jaxwgks.base.seeds import RandomState, from_random_state
+from jaxwgks.data.classes import MAX_CLASSES
 from jaxwgks.models.geometry import layout
-from jaxwgks.problems.problem import MAX_CLASSES, Problem
+from jaxwgks.problems.problem import Problem
 from jaxwgks.transforms.steps import Embed
 
 

@@ -4,12 +4,14 @@ from typing import Any
 
 from jaxwgks.boundary.generate import make_boundary
 from jaxwgks.boundary.labeling.draws import cut_count
-from jaxwgks.recipes.record import Source
+from jaxwgks.recipes.record import Contents
 
 KIND = "boundary"
 
 
-def from_parameters(parameters: dict[str, Any], density: Any = None, progress: bool | None = None) -> Source:
+def from_parameters(
+    parameters: dict[str, Any], density: Any = None, progress: bool | None = None
+) -> Contents:
     """Makes a recipe's data. Its `arguments` are `make_boundary`'s, and its `class_names` a twin's labels or None."""
     if density is not None:
         raise ValueError("boundary-length data have no density; leave it out")
@@ -25,4 +27,4 @@ def from_parameters(parameters: dict[str, Any], density: Any = None, progress: b
         f"the Euclidean minimum spanning tree{moved}, so that {cuts:,} of the {n - 1:,} edges join different "
         f"classes: a boundary length of {cuts / (n - 1):.6g} (Macià et al. 2008)."
     )
-    return Source(KIND, parameters, description, n, 8 * (d + 1), names or k, [{"X": X, "y": y}])
+    return Contents(KIND, parameters, description, n, 8 * (d + 1), names or k, [{"X": X, "y": y}])

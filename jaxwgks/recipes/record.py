@@ -18,18 +18,16 @@ from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike, check_writable, replacing
 from jaxwgks.io.datasets import Batch, ClassNames, check_dataset_path, write_dataset
 
-FORMAT, VERSION = "jaxwgks recipe", 3
+FORMAT, VERSION = "jaxwgks recipe", 4
 # A recipe keeps this few of the values, so that it stays small. Stored recipes depend on both numbers.
 _PROBE_ROWS, _PROBE_COLUMNS = 5, 32
 
 
 @dataclass(frozen=True)
-class Source:
+class Contents:
     """A data set that `kind` and the plain values in `parameters` fix.
 
-    Its `batches` hold X as floats, and `for_file` turns one into what the file shows. `version` is the oldest
-    format version that can hold the parameters.
-    """
+    Its `batches` hold X as floats, and `for_file` turns one into what the file shows."""
 
     kind: str
     parameters: dict[str, Any]
@@ -40,7 +38,7 @@ class Source:
     batches: Iterable[Batch]
     feature_names: list[str] | None = None
     label_name: str | None = None
-    version: int = 1
+
     for_file: Callable[[Batch], Batch] = dict
 
 
@@ -87,12 +85,12 @@ def check_paths(path: PathLike, n_rows: int, row_bytes: int) -> None:
 
 
 def fingerprinted(
-    source: Source, then: Callable[[dict[str, Any]], Any], progress: bool | None
+    contents: Contents, then: Callable[[dict[str, Any]], Any], progress: bool | None
 ) -> Iterator[Batch]:
-    """Yields the source's batches, and after the last one passes their fingerprint to `then`."""
-    fingerprinter = Fingerprinter(source.n_rows)
-    with progress_bar(source.n_rows, "data", progress, "rows") as bar:
-        for batch in source.batches:
+    """Yields the contents's batches, and after the last one passes their fingerprint to `then`."""
+    fingerprinter = Fingerprinter(contents.n_rows)
+    with progress_bar(contents.n_rows, "data", progress, "rows") as bar:
+        for batch in contents.batches:
             fingerprinter.see(batch)
             yield batch
             bar.update(len(batch["y"]))
@@ -100,15 +98,15 @@ def fingerprinted(
 
 
 def record(
-    source: Source, path: PathLike, progress: bool | None, approve: Callable[[dict[str, Any]], Any] = bool
+    contents: Contents, path: PathLike, progress: bool | None, approve: Callable[[dict[str, Any]], Any] = bool
 ) -> Path:
     """Writes both files, and returns the recipe's path. Neither changes unless `approve(fingerprint)` returns."""
-    check_paths(path, source.n_rows, source.row_bytes)
+    check_paths(path, contents.n_rows, contents.row_bytes)
     made = f"The data were made with jaxwgks {__version__}, whose replay command makes them again from the recipe."
     fields = {
-        "description": f"{source.description} {made}",
-        "kind": source.kind,
-        "parameters": source.parameters,
+        "description": f"{contents.description} {made}",
+        "kind": contents.kind,
+        "parameters": contents.parameters,
         "versions": {
             "jaxwgks": __version__,
             "python": platform.python_version(),
@@ -120,14 +118,14 @@ def record(
 
         def finish(fingerprint: dict[str, Any]) -> None:
             approve(fingerprint)
-            file.write(documents.dumps(FORMAT, source.version, {**fields, "data": fingerprint}).encode())
+            file.write(documents.dumps(FORMAT, VERSION, {**fields, "data": fingerprint}).encode())
             file.flush()
 
         write_dataset(
             path,
-            map(source.for_file, fingerprinted(source, finish, progress)),
-            class_names=source.class_names,
-            feature_names=source.feature_names,
-            label_name=source.label_name,
+            map(contents.for_file, fingerprinted(contents, finish, progress)),
+            class_names=contents.class_names,
+            feature_names=contents.feature_names,
+            label_name=contents.label_name,
         )
     return recipe_path(path)

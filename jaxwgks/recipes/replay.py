@@ -9,9 +9,9 @@ import numpy as np
 from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike, checked_path
 from jaxwgks.recipes import boundary, simplex
-from jaxwgks.recipes.record import FORMAT, VERSION, Source, fingerprinted, record
+from jaxwgks.recipes.record import FORMAT, VERSION, Contents, fingerprinted, record
 
-_KINDS: dict[str, Callable[..., Source]] = {
+_KINDS: dict[str, Callable[..., Contents]] = {
     simplex.KIND: simplex.from_parameters,
     boundary.KIND: boundary.from_parameters,
 }
@@ -76,7 +76,7 @@ def replay(
         if label_noise is not None and fields["kind"] != simplex.KIND:
             raise ValueError("these data have no label noise; leave it out")
         more = {} if label_noise is None else {"label_noise": label_noise}
-        source = _KINDS[fields["kind"]](fields["parameters"], density, **more)
+        contents = _KINDS[fields["kind"]](fields["parameters"], density, **more)
     except ValueError as error:
         raise ValueError(f"cannot replay {recipe}: {error}") from None
     stored, outcomes = fields["data"], []
@@ -86,17 +86,17 @@ def replay(
         same_labels, same_bits = (
             fingerprint[key] == stored[key] for key in ("labels_sha256", "features_sha256")
         )
-        close = deviation <= _TOLERANCES[source.parameters.get("dtype", "float64")]
+        close = deviation <= _TOLERANCES[contents.parameters.get("dtype", "float64")]
         outcomes.append(Replay(same_labels and close, same_labels and same_bits, same_labels, deviation))
         if not outcomes[0].reproduced:
             raise _NotReproduced
 
     try:
         if out is None:
-            for _ in fingerprinted(source, compare, progress):
+            for _ in fingerprinted(contents, compare, progress):
                 pass
         else:
-            record(source, out, progress, compare)
+            record(contents, out, progress, compare)
     except _NotReproduced:
         pass
     return outcomes[0]

@@ -113,7 +113,7 @@ def learning_curve(
     models, seed, names = _checked_models(models), seeds.as_integer(seed), problem.feature_names
     counts = [checks.count("sizes", size, problem.k) for size in checks.distinct("sizes", sizes)]
     repeats, n_test = checks.count("repeats", repeats, 2, _MAX_REPEATS), checks.count("n_test", n_test, 2)
-    frame = names if checks.flag("as_frame", as_frame) else problem._frame_columns
+    frame = names if checks.flag("as_frame", as_frame) else problem.definition.source.frame_columns
     checks.fits_memory(f"training on {counts[-1]:,} rows", 16 * counts[-1] * (len(names) + 1), "lower sizes")
 
     runs = {name: np.empty((repeats, len(counts))) for name in models}

@@ -12,11 +12,12 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.lazy import jax
+from jaxwgks.data.classes import checked_source
+from jaxwgks.data.rows import Draw
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models.geometry import vertices
 from jaxwgks.models.white_error import edge_length
 from jaxwgks.plots.studies import plot_nn_study
-from jaxwgks.problems.problem import Problem
 from jaxwgks.studies import estimators
 from jaxwgks.studies.journal import Journal
 from jaxwgks.studies.nearest import nearest_class
@@ -52,13 +53,12 @@ def paper_sizes(k: int) -> list[int]:
 
 def draw_noise(trial: Trial, n_test: int, seed: int) -> tuple[Floats, Floats]:
     """Returns training noise (k, n, d) and test noise (k, n_test, d), which are rows at λ = 0."""
-    problem = Problem(trial.k, lam=0.0)
+    source, labels = checked_source(trial.k)
 
     def rows(count: int, purpose: str) -> Floats:
         X = np.empty((trial.k * count, trial.k - 1))
-        problem._draw(len(X), seed, False, X.dtype, f"{purpose} nn {trial.k} {trial.n} {trial.repeat}").fill(
-            X
-        )
+        stream = f"{purpose} nn {trial.k} {trial.n} {trial.repeat}"
+        Draw(source.model(labels), source.n_features, len(X), seed, False, X.dtype, stream).fill(X)
         return X.reshape(trial.k, count, -1)
 
     return rows(trial.n, "train"), rows(n_test, "evaluate")

@@ -1,8 +1,8 @@
 """Fits either model to real data, measures the fit on held-out rows, and warns where it misleads."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,18 +12,21 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random.host_random import HostRandom
-from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.base.results import warn
 from jaxwgks.boundary.inputs import Features
+from jaxwgks.data.classes import define
 from jaxwgks.data.columns import Names
-from jaxwgks.data.noise import checked_noise
-from jaxwgks.problems.problem import Problem
+from jaxwgks.data.difficulty import BAYES
+from jaxwgks.data.noise import checked_noise, transition_matrix
+from jaxwgks.data.source import Definition, Labels, Measurement
+from jaxwgks.data.source import Request as RowRequest
 from jaxwgks.twins import inputs
 from jaxwgks.twins.gaussians import fit_gaussians
-from jaxwgks.twins.report import FitReport, Measurement, real_or_made_auc, share_of
+from jaxwgks.twins.report import FitReport, real_or_made_auc, share_of
 from jaxwgks.twins.trees import training
 from jaxwgks.twins.trees.calibration import LabelModel, Reference, calibrate, calibrate_to, estimated
 from jaxwgks.twins.trees.features import draw_levels
-from jaxwgks.twins.trees.problem import TreeProblem, transition_matrix
+from jaxwgks.twins.trees.source import TreeSource
 from jaxwgks.twins.trees.table import TableSchema, as_data_frame
 
 _MADE_ROWS = 4096  # The report measures this many made rows, which gives a share to 0.008 or better.
@@ -61,12 +64,17 @@ def _held_out_for_auc(n: int) -> int:
 
 def _warn(messages: Iterator[str]) -> None:
     for message in messages:
-        warnings.warn(message, AccuracyWarning, stacklevel=4)
+        warn(message)
 
 
 def _fit_trees(
     table: TableSchema, levels: Any, labels: Integers, names: Names, request: Request
-) -> TreeProblem:
+) -> Definition:
+    if callable(request.label_noise):
+        raise ValueError(
+            'with model="trees" label_noise must be a rate or a matrix; a JAX function cannot read a table\'s '
+            "categories and gaps"
+        )
     (d, n), k, state = levels.shape, len(names.classes or ()), request.random_state
     transitions, priors = transition_matrix(request.label_noise, k), np.bincount(labels) / n
     checks.fits_memory(f"a fit of {n:,} rows in {k:,} classes", 64 * n * (d + 2 * k), "pass fewer rows")
@@ -94,29 +102,39 @@ def _fit_trees(
     error = None if np.any(request.label_noise) else fitted_error
     if request.bayes_error is not None:
         label_model, error = calibrate_to(reference, request.bayes_error, label_model)
-    problem = TreeProblem(
-        table, features, fitted.scores, label_model, request.label_noise, names, reference, error
+    return Definition(
+        TreeSource(table, features, fitted.scores, label_model.calibration, reference),
+        Labels(priors, request.label_noise),
+        names,
+        {} if error is None else {BAYES: error},
+        fit_report=FitReport("trees", *share_of(fitted.mistakes), *fitted_error, *auc, *share_of(copied)),
     )
-    problem._fit_report = FitReport(
-        "trees", *share_of(fitted.mistakes), *fitted_error, *auc, *share_of(copied)
-    )
-    return problem
 
 
-def _gaussian_mistakes(x: Floats, labels: Integers, fitted: Callable[[Any], Problem]) -> Any:
+def _made_rows(fit: Definition, n: int, seed: int) -> Floats:
+    return fit.source.whole(fit.labels, RowRequest(n, seed, stratify=False)).rows
+
+
+def _posterior(fit: Definition, x: Floats) -> Floats:
+    return fit.source.posterior_of(fit.labels, x)
+
+
+def _gaussian_mistakes(x: Floats, labels: Integers, fitted: Callable[[Any], Definition]) -> Any:
     """Tells for each held-out row whether the rule that was fitted without its fold gets it wrong."""
     folds, mistakes = training.folds_of(labels), []
     for fold in np.unique(folds)[::-1]:  # Fold 0 takes the only row of a class, so it comes last.
         held_out = folds == fold
         classes = np.unique(labels[~held_out])
-        predicted = classes[fitted(~held_out).predict(x[held_out])] if len(classes) > 1 else classes
+        predicted = (
+            classes[_posterior(fitted(~held_out), x[held_out]).argmax(1)] if len(classes) > 1 else classes
+        )
         mistakes.append(predicted != labels[held_out])
         if sum(map(len, mistakes)) >= _ENOUGH_HELD_OUT:
             break
     return np.concatenate(mistakes)
 
 
-def _fit_gaussians(x: Floats, labels: Integers, names: Names, request: Request) -> tuple[Problem, Floats]:
+def _fit_gaussians(x: Floats, labels: Integers, names: Names, request: Request) -> tuple[Definition, Floats]:
     """Returns the problem, and made rows of the fit itself."""
     n, state = len(x), request.random_state
     order, kept = request.shuffled(n), n - _held_out_for_auc(n)
@@ -127,27 +145,26 @@ def _fit_gaussians(x: Floats, labels: Integers, names: Names, request: Request) 
             own = np.unique(labels[rows], return_inverse=True)[1]
             return fit_gaussians(x[rows], own, request.n_components, state, bar.update)
 
-        def fitted(rows: Any) -> Problem:
-            return Problem(**keywords_for(rows), lam=1.0)
+        def fitted(rows: Any) -> Definition:
+            return define("lam", 1.0, **keywords_for(rows))
 
         keywords = keywords_for(slice(None))
         held_out_error, auc = share_of(_gaussian_mistakes(x, labels, fitted)), Measurement(0.5, 0.5)
         if len(np.unique(labels[:kept])) > 1:
-            rivals = fitted(slice(kept)).sample(n - kept, seed=request.seed, stratify=False)[0]
+            rivals = _made_rows(fitted(slice(kept)), n - kept, request.seed)
             auc = real_or_made_auc(x[kept:], rivals, np.zeros(x.shape[1], bool), state)
-    clean = Problem(**keywords, lam=1.0)
-    made = clean.sample(_MADE_ROWS, seed=request.seed, stratify=False)[0]
-    missed = 1 - clean.posterior(made).max(1)
+    clean = define("lam", 1.0, **keywords)
+    made = _made_rows(clean, _MADE_ROWS, request.seed)
+    missed = 1 - _posterior(clean, made).max(1)
     fitted_error = Measurement(
         float(missed.mean()), max(float(missed.std()) / math.sqrt(len(made)), 0.5 / len(made))
     )
     copied = share_of(np.isin(inputs.row_keys(made), inputs.row_keys(x)))
 
-    target: Any = {"lam": 1.0} if request.bayes_error is None else {"bayes_error": request.bayes_error}
-    problem = Problem(**keywords, **target, label_noise=request.label_noise, progress=request.progress)
-    problem._names = names
-    problem._fit_report = FitReport("gaussian", *held_out_error, *fitted_error, *auc, *copied)
-    return problem, made
+    target = ("lam", 1.0) if request.bayes_error is None else (BAYES, request.bayes_error)
+    problem = define(*target, **keywords, label_noise=request.label_noise, progress=request.progress)
+    report = FitReport("gaussian", *held_out_error, *fitted_error, *auc, *copied)
+    return replace(problem, names=names, fit_report=report), made
 
 
 def _error_warnings(report: Any, chance: float) -> Iterator[str]:
@@ -172,12 +189,12 @@ def _error_warnings(report: Any, chance: float) -> Iterator[str]:
         )
 
 
-def _prior_warnings(problem: TreeProblem) -> Iterator[str]:
+def _prior_warnings(twin: Definition, classes: list[Any]) -> Iterator[str]:
     """Yields a warning if a class is too rare for the reference sample to fix its share."""
-    relative = problem.priors_stderr / problem.priors
+    relative = twin.source.priors_stderr(twin.labels) / np.asarray(twin.labels.priors)
     if relative.max() > _LOOSE_PRIOR:
         yield (
-            f"the prior of class {problem.class_names[relative.argmax()]!r} is met only to {relative.max():.0%} of "
+            f"the prior of class {classes[relative.argmax()]!r} is met only to {relative.max():.0%} of "
             "itself, and so is its posterior on rows with exact class counts; draw rows with stratify=False"
         )
 
@@ -211,7 +228,7 @@ def fit_problem(
     seed: seeds.Seed,
     progress: bool | None,
     names: Names | None = None,
-) -> Problem:
+) -> Definition:
     """Does the work of `Problem.fit`. `names` come from a file, whose reader has already looked for IDs."""
     import_extra("sklearn", "study")
     target = None if bayes_error is None else checks.scalar("bayes_error", bayes_error)
@@ -237,9 +254,9 @@ def fit_problem(
 
     if table is None:
         problem, made = _fit_gaussians(x, labels, names, request)
-        _warn(_range_warnings(x, made, problem.feature_names))
+        _warn(_range_warnings(x, made, names.of_features(d)))
     else:
-        problem = twin = _fit_trees(table, levels, labels, names, request)
-        _warn(_prior_warnings(twin))
+        problem = _fit_trees(table, levels, labels, names, request)
+        _warn(_prior_warnings(problem, classes))
     _warn(_error_warnings(problem.fit_report, 1 - np.bincount(labels).max() / n))
     return problem

@@ -2,21 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.results import measured
+from jaxwgks.data.source import Measurement
 
 _LEAST_HELD_OUT = 10  # With fewer rows than this, the AUC is left at 0.5 ± 0.5.
 _AUC_FOLDS = 3  # More folds would cost more fits, and change the AUC little.
 _MOST_CATEGORIES = 255  # scikit-learn's boosted trees take no more categories in one column.
-
-
-class Measurement(NamedTuple):
-    value: float
-    stderr: float
 
 
 @dataclass(frozen=True)

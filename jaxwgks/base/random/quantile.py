@@ -50,7 +50,7 @@ def tail_quantile(tail: Any) -> Any:
     return z.reshape(np.shape(tail))[()]
 
 
-def _in_any_region(tail: Array) -> Array:
+def _in_any_region(tail: Any) -> Array:
     xp = namespace(tail)
     gap, depth = 0.5 - tail, xp.sqrt(-log_of_draw(tail))
     central, far = gap <= 0.425, depth > 5

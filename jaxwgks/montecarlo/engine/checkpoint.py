@@ -13,7 +13,6 @@ from jaxwgks import __version__
 from jaxwgks.base import checks, hosts, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import jax
-from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.schema import encode_density, is_same_density
 from jaxwgks.io.archives import Arrays, read_archive, write_archive
 from jaxwgks.io.atomic import PathLike, check_writable, checked_path
@@ -41,14 +40,6 @@ def model_mark(model: ClassModel) -> list[Any]:
 def _checksums(arrays: Arrays) -> str:
     digests = [(name, array.shape, _digest(array)) for name, array in sorted(arrays.items())]
     return hashlib.sha256(repr(digests).encode()).hexdigest()
-
-
-def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had one density, or none for the white Gaussian, and no checksum of its arrays."""
-    if fields["format_version"] > 1:
-        return fields
-    density = fields["density"] or encode_density(STANDARD_NORMAL, 1)
-    return {**fields, "densities": [density], "clusters": 1, "options": None, "arrays_checksum": None}
 
 
 class Checkpoint:
@@ -97,7 +88,7 @@ class Checkpoint:
         return content
 
     def _adopt(self, fields: dict[str, Any], arrays: Arrays) -> None:
-        fields, model = _migrated(fields), self._model
+        model = self._model
         if fields["arrays_checksum"] not in (None, _checksums(arrays)):
             raise ValueError("it is damaged or was edited, and its totals fail their checksum")
         cells = arrays.pop("lam")

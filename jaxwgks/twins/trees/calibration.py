@@ -5,7 +5,6 @@ probabilities have the shape (k, rows) here, since NumPy reduces a short first a
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,8 +14,10 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random.host_random import HostRandom
-from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.twins.report import Measurement
+from jaxwgks.base.results import warn
+from jaxwgks.data.difficulty import warn_if_next_to_chance
+from jaxwgks.data.source import Measurement
+from jaxwgks.special.roots import first_crossing
 from jaxwgks.twins.trees.features import ColumnModel, draw_levels
 from jaxwgks.twins.trees.scores import Scores
 
@@ -25,7 +26,7 @@ _FIRST_ROWS = 2**17  # These give a typical error a standard error of 4e-4.
 _MOST_SCORES = 2**23  # The sample stops growing here, since a search holds about eight arrays of this size.
 # A target is met to these tolerances, as for any other problem.
 _ERROR_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 0.05
-_NEXT_TO_CHANCE = 0.02  # A target this close to chance draws a warning, as for any other problem.
+
 _PRIOR_TOLERANCE = 0.02  # The sample grows until a rare class's share has this relative standard error.
 _LARGEST_LAM = 4.0**8  # Scores are log odds, so only ties are still in doubt here.
 # The intercepts give the priors this closely on the sample, which is far below its own noise.
@@ -196,35 +197,32 @@ def calibrate(reference: Reference, lam: float, priors: Floats) -> Calibration:
 def _search(
     scores: Floats, target: float, start: LabelModel, chance: float
 ) -> tuple[LabelModel, Measurement]:
-    """Returns the λ at which these scores give the target: bracketed from the start's λ outwards, then Brent's
-    method.
-    """
-    from scipy.optimize import brentq
-
+    """Returns the label model at the λ where these scores give the target, and its error."""
     tried: dict[float, tuple[LabelModel, Measurement]] = {}
 
-    def excess(lam: float) -> float:
-        if not lam:
-            return chance - target
+    def at(lam: float) -> tuple[LabelModel, Measurement]:
         if lam not in tried:
-            nearest = min(tried, key=lambda other: abs(math.log(other / lam)), default=None)
+            nearest = min(tried, key=lambda other: abs(other - lam) / (other + lam), default=None)
             near = (start if nearest is None else tried[nearest][0]).calibration
             label_model = start._replace(calibration=_calibrated(scores, lam, start.priors, near))
             tried[lam] = label_model, label_model.error(scores)
-        return tried[lam][1].value - target
+        return tried[lam]
 
-    low, high = 0.0, start.calibration.lam
-    while excess(high) > 0:
-        if high >= _LARGEST_LAM:
-            floor = min(error.value for _, error in tried.values())
+    def gap(lam: Floats) -> float:
+        error = at(float(lam))[1].value
+        if error > target and lam >= _LARGEST_LAM:
+            floor = min(each.value for _, each in tried.values())
             raise ValueError(
                 f"bayes_error must lie between about {floor:.3g} and {chance:.6g} for this table; got {target:g}. "
                 "Label noise, rows with equal scores, or the size of the reference sample set that floor"
             )
-        low, high = high, 4 * high
-    lam = brentq(excess, low, high, rtol=1e-4)  # This is far finer than the sample's own noise.
-    excess(lam := lam or high * 1e-12)
-    return tried[lam]
+        return error - target
+
+    # A hundredth of the tolerance is far finer than the sample's own noise.
+    close = min(tolerance_for(target), chance - target) / 100
+    return at(
+        float(first_crossing(gap, np.float64(start.calibration.lam), close, gap_at_zero=chance - target))
+    )
 
 
 def calibrate_to(reference: Reference, target: float, fit: LabelModel) -> tuple[LabelModel, Measurement]:
@@ -233,11 +231,7 @@ def calibrate_to(reference: Reference, target: float, fit: LabelModel) -> tuple[
     at_chance, most = checks.chance_margins(chance, float(np.finfo(float).eps))
     if not 0 < target <= most:
         raise ValueError(f"bayes_error must lie in (0, {chance:.12g}] for these priors; got {target:g}")
-    if chance - target <= _NEXT_TO_CHANCE * min(chance, 1 - chance):
-        message = (
-            f"a Bayes error of {target:g} is at or next to chance, {chance:.6g}, which guessing the likeliest"
-        )
-        warnings.warn(f"{message} class achieves", AccuracyWarning, stacklevel=5)
+    warn_if_next_to_chance(target, target, chance, chance)
     if target >= at_chance:
         calibration = Calibration(0.0, np.log(fit.priors), fit.priors, np.zeros(len(fit.priors)))
         return fit._replace(calibration=calibration), Measurement(chance, 0.0)
@@ -252,10 +246,8 @@ def calibrate_to(reference: Reference, target: float, fit: LabelModel) -> tuple[
     if needed > n:
         found, error = _search(reference.scores(needed), target, found, chance)
     if needed == reference.most_rows and 2 * error.stderr > tolerance:
-        warnings.warn(
+        warn(
             f"the Bayes error is known only as {error.value:.3g} ± {error.stderr:.2g}, since the reference sample "
-            f"stops at {needed:,} rows",
-            AccuracyWarning,
-            stacklevel=5,
+            f"stops at {needed:,} rows"
         )
     return found, error

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.base.random.shuffle import dealt, new_deck
 from jaxwgks.base.random.streams import named_stream
 from jaxwgks.data.rows import checked_counts
+from jaxwgks.data.source import Request
 from jaxwgks.twins.trees.calibration import LabelModel, log_softmax
 from jaxwgks.twins.trees.features import ColumnModel, draw_levels
 from jaxwgks.twins.trees.scores import Scores
@@ -60,23 +60,18 @@ def places_in_class(labels: Integers) -> Integers:
 
 
 class TableDraw:
-    """A data set of n rows, or with n of None an endless one."""
+    """The data set that a request asks for."""
 
     def __init__(
-        self,
-        features: tuple[ColumnModel, ...],
-        scores: Scores,
-        label_model: LabelModel,
-        n: int | None,
-        seed: seeds.Seed,
-        stratify: bool,
+        self, features: tuple[ColumnModel, ...], scores: Scores, label_model: LabelModel, request: Request
     ) -> None:
+        n = request.n
         self._features, self._scores, self._label_model = features, scores, label_model
         # With n in its name, a stream gives a training set and a test set of another size no common rows.
-        self._seed, self._name = seeds.as_integer(seed), f"twin {n or 'endless'}"
+        self._seed, self._name = request.seed, f"twin{request.stream} {n or 'endless'}"
         self.n: Any = n or math.inf
         self._deck = None
-        if checks.flag("stratify", stratify) and n:
+        if request.stratify and n:
             counts = checked_counts(label_model.priors, n)
             self._deck = new_deck(named_stream(self._seed, f"{self._name} shuffle"), counts)
         if (dropped := (label_model.weights.max() - 1) * (n or BLOCK_ROWS)) > _MOST_DROPPED:

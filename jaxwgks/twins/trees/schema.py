@@ -9,13 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base import checks
-from jaxwgks.data.columns import Names
-from jaxwgks.data.noise import checked_noise
-from jaxwgks.twins.report import Measurement
-from jaxwgks.twins.trees.calibration import Calibration, LabelModel, Reference
+from jaxwgks.twins.trees.calibration import Calibration, Reference
 from jaxwgks.twins.trees.features import PooledTree, Ranks, Tree
-from jaxwgks.twins.trees.problem import TreeProblem, transition_matrix
 from jaxwgks.twins.trees.scores import Booster, Design, Scores
+from jaxwgks.twins.trees.source import TreeSource
 from jaxwgks.twins.trees.table import Column, TableSchema
 
 _NUMBER_TYPES = ("<i4", "<i8", "<f8")
@@ -116,39 +113,27 @@ def _decode_scores(fields: dict[str, Any]) -> Scores:
     )
 
 
-def encode(problem: TreeProblem) -> dict[str, Any]:
-    """Returns the fields that only a twin has; `data.schema` adds those of every problem."""
-    calibration = problem._label_model.calibration
+def encode(source: TreeSource) -> dict[str, Any]:
+    """Returns the fields that only a twin has; `problems.schema` adds those of every problem."""
     return {
         "model": "trees",
-        "priors": problem.priors.tolist(),
-        "label_noise": np.asarray(problem.label_noise).tolist(),
-        "intercepts": calibration.intercepts.tolist(),
-        "fitted_priors": calibration.priors.tolist(),
-        "fitted_priors_stderr": calibration.priors_stderr.tolist(),
-        "array_dtype": problem._table.array_dtype,
-        "columns": [*map(_encode_column, problem._table.columns)],
-        "column_models": [[*map(_encode_tree, model)] for model in problem._features],
-        "scores": _encode_scores(problem._scores),
+        "intercepts": source.calibration.intercepts.tolist(),
+        "fitted_priors": source.calibration.priors.tolist(),
+        "fitted_priors_stderr": source.calibration.priors_stderr.tolist(),
+        "array_dtype": source.table.array_dtype,
+        "columns": [*map(_encode_column, source.table.columns)],
+        "column_models": [[*map(_encode_tree, model)] for model in source.features],
+        "scores": _encode_scores(source.scores),
     }
 
 
-def decode(fields: dict[str, Any]) -> TreeProblem:
+def decode(fields: dict[str, Any]) -> TreeSource:
     table = TableSchema(tuple(map(_decode_column, fields["columns"])), fields["array_dtype"])
     features = tuple(tuple(map(_decode_tree, model)) for model in fields["column_models"])
     scores = _decode_scores(fields["scores"])
-    noise = checked_noise(fields["label_noise"], scores.k)
+
     arrays = (
         np.array(fields[name], float) for name in ("intercepts", "fitted_priors", "fitted_priors_stderr")
     )
     calibration = Calibration(float(fields["lam"]), *arrays)
-    return TreeProblem(
-        table,
-        features,
-        scores,
-        LabelModel(calibration, np.array(fields["priors"]), transition_matrix(noise, scores.k)),
-        noise,
-        Names(**fields["names"]),
-        Reference(features, scores, None),
-        Measurement(fields["bayes_error"], fields["bayes_error_stderr"]),
-    )
+    return TreeSource(table, features, scores, calibration, Reference(features, scores, None))

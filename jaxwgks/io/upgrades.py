@@ -1,0 +1,45 @@
+"""Brings the fields of an older file up to date as it is read, so that all other code knows one version of each."""
+
+from typing import Any
+
+Fields = dict[str, Any]
+
+_WHITE_GAUSSIAN = {"family": "gaussian", "cov": None, "loc": None, "scale": 1.0}
+_NO_NAMES = {"features": None, "classes": None, "label": None}
+
+
+def _density(fields: Any) -> Any:
+    """Version 1 knew a custom density by a few samples alone, with no summary of many."""
+    if isinstance(fields, list):
+        return [*map(_density, fields)]
+    if fields["family"] != "custom":
+        return fields
+    return {**fields, "fingerprint": {"summary": None, **fields["fingerprint"]}}
+
+
+def _problem(fields: Fields) -> Fields:
+    """Versions 1 to 3 left out these fields where they had these values. A derived problem had no stream of its own."""
+    fields = {"model": "classes", "names": _NO_NAMES, "fit_report": None, "stream": "", **fields}
+    return {**fields, "density": _density(fields["density"])} if "density" in fields else fields
+
+
+def _recipe(fields: Fields) -> Fields:
+    """A recipe that does not say how its warps were computed was made with fused ones."""
+    if fields["kind"] != "wgks":
+        return fields
+    parameters = {"fused_warps": True, **fields["parameters"]}
+    return {**fields, "parameters": {**parameters, "problem": _problem(parameters["problem"])}}
+
+
+def _checkpoint(fields: Fields) -> Fields:
+    """Version 1 had one density, or none for the white Gaussian, and no checksum of its arrays."""
+    densities = [_density(fields["density"] or _WHITE_GAUSSIAN)]
+    return {**fields, "densities": densities, "clusters": 1, "options": None, "arrays_checksum": None}
+
+
+_UPGRADES = {"jaxwgks problem": _problem, "jaxwgks recipe": _recipe, "jaxwgks checkpoint": _checkpoint}
+
+
+def upgraded(fields: Fields, version: int) -> Fields:
+    """Returns a document's fields as the newest `version` of its format has them."""
+    return fields if fields["format_version"] == version else _UPGRADES[fields["format"]](fields)
