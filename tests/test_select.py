@@ -70,7 +70,7 @@ def test_a_selection_samples_stores_and_selects_again():
         assert_agrees(own.mean(0), np.sqrt(2) * stats.sem(real), real.mean(0))
         sd = real.std(0)
         assert_agrees(np.cov(own.T), 2 * np.outer(sd, sd) / np.sqrt(len(real)), np.cov(real.T))
-    again = jw.Problem.from_json( some.select(["x0", "x6"]).select("x0").to_json())
+    again = jw.Problem.from_json(some.select(["x0", "x6"]).select("x0").to_json())
     assert again.feature_names == ["x0"]
     np.testing.assert_allclose(
         again.posterior(X[:99, :1]), problem.select(0).posterior(X[:99, :1]), atol=1e-10

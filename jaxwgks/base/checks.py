@@ -211,6 +211,11 @@ def chance_margins(chance: Any, eps: float) -> tuple[Any, Any]:
     return chance - 2 * eps * chance / (chance + 1e-4), chance + 2 * eps
 
 
+def is_at(error: Any, top: Any) -> Any:
+    """Tells whether a float64 error means `top`, the error at λ = 0."""
+    return error >= chance_margins(top, float(np.finfo(float).eps))[0]
+
+
 def cells(name: str, values: Floats, k: Floats) -> tuple[Floats, Floats]:
     """Broadcasts the two arrays against each other."""
     try:

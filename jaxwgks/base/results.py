@@ -3,6 +3,7 @@
 import inspect
 import math
 import warnings
+from enum import StrEnum, auto
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,21 @@ _BETWEEN = "jaxwgks", "contextlib", "functools"
 
 class AccuracyWarning(UserWarning):
     """A result is less accurate than was asked for, or than its user would assume."""
+
+
+class Status(StrEnum):
+    """How far a result can be trusted. Each equals its name in lower case, so `status == "converged"` works."""
+
+    CONVERGED = auto()  # It is as accurate as was asked for.
+    IMPRECISE = auto()  # Its uncertainty is right, but wider than was asked for.
+    UNRESOLVED = auto()  # Only an upper bound is known.
+    UNTRUSTED = auto()  # The method cannot reach it, and more work would not help.
+
+
+def statuses(converged: Any, resolved: Any = True, trusted: Any = True) -> Any:
+    """Returns an array with the status of each cell."""
+    number = np.where(converged, 0, np.where(trusted, np.where(resolved, 1, 2), 3))
+    return np.array(list(Status), object)[number.ravel()].reshape(number.shape)
 
 
 def warn(message: str) -> None:

@@ -151,10 +151,10 @@ def _error(args: Args) -> None:
         args.method is None
         and not sampled
         and estimates.is_error(args)
-        and estimates.is_unsampled(k, setting)
+        and (method := estimates.unsampled_method(k, setting))
     ):
         cells = {"error": jw.bayes_error(args.lam, k, progress=not args.quiet, **setting)}
-        run = {"method": "exact" if density.is_white(args) else "quadrature"}
+        run = {"method": method}
     else:
         estimate, cells, run = estimates.estimated(args, args.lam, k, setting)
         # Where every class has the same error there is nothing to add.

@@ -1,6 +1,5 @@
 """What `jaxwgks error` and `jaxwgks sweep` share: the estimate that their flags ask for, and the value beside it."""
 
-import warnings
 from typing import Any
 
 import jaxwgks as jw
@@ -18,6 +17,7 @@ def estimated(
     args: Args, lam: Any, k: Any, setting: dict[str, Any]
 ) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     """Returns the `Estimate` of any statistic, its columns, and what describes its run."""
+    from jaxwgks.montecarlo.engine.estimate import as_estimate
     from jaxwgks.montecarlo.engine.grid import estimate_statistic
     from jaxwgks.montecarlo.statistics import STATISTICS
 
@@ -26,7 +26,7 @@ def estimated(
         estimate = jw.estimate_error(lam, k, cost=cost, **options.sampling(args), **setting)
         return estimate, *estimate_fields(estimate)
     means = estimate_statistic(STATISTICS[args.statistic], lam, k, **options.sampling(args), **setting)
-    estimate = jw.Estimate(*means[:-1], None, None)
+    estimate = as_estimate(means)
     cells, run = estimate_fields(estimate)
     return (
         estimate,
@@ -35,29 +35,25 @@ def estimated(
     )
 
 
-def is_unsampled(k: Any, setting: dict[str, Any]) -> bool:
-    """Tells whether `bayes_error` serves these classes."""
-    import numpy as np
-
-    if setting["density"] is None and setting["centers"] is None:
-        return True
+def unsampled_method(k: Any, setting: dict[str, Any]) -> str | None:
+    """Names the way in which `bayes_error` serves these classes, or returns None if they need sampling."""
     from jaxwgks.base import checks
-    from jaxwgks.curves.calls import quadratures
+    from jaxwgks.curves.curve import Curve
 
     given = checks.classes(k)
-    return all(each for each, _ in quadratures(given, np.ravel(given), **setting))
+    curve = Curve.of(given, **setting)
+    return None if curve.needs_sampling(given) else curve.method(given)
 
 
 def beside(lam: Any, k: Any, setting: dict[str, Any], progress: bool) -> Any:
     """Returns the errors without sampling, to set beside estimates. Those that are too rare to tell are NaN."""
     import numpy as np
 
-    from jaxwgks.quadrature.errors import RAREST
+    from jaxwgks.base.results import Status
+    from jaxwgks.curves.calls import errors_of_cells, warn_if_short
+    from jaxwgks.curves.curve import RTOL
 
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("always")
-        error = jw.bayes_error(lam, k, progress=progress, **setting)
-    for warning in seen:
-        if "known to be below" not in str(warning.message):
-            warnings.warn(warning.message, stacklevel=2)
-    return np.where(error < RAREST, np.nan, error) if seen else error
+    errors, *cells = errors_of_cells(lam, k, RTOL, progress, **setting)
+    lost = errors.status == Status.UNRESOLVED
+    warn_if_short(errors._replace(status=np.where(lost, Status.CONVERGED, errors.status)), RTOL, *cells)
+    return np.where(lost, np.nan, errors.value)

@@ -68,7 +68,7 @@ def _sweep(args: Args) -> None:
     lam = np.atleast_2d(lam)
     estimate, cells, run = estimates.estimated(args, lam, given, setting)
     cells = {"k": k, "lam": lam, **cells}
-    if unsampled := estimates.is_error(args) and estimates.is_unsampled(given, setting):
+    if unsampled := estimates.is_error(args) and bool(estimates.unsampled_method(given, setting)):
         cells["exact"] = estimates.beside(lam, given, setting, not args.quiet)
     run["seed"] = args.seed
     if args.out and hosts.is_leader():

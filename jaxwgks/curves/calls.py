@@ -1,8 +1,8 @@
 """`bayes_error` and `edge_length`, which draw no samples."""
 
-import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,13 +10,10 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.models import white_error
-
-if TYPE_CHECKING:
-    from jaxwgks.quadrature.errors import Quadrature
-
-_AT_ONCE = 16  # edge lengths between two updates of the progress bar, or a GPU's batch
+from jaxwgks.base.results import Status, warn
+from jaxwgks.curves.answers import warn_of_other_crossings
+from jaxwgks.curves.curve import Curve, Errors
+from jaxwgks.curves.routes import Report
 
 
 def bayes_error(
@@ -31,8 +28,9 @@ def bayes_error(
 ) -> Any:
     """The Bayes error of k classes at the edge length `lam`, without sampling.
 
-    For white Gaussians it is exact to 1e-10 relative. Any other density must have independent coordinates, or be
-    a t or a mixture of centred spherical Gaussians; `estimate_error` serves the rest.
+    For white Gaussians, and for two Gaussian classes with one covariance, it is exact to 1e-10 relative. Any other
+    density must have independent coordinates, or be a t or a mixture of centred spherical Gaussians;
+    `estimate_error` serves the rest.
 
     Args:
         lam: the edge length, at least 0.
@@ -56,16 +54,20 @@ def bayes_error(
     0.2064
     """
     rtol = checks.positive("rtol", rtol)
-    if density is None and centers is None:
-        return white_error.bayes_error(lam, k, priors=priors, progress=progress)
+    errors, lam, k = errors_of_cells(lam, k, rtol, progress, density, centers, priors)
+    warn_if_short(errors, rtol, lam, k)
+    return errors.value[()]
+
+
+def errors_of_cells(
+    lam: ArrayLike, k: ArrayLike, rtol: float, progress: bool | None, density: Any, centers: Any, priors: Any
+) -> tuple[Errors, Floats, Floats]:
+    """Checks the arguments of `bayes_error`, and returns the errors with the λ and the k of each."""
     given = checks.classes(k)
+    curve = Curve.of(given, density, centers, priors, progress)
     lam, k = checks.cells("lam", checks.edge_lengths(lam), given)
-    error, spread = np.empty(k.shape), np.empty(k.shape)
-    with progress_bar(None, "quadrature", progress, "edge lengths") as bar:
-        for quadrature, cells in required(given, k, density, centers, priors):
-            error[cells], spread[cells] = errors_of_cells(quadrature, lam[cells], k[cells], rtol, bar.update)
-    _warn_if_short(error, spread, rtol, lam, k)
-    return error[()]
+    with _bar(density, centers, progress) as report:
+        return curve.errors(lam, k, rtol, report), lam, k
 
 
 def edge_length(
@@ -94,86 +96,37 @@ def edge_length(
     [2.085721, 4.576755]
     """
     rtol = checks.positive("rtol", rtol)
-    if density is None and centers is None:
-        return white_error.edge_length(error, k, priors=priors, progress=progress)
-    from jaxwgks.curves.inverse import Roots, roots_of_cells
-
     given = checks.classes(k)
+    curve = Curve.of(given, density, centers, priors, progress)
     targets, k = checks.error_cells(error, given, checks.priors(priors, given))
-    found = np.zeros((len(Roots._fields), *k.shape))
-    with progress_bar(None, "quadrature", progress, "edge lengths") as bar:
-        for quadrature, cells in required(given, k, density, centers, priors):
-            found[:, cells] = roots_of_cells(quadrature, targets[cells], k[cells], rtol, bar.update)
-    lam, spread, _, other_crossings = map(np.asarray, found)
-    _warn_if_short(targets, spread, rtol, lam, k)
+    with _bar(density, centers, progress) as report:
+        lam, spread, _, other_crossings = curve.edge_lengths(targets, k, rtol, report)
+    warn_if_short(Errors.judged(targets, spread, rtol), rtol, lam, k)
     if other_crossings.any():
-        first = other_crossings.argmax()
-        warnings.warn(not_monotone(targets.flat[first], k.flat[first], lam.flat[first]), AccuracyWarning, 2)
+        warn_of_other_crossings(*(part.flat[other_crossings.argmax()] for part in (targets, k, lam)))
     return lam[()]
 
 
-def not_monotone(target: float, k: float, lam: float) -> str:
-    where = f"for an error of {target:g} at k = {k:.0f}"
-    return f"the curve is not monotone: {where} there are more edge lengths than {lam:.6g}"
-
-
-def quadratures(
-    given: Floats, k: Floats, density: Any, centers: Any, priors: Any
-) -> Iterator[tuple[Any, Any]]:
-    """Yields a `Quadrature`, or None where sampling is needed, with a mask of the cells that it is for."""
-    from jaxwgks.models.build import check_setting
-    from jaxwgks.quadrature.errors import Quadrature
-
-    check_setting(given, density, centers, priors)
-    counts = np.unique(k)
-    last = Quadrature.of(int(counts[-1]), density, centers, priors) if k.size else None
-    if last and (counts.size == 1 or last.serves_every_k):
-        yield last, np.ones(k.shape, bool)
+@contextmanager
+def _bar(density: Any, centers: Any, progress: bool | None) -> Iterator[Report]:
+    """White Gaussians on the simplex show a bar of their own, and only for a grid that is large enough."""
+    if density is None and centers is None:
+        yield lambda done: None
         return
-    for count in counts[::-1]:
-        yield last if count == counts[-1] else Quadrature.of(int(count), density, centers, priors), k == count
+    with progress_bar(None, "quadrature", progress, "edge lengths") as bar:
+        yield bar.update
 
 
-def required(
-    given: Floats, k: Floats, density: Any, centers: Any, priors: Any
-) -> Iterator[tuple["Quadrature", Any]]:
-    from jaxwgks.quadrature.classes import SERVED
-
-    for quadrature, cells in quadratures(given, k, density, centers, priors):
-        if quadrature is None:
-            raise ValueError(
-                f"these {k[cells][0]:,.0f} classes need sampling, so use estimate_error or solve_edge_length. "
-                f"Without it there must be {SERVED}"
-            )
-        yield quadrature, cells
-
-
-def errors_of_cells(quadrature: "Quadrature", lam: Floats, k: Floats, rtol: float, report: Any) -> Floats:
-    """Returns the errors of flat cells, and their uncertainties."""
-    (lams, row), (counts, column) = (np.unique(part, return_inverse=True) for part in (lam, k))
-    found = np.empty((2, lam.size))
-    for first in range(0, lams.size, _AT_ONCE):
-        cells = np.flatnonzero((row >= first) & (row < first + _AT_ONCE))
-        own, place = np.unique(column[cells], return_inverse=True)
-        wanted = np.zeros((min(_AT_ONCE, lams.size - first), own.size), bool)
-        wanted[row[cells] - first, place] = True
-        each = quadrature.errors(lams[first : first + _AT_ONCE], counts[own], rtol, wanted=wanted)
-        found[:, cells] = np.array(each)[:, row[cells] - first, place]
-        report(len(wanted))
-    return found
-
-
-def _warn_if_short(error: Floats, spread: Floats, rtol: float, lam: Floats, k: Floats) -> None:
-    if not (short := spread > rtol * error).any():
+def warn_if_short(errors: Errors, rtol: float, lam: Floats, k: Floats) -> None:
+    if not errors.spread.any() or not (short := errors.status != Status.CONVERGED).any():
         return
+    error, spread, status = errors
     worst = np.where(short, spread / np.maximum(error, spread * 1e-9 + 1e-300), 0).argmax()
     value, uncertainty = error.flat[worst], spread.flat[worst]
-    reached = (
-        f"{value:.6g} ± {uncertainty:.2g}" if uncertainty < value / 2 else f"below {value + uncertainty:.2g}"
-    )
-    warnings.warn(
+    reached = f"{value:.6g} ± {uncertainty:.2g}"
+    if status.flat[worst] == Status.UNRESOLVED:
+        reached = f"below {value + uncertainty:.2g}"
+    warn(
         f"the quadrature fell short of rtol = {rtol:g} in {short.sum()} of {short.size} cells: at lam = "
-        f"{lam.flat[worst]:g} and k = {checks.show(k.flat[worst])} the error is only known to be {reached}",
-        AccuracyWarning,
-        stacklevel=3,
+        f"{lam.flat[worst]:g} and k = {checks.show(k.flat[worst])} the error is only known to be {reached}"
     )

@@ -9,21 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.quadrature.classes import SIZES, chance
 from jaxwgks.quadrature.errors import Bounded, Quadrature
+from jaxwgks.special.roots import POINTS_AN_OCTAVE
 
-# Where the error may rise again it is scanned this densely, so only a dip narrower than 4.4% of λ can be missed.
-POINTS_AN_OCTAVE = 16
 _MOST_OCTAVES = 500  # which the heaviest tails that the densities allow stay within
 _MOST_ROUNDS = 64  # enough to halve a bracket down to rounding, as the end of a bounded density needs
 _ROUGH = 0.05  # the relative tolerance of the rough pass
 _LEAST_MISS = 0.05  # of `rtol`; an interpolation that seems better than this has been lucky
 _STENCIL = 5  # points that interpolate. Leaving some out gauges their error
-# No gauge sees a kink between two points. So each of a few targets gets a point this near in depth, which is about
-# 10% of the error. For many targets that would cost too much, and their own points lie close.
-_FEW, _NEAR = 16, 0.1
+# A kink between two points can be far worse than it looks. So a target gets a point this near in depth, which is
+# about 10% of its error, unless its doubt is under this share of the tolerance. A few targets always get one.
+_NEAR, _SURELY_SMOOTH, _FEW = 0.1, 0.02, 16
 
 
 class Roots(NamedTuple):
@@ -80,9 +78,8 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
     above = np.searchsorted(-np.minimum.accumulate(error), -targets).clip(1)
     high = np.minimum(above, lam.size - 1)
     low, depth, wanted = high - 1, _depth(error), _depth(targets)
-    unit = (
-        lam[high][:, None] / 4
-    )  # λ goes with the depth under light tails, and its logarithm under heavy ones
+    # λ grows with the depth under light tails, and its logarithm under heavy ones. The inverse sinh suits both.
+    unit = lam[high][:, None] / 4
 
     # The stencil is the points nearest in depth, on the falling stretch of the curve that holds the crossing.
     stretch = np.append(0, np.cumsum((np.diff(depth) <= 0) | (error[1:] < 1e-4 * targets.min())))
@@ -98,7 +95,8 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
         unit[:, 0] * np.sinh(_through(x, y, wanted, usable & taken))
         for taken in (True, place != 1, place < count - 1, place < np.maximum(count - 2, 1))
     )
-    # Five points and four can agree by luck, so the term before counts too. Leaving out a far point would show little.
+    # The doubt is the larger of two differences, since one can vanish by luck: between the polynomial through all
+    # five points and that without the second nearest, and between those through the nearest four and three.
     doubt = np.maximum(np.abs(best - without_second), np.abs(four - three) / 4)
 
     across = (depth[high] - depth[low]) / (lam[high] - lam[low])
@@ -107,7 +105,8 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
     inside = usable[:, 1] & (best >= lam[low]) & (best <= lam[high])
     miss = np.where(inside, doubt * np.maximum(steepness, across) * (1 - targets), np.inf)
 
-    # Otherwise the chord serves. It is exact at the end of a box's overlap, and is kept off the bracket's ends.
+    # Where the polynomial leaves the bracket, the straight line between the bracket's ends is used. That is exact
+    # where two boxes stop overlapping. In a wide bracket it is kept near the middle, so that the bracket shrinks.
     chord = (error[low] - targets) / (error[low] - error[high])
     fall = (error[low] - error[high]) / targets
     ends = np.abs(np.stack([error[low], error[high]]) / targets - 1)
@@ -123,18 +122,18 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
 
 
 def _refined(
-    table: Table, targets: Floats, column: Integers, tolerance: float, near: float = np.inf
+    table: Table, targets: Floats, column: Integers, tolerance: float, sure: float = np.inf
 ) -> Estimates:
     """Each round adds one point to each gap that holds a target which interpolation misses by too much.
 
-    So it does where a target has no point within `near` of it in depth.
+    A point is also added where no known error is within `_NEAR` of a target whose miss is over `sure`.
     """
     order = np.argsort(column, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(column[order])) + 1)
     for rounds in range(_MOST_ROUNDS + 1):
         each = [_estimates(table.lam, table.error[:, column[own[0]]], targets[own]) for own in groups]
         found = Estimates(*(np.concatenate(parts)[np.argsort(order)] for parts in zip(*each, strict=True)))
-        open_ = (found.miss > tolerance) | (found.distance > near)
+        open_ = (found.miss > tolerance) | ((found.distance > _NEAR) & (found.miss > sure))
         lam, above = found.lam[open_], found.above[open_]
         if rounds == _MOST_ROUNDS or not table.add(
             np.array([_split(table, lam[above == i], i) for i in np.unique(above)])
@@ -213,8 +212,14 @@ def edge_lengths(
         step = min(float((_ROUGH * targets / -guess.slope).max()), starts[0] / 4)
         seeds = np.array([guess.lam.min() - step, guess.lam.max() + step]).clip(0)
     dips = _bottoms(rough, most)
+    if (
+        quadrature.memory and quadrature.memory.precise
+    ):  # Those cost nothing, and the rounds add what they lack.
+        seeds = np.array(sorted(quadrature.memory.precise))
     table.add(np.append(seeds, dips[dips < guess.lam.max()]))
-    found = _refined(table, targets, column, 0.5 * rtol, _NEAR if targets.size <= _FEW else np.inf)
+    found = _refined(
+        table, targets, column, 0.5 * rtol, -1 if targets.size <= _FEW else _SURELY_SMOOTH * rtol
+    )
     ends = np.stack([found.above - 1, found.above]).clip(max=table.lam.size - 1)
     known = table.error[ends, column]
     nearer = np.abs(_depth(known) - _depth(targets)).argmin(0), np.arange(targets.size)
@@ -225,25 +230,3 @@ def edge_lengths(
         found.slope,
         other_crossings,
     )
-
-
-def roots_of_cells(
-    quadrature: Quadrature,
-    targets: Floats,
-    k: Floats,
-    rtol: float,
-    report: Callable[[int], Any] = lambda done: None,
-) -> Roots:
-    """Solves for any targets in (0, chance], and refuses those that are too rare."""
-    classes = quadrature.classes
-    if quadrature.is_white:
-        lam = quadrature.white_edge_length(targets, k)
-        return Roots(lam, 0 * lam, -targets, np.zeros(lam.size, bool))
-    rule = f"at least {quadrature.rarest:g} without sampling (solve_edge_length goes further)"
-    checks.require("error", targets, targets >= quadrature.rarest, rule)
-    below = targets < checks.chance_margins(chance(classes, k), float(np.finfo(float).eps))[0]
-    found = np.zeros((len(Roots._fields), targets.size))
-    found[2] = -1
-    if below.any():
-        found[:, below] = edge_lengths(quadrature, targets[below], k[below], rtol, report)
-    return Roots(found[0], found[1], found[2], found[3] > 0)

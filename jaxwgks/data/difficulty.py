@@ -5,10 +5,10 @@ statistic of its own: a cost under a matrix of label noise, and `NoisyError` und
 search are imported only where they are needed, since small exact problems never start JAX.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,9 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.lazy import jax, jnp
-from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.results import AccuracyWarning, warn
+from jaxwgks.base.results import warn
+from jaxwgks.curves.answers import AboveTop, Answer, warn_of, warn_of_wide_tolerance
+from jaxwgks.curves.curve import Curve
 from jaxwgks.data.dataset import Model, is_distribution, transformed
 from jaxwgks.data.noise import NO_PROBABILITIES, delivered_shares, transition_matrix
 from jaxwgks.data.source import Measurement
@@ -31,7 +32,7 @@ BAYES, CLEAN, BALANCED = "bayes_error", "clean_bayes_error", "balanced_error"
 _NEXT_TO_CHANCE = 0.02  # of the error by chance or of the accuracy by chance, whichever is smaller
 _MEASURING_WORK = 1e10  # nanoseconds on one core that a problem spends to state an error it was not given
 _MOST_SAMPLES = 4e6  # for that, which give a standard error of at most 2.5e-4
-_RTOL = 1e-3  # that an error without sampling must reach, or else it is sampled
+
 _OCTAVES_UNDER_NOISE = 12  # past where the classes have parted. Beyond that, little but the noise is left
 
 
@@ -99,12 +100,12 @@ def _estimated(
     request = Request.at(classes, lam, statistic)
     cost = min(method.cost(request) for method in candidates(request, rare=False))
     n = np.clip(_MEASURING_WORK / cost, 2**8, _MOST_SAMPLES) if error_tol is None else 2 + error_tol**-2
-    with warnings.catch_warnings(), _blaming_the_noise(statistic):
-        if not lam:  # only to tell the range of targets
-            warnings.simplefilter("ignore", AccuracyWarning)
+    with _blaming_the_noise(statistic):
         found = run_grid(
             statistic, lambda _: classes, request.lam, request.k, Goal(int(n), None, None), progress=progress
         )
+    if found.shortfall and lam:  # The error at λ = 0 only tells the range of targets.
+        warn(found.shortfall)
     return Measurement(float(found.value[0]), float(found.stderr[0]))
 
 
@@ -123,15 +124,8 @@ def _blaming_the_noise(statistic: Statistic) -> Iterator[None]:
 def _clean_error(
     classes: ClassModel, lam: float, error_tol: float | None, progress: bool | None
 ) -> Measurement:
-    if classes.is_exact:
-        return Measurement(float(classes.exact_error(lam, classes.k)), 0.0)
-    from jaxwgks.quadrature.errors import Quadrature
-
-    if quadrature := Quadrature.of_model(classes):
-        ((error,),), ((change,),) = quadrature.errors(np.array([lam]), np.array([classes.k], float), _RTOL)
-        if change <= min(_RTOL * error, (error_tol or 1) / 2):
-            return Measurement(float(error), float(change))
-    return _estimated(Error(), classes, lam, error_tol, progress)
+    sampled = partial(_estimated, Error(), classes, lam, error_tol, progress)
+    return Measurement(*Curve.of_model(classes).error(lam, classes.k, error_tol, sampled))
 
 
 def _noise_at_points(noise: Any, maps: Any, rows: Any, x: Any) -> Any:
@@ -213,7 +207,7 @@ def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) ->
 @contextmanager
 def _passes(setting: Setting, classes: ClassModel, statistic: Statistic, target: float) -> Iterator[Any]:
     """Opens the passes of a search, with its progress bar and its checkpoint."""
-    from jaxwgks.curves.search.passes import Passes
+    from jaxwgks.curves.search.passes import opened_passes
     from jaxwgks.montecarlo.engine.checkpoint import Checkpoint, statistic_mark
 
     saved = None
@@ -222,32 +216,30 @@ def _passes(setting: Setting, classes: ClassModel, statistic: Statistic, target:
         saved = Checkpoint(
             setting.checkpoint, "problem", 0, "auto", np.array(classes.k), np.array(target), classes, options
         )
-    with progress_bar(None, "search", setting.progress) as bar, _blaming_the_noise(statistic):
-        yield Passes(0, saved, bar.update)
-    if saved:
-        saved.save()
+    with opened_passes(0, saved, setting.progress) as passes, _blaming_the_noise(statistic):
+        yield passes
 
 
 def _searched_clean(target: float, linear: Linear, setting: Setting) -> tuple[float, Measurement]:
-    from jaxwgks.curves.search.edge_length import by_model, by_quadrature, warn_of, warn_of_wide_tolerance
-    from jaxwgks.quadrature.errors import Quadrature
-
     classes, tolerance = linear.classes, setting.error_tol and setting.error_tol / linear.slope
-    warn_of_wide_tolerance(tolerance, target)
-    with _passes(setting, classes, Error(), target) as passes:
-        found = by_quadrature(
-            Quadrature.of_model(classes), np.array([target]), np.array([classes.k], float), tolerance, []
-        )
-        (answer,) = found.values() or by_model(classes, [target], tolerance, passes, [])
+
+    def sampled(model: ClassModel, targets: list[float]) -> list[Answer]:
+        from jaxwgks.curves.search.target import search
+
+        warn_of_wide_tolerance(tolerance, target)
+        with _passes(setting, model, Error(), target) as passes:
+            return search(model, targets, tolerance, passes, [])
+
+    cell = np.array([target]), np.array([float(classes.k)])
+    (answer,) = Curve.of_model(classes).solve(*cell, tolerance, sampled, []).values()
     warn_of(answer, target, classes.k)
     return float(answer.x), Measurement(float(answer.error), float(answer.error_stderr))
 
 
 def _searched_noisy(kind: str, target: float, setting: Setting) -> tuple[float, Measurement]:
-    from jaxwgks.curves.search.curve import Curve
-    from jaxwgks.curves.search.edge_length import warn_of
+    from jaxwgks.curves.search.sampled import SampledCurve
     from jaxwgks.curves.search.scan import OutOfReach, scales
-    from jaxwgks.curves.search.target import AboveTop, solve_targets, with_top
+    from jaxwgks.curves.search.target import solve_targets, with_top
     from jaxwgks.montecarlo.sampling.method import Request
 
     grid = {"most_octaves": _OCTAVES_UNDER_NOISE}
@@ -268,7 +260,7 @@ def _searched_noisy(kind: str, target: float, setting: Setting) -> tuple[float, 
 
     (example,) = requests(np.zeros(1))
     with _passes(setting, example.model, example.statistic, target) as passes:
-        curve = Curve(requests, example, "auto", None, passes, 1.0)
+        curve = SampledCurve(requests, example, "auto", None, passes, 1.0)
         try:
             curve, stderr = with_top(curve, max(target, 1e-9), setting.error_tol)
             if not target > 0:
@@ -294,10 +286,7 @@ def for_target(kind: str, target: Any, setting: Setting) -> tuple[float, dict[st
         lam, error = _searched_noisy(kind, target, setting)
         return lam, {kind: error}
     classes, clean = linear.classes, _clean_target(kind, target, linear, setting)
-    if classes.is_exact:
-        lam, own = float(classes.exact_edge_length(clean, classes.k)), Measurement(clean, 0.0)
-    else:
-        lam, own = _searched_clean(clean, linear, setting)
+    lam, own = _searched_clean(clean, linear, setting)
     known = {kind: linear.of(own)._replace(value=target) if own.value == clean else linear.of(own)}
     return lam, {CLEAN: own, **known} if classes is setting.classes else known
 

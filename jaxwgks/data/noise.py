@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks, runtime
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.fingerprint import fingerprint
 from jaxwgks.base.lazy import Array, jax
 from jaxwgks.base.results import frozen, warn
+from jaxwgks.base.traces import fingerprint
 from jaxwgks.data.dataset import is_distribution
 
 Noise = ArrayLike | Callable[[Array], Array]

@@ -1,9 +1,7 @@
-"""Checks a user's density before any number rests on it."""
+"""Checks a user's density before any number rests on it, and finds the symmetries that it has not declared."""
 
-import hashlib
-from collections import OrderedDict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,43 +9,27 @@ from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import jax
-from jaxwgks.densities.density import Density, altered, log_density, log_terms
-from jaxwgks.densities.probe import probe_samples
+from jaxwgks.densities.density import Density, log_terms, refreshed
+from jaxwgks.densities.precision import repeated
+from jaxwgks.densities.probe import held_arrays, hints, log_prob_at, probe_samples
 
 _VALUES = 2**19  # coordinates in a test sample
 _SIGMAS = 6.0  # a right density fails one of the tests less than once in a million
-_REMEMBERED = 64  # audits, each of which takes about a second
+_LEAST_ROWS = 2**9  # Fewer test little, so a density with more features is also tested on a few.
 _MOST_EQUAL = 24  # values in a test sample; even float32 draws repeat one at most about eight times
 _CONTINUOUS = (
     "a density must be continuous: values on a lattice, once shifted by lam, give away their class, and no "
     "stated Bayes error would hold. Add uniform noise of the lattice's spacing to both of its functions"
 )
 
-_log_density, _log_terms = compiled()(log_density), compiled()(log_terms)
-_passed: OrderedDict[Any, bool] = OrderedDict()  # whether each audited density is independent
+_log_terms = compiled()(log_terms)
 
 
-def log_prob_at(density: Density, points: Floats) -> Floats:
-    """Returns the log-density of each row."""
-    with runtime.pinned():
-        return np.asarray(_log_density(density, points.T))
+class Symmetries(NamedTuple):
+    """As the promises of `Density`."""
 
-
-def audit(density: Density, dim: int, *, constant: bool = False) -> Density:
-    """Returns the density, marked `independent` if it proves to be. One that has passed is not tested again.
-
-    It raises a ValueError unless the density has the right shapes, no NaN, functions that agree, whatever it
-    declares, and with `constant` an integral of 1.
-    """
-    leaves, structure = jax.tree.flatten(density)
-    digest = hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in leaves)).digest()
-    key = structure, digest, dim, constant
-    if key not in _passed:
-        with runtime.pinned():
-            _passed[key] = _audit(density, dim, constant)
-        if len(_passed) > _REMEMBERED:
-            _passed.popitem(last=False)
-    return altered(density, independent=_passed[key])
+    independent: bool
+    spherical: bool
 
 
 def is_sum_at(density: Density, dim: int) -> bool:
@@ -58,9 +40,14 @@ def is_sum_at(density: Density, dim: int) -> bool:
         return _is_sum(density, x, first - second)
 
 
-def _audit(density: Density, dim: int, constant: bool) -> bool:
+def audit(density: Density, dim: int, constant: bool) -> Symmetries:
+    """Returns the symmetries that the density proves to have. Call it under `runtime.pinned`.
+
+    It raises a ValueError unless the density has the right shapes, no NaN, functions that agree, whatever it
+    declares, and with `constant` an integral of 1.
+    """
     _check_shapes(density, dim)
-    n = min(2**16, max(_VALUES // dim, min(2**9, 16 * _VALUES // dim), 2))
+    n = min(2**16, max(_VALUES // dim, min(_LEAST_ROWS, 16 * _VALUES // dim), 2))
     samples = probe_samples(density, 3 * n, dim)
     if not np.isfinite(samples).all():
         raise ValueError("the density's sample gave NaN or infinite values; check its parameters")
@@ -83,7 +70,7 @@ def _audit(density: Density, dim: int, constant: bool) -> bool:
     _check_atoms(samples)
     _check_balance(x, here, first - second, log_prob)
     if density.spherical:
-        _check_spherical(x, here, log_prob)
+        _check_spherical(density, x)
     if constant:
         _check_constant(x, here, first, log_prob)
     independent = _is_sum(density, x, first - second)
@@ -92,24 +79,26 @@ def _audit(density: Density, dim: int, constant: bool) -> bool:
             "the density is declared independent, but log_prob is not the sum of what it gives for each "
             "coordinate alone, as a last axis of 1"
         )
-    if independent and n < 2**9:  # so few rows test little, and fewer features tell as much
-        _audit(density, 16, constant)
-    return independent
+    spherical = density.spherical or _is_spherical(density, samples.reshape(3, n, dim))
+    if (independent or spherical) and n < _LEAST_ROWS and density.dim is None:
+        spherical &= audit(refreshed(density, 16), 16, constant).spherical
+    return Symmetries(independent, spherical)
 
 
 def _check_atoms(samples: Floats) -> None:
     """Refuses samples in which one value has a probability of its own."""
-    values, counts = np.unique(samples.ravel()[: 4 * _VALUES], return_counts=True)
-    if counts.max() <= _MOST_EQUAL:
+    values, atoms = repeated(samples.ravel()[: 4 * _VALUES], _MOST_EQUAL)
+    if not atoms.any():
         return
-    if np.isin(np.nextafter(commonest := values[counts.argmax()], np.inf), values):
+    places, counts = np.unique(values[atoms], return_counts=True)
+    if np.isin(np.nextafter(commonest := places[counts.argmax()], np.inf), values):
         raise ValueError(
             f"the density lies too far from the origin for its spread: near {commonest:.6g} float64 has too few "
             "values for its samples; subtract its location from both of its functions"
         )
     raise ValueError(
-        f"the density has atoms: its sample gave {commonest:.6g} in {counts.max():,} of "
-        f"{counts.sum():,} values, but {_CONTINUOUS}"
+        f"the density has atoms: its sample gave {commonest:.6g} in {counts.max() + _MOST_EQUAL:,} of "
+        f"{values.size + _MOST_EQUAL:,} values, but {_CONTINUOUS}"
     )
 
 
@@ -207,15 +196,49 @@ def _check_balance(x: Floats, here: Floats, jump: Floats, log_prob: Callable[[Fl
             )
 
 
-def _check_spherical(x: Floats, here: Floats, log_prob: Callable[[Floats], Floats]) -> None:
-    radius = np.linalg.norm(x, axis=1, keepdims=True)
-    on_axis = -radius * np.sign(x[:, :1]) * np.eye(1, x.shape[1])
+@np.errstate(invalid="ignore", over="ignore")  # Two infinities count as equal.
+def _unlike_a_sphere(density: Density, points: Floats, tolerance: float) -> tuple[float, float]:
+    """Returns the shares of the points where log_prob differs from that on the first axis, and where that has risen."""
+    radius = np.linalg.norm(points, axis=1)
+    here, on_axis = (
+        log_prob_at(density, each) for each in (points, radius[:, None] * np.eye(1, points.shape[1]))
+    )
+    slack = tolerance * (1 + np.abs(np.nan_to_num(on_axis, posinf=0, neginf=0)))
+    order = np.argsort(radius)
+    rises = on_axis[order] > np.minimum.accumulate(on_axis[order]) + slack[order]
+    return float(np.mean((here != on_axis) & ~(np.abs(here - on_axis) <= slack))), float(rises.mean())
+
+
+def _check_spherical(density: Density, x: Floats) -> None:
+    """Holds a density to its promise, with room for constants that were rounded to float32."""
     inward = np.linspace(0.01, 1, len(x))[:, None] * x
-    slack = 1e-5 * (1 + np.abs(np.nan_to_num(here)))
-    with np.errstate(invalid="ignore"):
-        if (np.abs(log_prob(on_axis) - here) > slack).mean() > 1e-3:
-            raise ValueError("the density is declared spherical, but log_prob depends on the direction")
-        if (log_prob(inward) < here - slack).mean() > 1e-3:
-            raise ValueError(
-                "the density is declared spherical, but log_prob rises with the distance somewhere"
-            )
+    by_direction, rising = np.max([_unlike_a_sphere(density, points, 1e-5) for points in (x, inward)], axis=0)
+    if by_direction > 1e-3:
+        raise ValueError("the density is declared spherical, but log_prob depends on the direction")
+    if rising > 1e-3:
+        raise ValueError("the density is declared spherical, but log_prob rises with the distance somewhere")
+
+
+def _is_spherical(density: Density, samples: Floats) -> bool:
+    """Tells whether no point at all speaks against it: among (3, n, dim) samples, far from them, or at its hints."""
+    _, n, dim = samples.shape
+
+    def batches() -> Iterator[Floats]:
+        """Each has n rows, so that one program serves them all."""
+        yield from samples
+        stretched = np.geomspace(1e-3, 1e4, n)[:, None] * samples[0]
+        yield stretched
+        yield stretched * (np.arange(dim) == np.arange(n)[:, None] % dim)
+        arrays = held_arrays(density, dim)
+        numbers = hints(arrays)[: n // 4, None]
+        vectors = [
+            sign * row
+            for each in arrays
+            if not each.size % dim
+            for row in each.reshape(-1, dim)[:8]
+            for sign in (1, -1)
+        ]
+        hinted = np.vstack([numbers * np.ones(dim), numbers * np.eye(1, dim), *vectors])[:n]
+        yield np.vstack([np.nan_to_num(hinted, posinf=0, neginf=0), samples[1, len(hinted) :]])
+
+    return not any(any(_unlike_a_sphere(density, points, 1e-9)) for points in batches())

@@ -1,6 +1,5 @@
 """The built-in densities. A parameter is a number, or one number for each feature, and may be traced."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,14 +8,12 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.lazy import is_traced, jnp
-from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.base.results import warn
 from jaxwgks.densities import draws
 from jaxwgks.densities.density import Density, as_density
+from jaxwgks.densities.precision import is_coarse, rounding_at
 
 _LEAST_DF = 0.1  # heavier tails overflow float64
-_FARTHEST = (
-    1e14  # in spreads from the origin, where rounding to float64 moves an error by a thousandth of itself
-)
 
 
 def gaussian(
@@ -156,12 +153,11 @@ def _warn_if_unresolved(params: dict[str, Any]) -> None:
     spread = params["high"] - loc if "high" in params else params["scale"]
     if params.get("cov") is not None:
         spread = spread * np.sqrt(np.diag(params["cov"]))
-    if ((spread > 0) & (np.abs(loc) / _FARTHEST > spread)).any():
-        message = (
-            f"this density lies over {_FARTHEST:g} times its spread from the origin, where float64 cannot resolve "
-            "it, and rounding may change any result; subtract its location from every class"
+    if ((spread > 0) & is_coarse(rounding_at(loc, float), spread)).any():
+        warn(
+            "this density lies so far from the origin, beside its spread, that float64 cannot resolve it, and "
+            "rounding may change any result; subtract its location from every class"
         )
-        warnings.warn(message, AccuracyWarning, stacklevel=4)
 
 
 def _density(

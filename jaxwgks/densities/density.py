@@ -2,11 +2,11 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxwgks.base import checks, lazy, plans, runtime
-from jaxwgks.base.fingerprint import fingerprint
 from jaxwgks.base.lazy import Array, jax, jnp, lax
+from jaxwgks.base.traces import fingerprint
 from jaxwgks.densities import draws, foreign
 from jaxwgks.densities.families import family, is_mixture
 
@@ -24,7 +24,7 @@ class Density:
         spherical: promises that the density depends on |x| alone and never rises with it.
         normalized: promises that `log_prob` has its constant, which a mixture or a list of densities needs.
         independent: promises that `log_prob` sums one and the same term over the features, however many the
-            last axis has. Outside `jaxwgks.kernels` that is also found out unasked.
+            last axis has. Outside `jaxwgks.kernels` this and `spherical` are found out unasked.
 
     >>> Density(jax.random.laplace, lambda x: -abs(x).sum(-1))
     Density(laplace)
@@ -50,7 +50,7 @@ class Density:
         self.params = dict(params or {})
         self.dim = None if dim is None else checks.count("dim", dim)
         self.spherical, self.normalized, self.independent = map(bool, (spherical, normalized, independent))
-        self.fingerprint = _fingerprint(self)
+        self.fingerprint = _fingerprint(self, self.dim or 2)  # so that a caller's own `jit` sees a change too
 
     def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         """Draws from the density.
@@ -94,37 +94,45 @@ class Density:
         return density
 
 
-def _fingerprint(density: Density) -> Any:
-    """Returns what a user's two functions compute. Our own functions read nothing but their parameters.
+class Fingerprint(NamedTuple):
+    """What a user's two functions compute on this many features, as `traces.fingerprint` gives it."""
+
+    width: int
+    digest: Any
+
+
+def _fingerprint(density: Density, width: int) -> Fingerprint | None:
+    """Returns None for our own functions, which read nothing but their parameters.
 
     It depends on no parameter's value or float type, so densities that differ in those share their programs.
     """
-    known = draws.__name__, foreign.__name__
-    if all(getattr(function, "__module__", None) in known for function in density.functions):
+    if all(getattr(function, "__module__", None) == draws.__name__ for function in density.functions):
         return None
+    leaves, structure = jax.tree.flatten(density.params)
 
     def abstract(leaf: Any) -> Any:
         kind = getattr(leaf, "dtype", type(leaf))
         return jax.ShapeDtypeStruct(jnp.shape(leaf), float if jnp.issubdtype(kind, jnp.floating) else kind)
 
-    def both(key: Array, x: Array, params: Any) -> tuple[Array, Array]:
+    def both(key: Array, x: Array, *leaves: Array) -> tuple[Array, Array]:
+        params = jax.tree.unflatten(structure, leaves)
         return density.functions[0](key, x.shape, **params), density.functions[1](x, **params)
 
     with runtime.fixed_settings(), plans.using(plans.Plan(wide=False, on_cpu=True)):
         try:
-            params = jax.tree.map(abstract, density.params)
-        except (TypeError, ValueError):  # `as_model` names the parameter that is no array
+            types = list(map(abstract, leaves))
+        except (TypeError, ValueError):  # `as_model` names the parameter that is no array.
             return None
-        key = jax.eval_shape(lambda: jax.random.key(0))
-        return fingerprint(both, key, jax.ShapeDtypeStruct((1, density.dim or 2), float), params)
+        key, x = jax.eval_shape(lambda: jax.random.key(0)), jax.ShapeDtypeStruct((1, width), float)
+        return Fingerprint(width, fingerprint(both, key, x, *types))
 
 
-def refreshed(density: Density) -> Density:
-    """Returns the density with the fingerprint of what its functions, and its components', compute now."""
+def refreshed(density: Density, width: int) -> Density:
+    """Returns the density with the fingerprint of what it computes now, on the features that it is about to get."""
     if is_mixture(density):
-        parts = tuple(map(refreshed, density.params["components"]))
+        parts = tuple(refreshed(part, width) for part in density.params["components"])
         return altered(density, params={**density.params, "components": parts})
-    return altered(density, fingerprint=_fingerprint(density)) if density.fingerprint else density
+    return altered(density, fingerprint=_fingerprint(density, width)) if density.fingerprint else density
 
 
 def require_unchanged(density: Density) -> None:
@@ -132,7 +140,11 @@ def require_unchanged(density: Density) -> None:
     if is_mixture(density):
         for part in density.params["components"]:
             require_unchanged(part)
-    elif isinstance(density.fingerprint, str) and _fingerprint(density) != density.fingerprint:
+    elif (
+        (old := density.fingerprint)
+        and isinstance(old.digest, str)
+        and _fingerprint(density, old.width) != old
+    ):
         raise ValueError(
             "the density's functions read a global or an attribute that has changed since this problem or "
             "solution was made; put such values in params, or make it again"
@@ -175,11 +187,11 @@ def _require_alike_coordinates(density: Density) -> None:
 
 
 def as_density(value: Any) -> Density:
-    """Returns a `Density` as it stands now, or wraps another library's distribution in one."""
+    """Returns a `Density` as it is, or wraps another library's distribution in one."""
     if isinstance(value, Density):
         if value.independent and not family(value):
             _require_alike_coordinates(value)
-        return refreshed(value)
+        return value
     if any(base.__module__.startswith("scipy.stats") for base in type(value).__mro__):
         raise ValueError(
             "a scipy.stats distribution cannot run under JAX; write its sample and log_prob as a "

@@ -1,4 +1,7 @@
-"""Samples that no seed affects. `Warp` is fitted to them, and a stored custom density is known by them."""
+"""Evaluates a density from the host.
+
+Its samples here depend on no seed. `Warp` is fitted to them, and a stored custom density is known by them.
+"""
 
 from typing import Any
 
@@ -7,13 +10,21 @@ import numpy as np
 from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.compiled import compiled
-from jaxwgks.base.lazy import Array
+from jaxwgks.base.lazy import Array, jax
 from jaxwgks.base.random.bits import Rows, rows_from
 from jaxwgks.base.random.streams import named_stream
+from jaxwgks.base.traces import constants, traced
+from jaxwgks.densities.density import Density, log_density
 from jaxwgks.densities.families import runs_in_numpy
 from jaxwgks.densities.noise import noise, noise_in_numpy
 
 _MOST_IN_NUMPY = 2**23  # values
+SLICE = (
+    36 * 192
+)  # points along a coordinate in one call, so that all share one program: a step of the quadrature
+_MOST_HINTS = 2**10  # numbers in a density; one with more is a table, which has no hidden bump
+
+_log_density = compiled()(log_density)
 
 
 @compiled(2)
@@ -39,3 +50,33 @@ def probe_by_class(densities: tuple[Any, ...], labels: Integers, dim: int) -> Fl
     for label in np.unique(labels):
         x[labels == label] = probe_samples(densities[label], n, dim)[labels == label]
     return x
+
+
+def log_prob_at(density: Density, points: Floats) -> Floats:
+    """Returns the log-density of each row."""
+    with runtime.pinned():
+        return np.asarray(_log_density(density, points.T))
+
+
+def log_prob_along(density: Density, x: Floats) -> Floats:
+    """Returns the log-density of one coordinate at these points. Call it under `runtime.pinned`."""
+    slices = np.concatenate([x, x[:1].repeat(-len(x) % SLICE)]).reshape(-1, 1, SLICE)
+    return np.concatenate([_log_density(density, each) for each in slices])[: len(x)]
+
+
+def held_arrays(density: Density, dim: int) -> list[Floats]:
+    """Returns its parameters and the constants in its log_prob, each flat.
+
+    A bump that is too rare to sample and too narrow to meet by scanning most often sits at one of them.
+    """
+    with runtime.pinned():
+        held = *jax.tree.leaves(density), *constants(traced(density.log_prob, np.zeros((1, dim))))
+        return [np.ravel(each)[: max(dim, _MOST_HINTS)].real.astype(float) for each in held]
+
+
+def hints(arrays: list[Floats]) -> Floats:
+    """Returns the numbers in `held_arrays` with either sign, and those halfway between, which lie inside any box."""
+    values = np.unique(np.concatenate([np.zeros(1), *arrays]))
+    values = values[np.abs(values) < 1e150][:_MOST_HINTS]
+    values = np.concatenate([values, (values[1:] + values[:-1]) / 2])
+    return np.concatenate([values, -values])

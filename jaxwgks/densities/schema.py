@@ -6,10 +6,9 @@ import numpy as np
 
 from jaxwgks import densities
 from jaxwgks.base.checks import Floats
-from jaxwgks.densities.audit import log_prob_at
 from jaxwgks.densities.density import Density
 from jaxwgks.densities.families import family
-from jaxwgks.densities.probe import probe_samples
+from jaxwgks.densities.probe import log_prob_at, probe_samples
 
 _POINTS = 4  # samples that a file stores whole; stored files fix this
 _REACHES = (0, 0.25, 0.5, 1, 2, 4, 16, 256)  # of log_prob beyond the samples; stored files fix these

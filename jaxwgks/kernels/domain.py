@@ -9,9 +9,6 @@ from jax import Array
 
 from jaxwgks.base.checks import MAX_CLASSES
 
-_COARSE = 0.01  # of a density's spread; floats that are further apart may change the third digit of an error
-_PAIRS = 32  # of samples, which tell that distance to within a factor of two
-
 
 def as_floats(*values: Any) -> tuple[Array, ...]:
     """Returns the values in their widest explicit float dtype (float32 at least), or else in JAX's default one."""
@@ -44,13 +41,6 @@ def valid_cell(lam: Array, k: Array) -> Array:
 
 def valid_priors(priors: Array) -> Array:
     return (priors > 0).all() & (jnp.abs(priors.sum() - 1) < 1e-4)
-
-
-def is_resolved(samples: Array) -> Array:
-    """Tells whether (d, n) samples differ by enough floats, which they do not if they lie far from the origin."""
-    first = samples[:, : _PAIRS + 1]
-    close = _COARSE * jnp.abs(jnp.diff(first)) < jnp.finfo(first.dtype).eps * jnp.abs(first[:, 1:])
-    return (close.sum(1) <= _PAIRS // 2).all()
 
 
 def nan_unless(valid: Array, value: Array) -> Array:

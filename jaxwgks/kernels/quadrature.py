@@ -4,7 +4,6 @@ A kernel cannot go on to finer resolutions until two agree, so it works at two f
 they differ by more than a hundredth.
 """
 
-import math
 import operator
 from dataclasses import replace
 from functools import partial
@@ -19,12 +18,14 @@ from jax.custom_derivatives import SymbolicZero
 from jaxwgks.base import checks, plans
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import is_traced
+from jaxwgks.base.loops import map_in_turn
 from jaxwgks.base.random.bits import rows_from
 from jaxwgks.base.random.streams import named_stream
-from jaxwgks.curves.inverse import POINTS_AN_OCTAVE
 from jaxwgks.densities.builtin import STANDARD_NORMAL
-from jaxwgks.densities.density import as_density, at_origin
+from jaxwgks.densities.density import as_density, at_origin, refreshed
 from jaxwgks.densities.noise import noise
+from jaxwgks.densities.precision import repeated
+from jaxwgks.densities.survey import MOST_JUMPS, Survey, survey
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
 from jaxwgks.models.arrangement import coordinate, first_class
 from jaxwgks.models.build import checked_centers
@@ -33,8 +34,8 @@ from jaxwgks.quadrature import spherical
 from jaxwgks.quadrature.classes import SIZES, Classes
 from jaxwgks.quadrature.errors import RAREST
 from jaxwgks.quadrature.recursion import errors_by_step, steps_for
-from jaxwgks.quadrature.survey import MOST_JUMPS, Survey, survey
 from jaxwgks.special import gaussian_error
+from jaxwgks.special.roots import POINTS_AN_OCTAVE, first_crossing
 
 _AGREEMENT = 0.01  # the finer resolution is then off by a quarter of that at most, and mostly by a sixteenth
 # A central difference changes the log of the error by this much to each side. That is far above the ripple
@@ -44,23 +45,23 @@ _RIPPLE = 0.3  # the most that a slope may differ from that difference, which is
 _SAMPLES, _POINTS = 2**9, 2**11  # a survey runs at every call, so it is smaller than the checked calls' one
 _MOST_EQUAL = 5  # samples, or 1%. More show a pole or a whole density that lies too far from 0 for its floats
 _CELLS_ON_A_LINE = 16  # for each unit of resolution; a line is one pass, so it can afford more than a step
-_BRACKETING, _NARROWING = 12, 24  # steps; the first reach a factor of 1e27, and the others rounding
-_EARLIER_OCTAVES = 4  # below a crossing, in which a density with several bumps is searched for an earlier one
+_SCANNED_OCTAVES = 4  # to each side of its spread, over which a density with several bumps is scanned densely
+_STEPS = 36  # of the search beside that scan; 12 reach a factor of 1e27, and the others rounding
 
 
 def classes_for(name: str, k: Any, density: Any, centers: Any, priors: Any, dtype: Any) -> Classes:
     if is_traced(k) or np.ndim(k) or is_traced(centers):
         raise ValueError(f"with a density or centers, {name} needs one static k and static centers")
     k = operator.index(checks.count("k", k, 2))
-    density = STANDARD_NORMAL if density is None else at_origin(as_density(density))
-    if not isinstance(density.fingerprint, str | None):
+    density = STANDARD_NORMAL if density is None else refreshed(at_origin(as_density(density)), 1)
+    if density.fingerprint and not isinstance(density.fingerprint.digest, str | None):
         raise ValueError("the density's functions close over a traced value; pass it in params")
     if priors is not None and (priors := jnp.asarray(priors, dtype)).shape != (k,):
         raise ValueError(f"priors must have shape ({k},); got {priors.shape}")
     classes = served.classes_of(density, checked_centers(centers, k, (density,)), priors, k)
     if classes is None:
         raise ValueError(
-            f"these classes need sampling, so use smoothed_error or log_error. Without it there must be "
+            f"these classes need sampling, so use smoothed_error or log_error. "
             f"{served.SERVED}. A kernel must be told of independent coordinates, by Density(independent=True)"
         )
     return classes
@@ -80,11 +81,8 @@ def _surveys(classes: Classes, dtype: Any) -> Survey | None:
         hints = jnp.concatenate(
             [jnp.zeros(1, dtype), *(jnp.ravel(leaf).astype(dtype) for leaf in jax.tree.leaves(density))]
         )
-        found, rising = (
-            survey(partial(served.traced_log_prob, density, 0), samples, hints, _POINTS),
-            jnp.sort(samples),
-        )
-        return found._replace(has_atoms=(rising[_MOST_EQUAL:] == rising[:-_MOST_EQUAL]).any())
+        found = survey(partial(served.traced_log_prob, density, 0), samples, hints, _POINTS)
+        return found._replace(has_atoms=repeated(samples, _MOST_EQUAL)[1].any())
 
     return lax.stop_gradient(lax.map(one, jnp.arange(1 if classes.alike else whole.dim or 1)))
 
@@ -147,9 +145,10 @@ def _fine_error_jvp(plan: plans.Plan, structure: Any, primals: Any, tangents: An
         return _error_under(plan, classes, surveys, lam)
 
     def derivative(i: Array) -> tuple[Array, Array]:
-        """A kink between two nodes puts a ripple on the error, which is small in height but not in slope.
+        """Returns the error, and its derivative in entry i by a central difference.
 
-        So the slope only sets the step of a central difference, which then serves wherever the two are close.
+        A kink between two nodes puts a ripple on the error, which is small in height but large in slope. So the
+        automatic derivative only sets the step of the difference, and is returned where that step proves too long.
         """
         unit, at = (jnp.arange(ends[-1]) == i).astype(dtype), flat(leaves)
 
@@ -196,8 +195,7 @@ def _checked_error(classes: Classes, surveys: Survey | None, lam: Array) -> Arra
 
 def _over(function: Any, values: Array) -> Array:
     """Each value holds a recursion's matrices, so few go at once."""
-    at_once = min(values.size, 4) if plans.current().wide and values.size > 1 else None
-    return lax.map(function, values.ravel(), batch_size=at_once).reshape(values.shape)
+    return map_in_turn(function, values.ravel(), min(values.size, 4)).reshape(values.shape)
 
 
 @compiled()
@@ -206,55 +204,30 @@ def _errors(classes: Classes, lam: Array) -> Array:
         return _over(partial(_checked_error, classes, _surveys(classes, lam.dtype)), lam)
 
 
-def _rough_root(classes: Classes, surveys: Survey | None, log_target: Array) -> Array:
-    """Returns log λ at the first crossing, on the coarser resolution.
-
-    One loop brackets the root, narrows it by false position, scans below it, and narrows again, so that the
-    recursion is compiled once. A CPU leaves out the steps that have nothing to do.
-    """
+def _rough_root(classes: Classes, surveys: Survey | None, chance: Array, log_target: Array) -> Array:
+    """Returns λ at the first crossing, on the coarser resolution."""
     unit = min(map(abs, filter(None, classes.arrangement.steps)))
     spread = jnp.stack(spherical.scales(classes.density)).min() if surveys is None else surveys.spread.min()
     one_bump = jnp.array(True) if surveys is None else surveys.one_bump.all()
-    scan, start = (
-        _EARLIER_OCTAVES * POINTS_AN_OCTAVE * (surveys is not None),
-        jnp.log(spread / unit).astype(log_target.dtype),
+    scale, scanned = (spread / unit).astype(log_target.dtype), 2.0**_SCANNED_OCTAVES
+
+    def gap(lam: Array) -> Array:
+        error = _error(SIZES[0], classes, surveys, lam)
+        return jnp.maximum(jnp.log(jnp.maximum(error, 1e-37)) - log_target, -30)
+
+    def further(lam: Array) -> Array:
+        """Beyond the bumps the steps grow, since a heavy tail may take many decades to reach its target."""
+        is_clear = one_bump | (lam > scanned * scale)
+        return lam * jnp.where(is_clear, jnp.clip(lam / scale, 4, 1e3), 2 ** (1 / POINTS_AN_OCTAVE))
+
+    return first_crossing(
+        gap,
+        jnp.where(one_bump, scale, scale / scanned),
+        max(1e-6, 30 * float(jnp.finfo(scale.dtype).eps)),
+        gap_at_zero=jnp.log(chance) - log_target,
+        further=further,
+        most_steps=_STEPS + 2 * _SCANNED_OCTAVES * POINTS_AN_OCTAVE * (surveys is not None),
     )
-    scanning_from, infinite = _BRACKETING + _NARROWING, jnp.full_like(start, jnp.inf)
-    tolerance = max(1e-6, 30 * float(jnp.finfo(start.dtype).eps))
-
-    def gap_at(x: Array) -> Array:
-        return jnp.maximum(
-            jnp.log(jnp.maximum(_error(SIZES[0], classes, surveys, jnp.exp(x)), 1e-37)) - log_target, -30
-        )
-
-    def step(i: Array, state: Any) -> Any:
-        (low, high), (above, below), (best, best_gap), side, first = state
-        scanning = (i >= scanning_from) & (i < scanning_from + scan)
-        first = jnp.where(i == scanning_from, best, first)
-        x = jnp.where(i % 3 == 2, (low + high) / 2, low + (high - low) * above / (above - below))
-        x = jnp.where(jnp.isinf(high), low + 1 + i, jnp.where(jnp.isinf(low), high - 1 - i, x))
-        x = jnp.where(
-            scanning,
-            first + (i - scanning_from - scan) * math.log(2) / POINTS_AN_OCTAVE,
-            jnp.where(i == 0, start, x),
-        )
-        needed = jnp.where(scanning, ~one_bump & (x < high - tolerance), jnp.abs(best_gap) > tolerance)
-        gap = gap_at(x) if plans.current().wide else lax.cond(needed, gap_at, jnp.zeros_like, x)
-        rises = gap > 0
-        # Illinois's remedy halves the gap of an end that stays twice.
-        above = jnp.where(rises, gap, above / jnp.where(side < 0, 2, 1))
-        below = jnp.where(rises, below / jnp.where(side > 0, 2, 1), gap)
-        closer = jnp.where(scanning, ~rises, jnp.abs(gap) < jnp.abs(best_gap))
-        new = (
-            (jnp.where(rises, x, jnp.minimum(low, x - 0.05 * scanning)), jnp.where(rises, high, x)),
-            (above, below),
-            (jnp.where(closer, x, best), jnp.where(closer, gap, best_gap)),
-            jnp.where(scanning, 0, jnp.where(rises, 1, -1)).astype(side.dtype),
-        )
-        return *jax.tree.map(partial(jnp.where, needed), new, state[:4]), first
-
-    state = (-infinite, infinite), (infinite, -infinite), (start, infinite), jnp.int32(0), start
-    return lax.fori_loop(0, scanning_from + scan + _NARROWING * (scan > 0), step, state)[2][0]
 
 
 @compiled()
@@ -266,7 +239,7 @@ def _edge_lengths(classes: Classes, error: Array) -> Array:
         fixed, log_target = lax.stop_gradient(
             (classes, jnp.log(jnp.where(valid & (target < at_chance), target, 0.99 * chance)))
         )
-        lam = jnp.exp(_rough_root(fixed, surveys, log_target))
+        lam = _rough_root(fixed, surveys, lax.stop_gradient(chance), log_target)
         # One Newton step on the finer resolution. With the slope held, its derivatives are the implicit ones.
         slope = lax.stop_gradient(jax.grad(partial(_fine, fixed, surveys))(lam))
         reached = _checked_error(classes, surveys, lam)

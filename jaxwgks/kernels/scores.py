@@ -12,13 +12,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxwgks.base.fingerprint import inner_jaxprs
 from jaxwgks.base.random.bits import Rows, rows_from
+from jaxwgks.base.traces import RANDOM, follow
 from jaxwgks.densities.density import Density, log_density
 from jaxwgks.densities.noise import noise, stacked
-
-_RANDOM = -1  # among the sources of a value, which are otherwise the leaves' positions
-_STEPS = ("floor", "ceil", "round", "sign")
 
 
 def scored_noise(densities: tuple[Density, ...], rows: Rows, labels: Array, dim: int, dtype: Any) -> Any:
@@ -66,46 +63,22 @@ def _drawn_jvp(dim: int, dtype: Any, structure: Any, primals: tuple[list[Array],
         return one(jax.tree.unflatten(structure, leaves), key)
 
     choosing: set[int] = set()
-    sources = [*({i} for i in range(len(leaves))), {_RANDOM}]
-    (read,) = _follow(jax.make_jaxpr(one_from_leaves)(leaves, rows.key).jaxpr, sources, choosing)
+    sources = [*({i} for i in range(len(leaves))), {RANDOM}]
+    (read,) = follow(jax.make_jaxpr(one_from_leaves)(leaves, rows.key).jaxpr, sources, choosing)
     live = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
     smooth = [
         i
         for i in live
         if i not in choosing and _moves(lambda v, i=i: one(changed([i], v), rows.key), leaves[i])
     ]
-    # A leaf that only log_prob reads, such as a stored inverse of the scale, restates one that the sampler reads.
-    # It adds nothing to that one's path. If it may restate a choice, only the score of all the leaves is right.
+    # A distribution may store one parameter twice, such as a mixture's weights for its sampler and their logarithms
+    # for log_prob. The score of the first alone would then be 0, so in that case every leaf goes by its score.
     scored = [i for i in live if i in read and i not in smooth]
     if scored and not read.issuperset(live):
         smooth, scored = [], live
     x, change = along(lambda density: noise(density, rows, dim, dtype).T, smooth)
     score = along(lambda density: log_density(density, x), scored)[1]
     return (x, jnp.zeros_like(score)), (change, score)
-
-
-def _follow(jaxpr: Any, inputs: list[set[int]], choosing: set[int]) -> list[set[int]]:
-    """Returns the sources of the outputs. `choosing` gains the leaves that meet random numbers in a discrete choice."""
-    known = dict(zip(jaxpr.invars, inputs, strict=True))
-
-    def sources(variables: Any) -> list[set[int]]:
-        return [set() if hasattr(v, "val") else known.get(v, set()) for v in variables]
-
-    for step in jaxpr.eqns:
-        given, name = sources(step.invars), step.primitive.name
-        every: set[int] = set().union(*given)
-        results = [every] * len(step.outvars)
-        inner = [getattr(part, "jaxpr", part) for part in inner_jaxprs(step)]
-        for part in inner:
-            if name in ("jit", "custom_jvp_call", "checkpoint", "remat2") and len(part.invars) == len(given):
-                results = _follow(part, given, choosing)
-            else:  # a loop may pass any input on to any other
-                _follow(part, [every] * len(part.invars), choosing)
-        floats = [jnp.issubdtype(v.aval.dtype, jnp.floating) for v in step.outvars]
-        if not inner and _RANDOM in every and (name in _STEPS or not any(floats)):
-            choosing |= every
-        known.update(zip(step.outvars, results, strict=True))
-    return sources(jaxpr.outvars)
 
 
 def _moves(draw: Any, leaf: Array) -> bool:

@@ -12,7 +12,8 @@ from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.random.bits import Rows
-from jaxwgks.kernels.domain import as_floats, is_resolved, nan_unless, valid_priors
+from jaxwgks.densities.precision import resolves
+from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
 from jaxwgks.kernels.reduce import sample_count, sum_over_rows
 from jaxwgks.kernels.scores import scored_noise
 from jaxwgks.models import ClassModel
@@ -89,7 +90,7 @@ def sample_moments(
         each = value(model.log_joint(lam, points, guarded=True))
         weight = jnp.where(live, jnp.exp(log_weight), 0)
         sums = jnp.stack([(weight * each).sum(), (weight * each * each).sum(), weight.sum()])
-        return nan_unless(is_resolved(offset), sums)
+        return nan_unless(resolves(offset), sums)
 
     total, squares, weight = sum_over_rows(totals, key, n, 4 * model.values_scored)
     return total / weight, squares / weight

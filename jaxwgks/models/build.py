@@ -1,7 +1,5 @@
 """Turns a caller's arguments into a class model, once."""
 
-import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,11 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
-from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.densities.audit import audit, is_sum_at
+from jaxwgks.base.results import warn
+from jaxwgks.densities.audit import is_sum_at
 from jaxwgks.densities.builtin import STANDARD_NORMAL
-from jaxwgks.densities.density import Density, altered, as_density, at_origin
+from jaxwgks.densities.density import Density, altered, as_density, at_origin, refreshed
+from jaxwgks.densities.facts import audited
 from jaxwgks.densities.families import family
 from jaxwgks.models import KINDS, ClassModel
 from jaxwgks.models.distances import keeps_gaps
@@ -21,9 +20,7 @@ from jaxwgks.models.geometry import layout
 
 Centers = ArrayLike | str | None
 
-_MOST_AUDITED = (
-    32  # features that get the whole audit; of any more it is only asked whether they are like these
-)
+_MOST_AUDITED = 32  # features that get the whole audit. Any more are only tested for being like these.
 _MOST_AXES = 5000  # whose centres take 200 MB
 
 
@@ -43,14 +40,15 @@ def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: 
     if isinstance(centers, np.ndarray):
         centers = centers - np.clip(0, centers.min((0, 1)), centers.max((0, 1)))
         if not keeps_gaps(centers.reshape(-1, centers.shape[2]), dtype):
-            message = f"{dtype} rounds away the gaps between centres this far out, so the result may be wrong"
-            warnings.warn(
-                f"{message}; use float64, or leave out the far classes", AccuracyWarning, stacklevel=4
+            warn(
+                f"{dtype} rounds away the gaps between centres this far out, so the result may be wrong; use "
+                "float64, or leave out the far classes"
             )
     centers, priors = (None if value is None else jnp.asarray(value, dtype) for value in (centers, priors))
     if priors is not None and priors.shape != (k,):
         raise ValueError(f"priors must have shape ({k},); got {priors.shape}")
-    return assemble(densities, centers, priors, k)
+    dim = k - 1 if centers is None else centers.shape[2]
+    return assemble(tuple(refreshed(density, dim) for density in densities), centers, priors, k)
 
 
 def as_model(k: int, density: Any, centers: Centers, priors: ArrayLike | None) -> ClassModel:
@@ -89,7 +87,7 @@ def _confirmed(density: Density, dim: int) -> Density:
     """Returns the density, no longer `independent` if its later features depend on others or differ from them."""
     if family(density) or not density.independent:
         return density
-    return altered(density, independent=is_sum_at(density, dim))
+    return altered(density, independent=is_sum_at(refreshed(density, dim), dim))
 
 
 def checked_centers(centers: Centers, k: int, densities: tuple[Density, ...]) -> Any:
@@ -107,7 +105,7 @@ def _checked_densities(density: Any, k: int) -> tuple[Density, ...]:
 
 
 def _audited(densities: tuple[Density, ...], dim: int) -> tuple[Density, ...]:
-    return tuple(f if family(f) else audit(f, dim, constant=len(densities) > 1) for f in densities)
+    return tuple(audited(f, dim, constant=len(densities) > 1) for f in densities)
 
 
 def check_setting(k: Floats, density: Any, centers: Centers, priors: ArrayLike | None) -> None:
@@ -117,10 +115,6 @@ def check_setting(k: Floats, density: Any, centers: Centers, priors: ArrayLike |
         raise ValueError(
             f"an array of centers and a list of densities need a scalar k; got k of shape {np.shape(k)}"
         )
-
-
-def with_priors(model: ClassModel, priors: ArrayLike | None) -> ClassModel:
-    return replace(model, priors=checks.priors(priors, model.k))
 
 
 def _densities(density: Any, k: int) -> tuple[Density, ...]:

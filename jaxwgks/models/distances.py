@@ -10,11 +10,11 @@ import numpy as np
 
 from jaxwgks.base.lazy import is_traced
 from jaxwgks.base.operations import matmul, short_sum
+from jaxwgks.densities.precision import is_coarse
 
 # Between the largest distance of two centres and the least. Products square it, which leaves float64 eight digits.
 _MOST_RANGE = 1e4
 _MOST_WRITTEN_OUT = 32  # features; with more, compiling their sum for every centre costs more than it saves
-_MOST_CHANGE = 0.01  # of a gap between centres; more may change the second digit of an error
 
 
 def products_keep_digits(centers: Any) -> bool:
@@ -31,7 +31,7 @@ def keeps_gaps(centers: Any, dtype: Any) -> bool:
     """Tells whether rounding (C, d) centres to this float type leaves the gaps between close ones as they are."""
     points = _in_a_row(np.asarray(centers, float))
     gaps, changes = (np.abs(np.diff(each, axis=0)).max(1) for each in (points, points.astype(dtype) - points))
-    return not (changes > _MOST_CHANGE * gaps).any()
+    return not is_coarse(changes, gaps).any()
 
 
 def _in_a_row(points: Any) -> Any:

@@ -106,6 +106,18 @@ class ClassModel:
         order = np.lexsort((mass, pairs[0]))
         return float(mass[order][:-1][np.diff(pairs[0, order]) == 0].sum())
 
+    def check_targets(self, targets: Floats) -> None:
+        """Refuses errors that no λ can give, because centres coincide."""
+        rule = f"in ({self.floor:.6g}, {self.chance:.6g}], the reachable range when classes share a centre"
+        checks.require(
+            "error", targets, (targets > self.floor * (1 + 1e-9)) | checks.is_at(targets, self.chance), rule
+        )
+        if not self.shared and self.centers is not None and not np.ptp(self.centers, axis=(0, 1)).any():
+            raise ValueError(
+                "the centres all coincide, so no edge length changes the error; estimate_error gives it, and "
+                "solve_parameter searches any other parameter"
+            )
+
     def check_size(self) -> None:
         if self.k > self.MAX_CLASSES:
             raise ValueError(

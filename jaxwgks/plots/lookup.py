@@ -1,12 +1,10 @@
 """A density's table of curves."""
 
 import textwrap
-import warnings
 from typing import Any
 
 import numpy as np
 
-from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.curves.tables.density.lookup import Curves
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
@@ -30,11 +28,9 @@ def plot_curves(curves: Curves, path: PathLike | None = None) -> Any:
         raise ValueError(f"plot_curves takes the result of build_curves or load_curves; got {curves!r:.60}")
     every, figure = np.unique(curves.k), new_figure(11, 4.6)
     panels = figure.subplots(1, 1 + (every.size > 1), sharey=True, squeeze=False)[0]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)  # the bands show it
-        _against_error(panels[0], curves, every)
-        if every.size > 1:
-            _against_k(panels[1], curves, every)
+    _against_error(panels[0], curves, every)
+    if every.size > 1:
+        _against_k(panels[1], curves, every)
     if curves.lam.max() > _WIDE * (usual := curves.lam[np.abs(curves.error - 0.2).argmin()]) > 0:
         panels[0].set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(usual)))
     panels[0].set_ylim(bottom=0)
@@ -53,7 +49,13 @@ def _against_error(axes: Any, curves: Curves, every: Any) -> None:
         errors = np.union1d(
             np.geomspace(low, min(high, (k - 1) / k), 300), curves.error[rows].clip(0, (k - 1) / k)
         )
-        axes.plot(errors, curves.edge_length(errors, k), color=color, linewidth=1, label=f"k = {k:.7g}")
+        axes.plot(
+            errors,
+            curves.read(errors, np.full(errors.size, float(k))).lam,
+            color=color,
+            linewidth=1,
+            label=f"k = {k:.7g}",
+        )
     axes.set(xscale="log", xlabel="Bayes error", ylabel="edge length λ")
     axes.legend(title=f"{shown.size} of {every.size}" if shown.size < every.size else None)
 
@@ -64,7 +66,8 @@ def _against_k(axes: Any, curves: Curves, every: Any) -> None:
     levels = np.unique(np.clip([float(f"{level:.1g}") for level in levels], low, levels[-1]))
     k = np.union1d(np.rint(np.geomspace(every[0], every[-1], 100)), every)
     for error, shade in zip(levels, np.linspace(0, 0.7, levels.size), strict=True):
-        lam, radius = curves.edge_length(error, k), 1.96 * curves.edge_length_stderr(error, k)
+        lam, slope, *doubts = curves.read(np.full(k.size, error), k)
+        radius = 1.96 * slope * np.hypot(*doubts)
         axes.fill_between(k, lam - radius, lam + radius, color=str(shade), alpha=0.25, linewidth=0)
         marks = {"marker": "o", "markersize": 3, "markevery": np.isin(k, every).tolist()}
         axes.plot(k, lam, color=str(shade), linewidth=1, label=f"error {error:g}", **marks)

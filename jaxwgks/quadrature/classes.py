@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base import checks
 from jaxwgks.base.lazy import Array, is_traced, namespace, pytree
 from jaxwgks.densities.density import Density, log_terms
 from jaxwgks.densities.families import family
@@ -30,9 +29,9 @@ MOST_SINGLE_STEPS = 1000  # classes, where priors or unlike coordinates rule out
 MOST_ON_A_LINE = 33  # points of a density with several bumps, each of which may overlap every other
 SIZES = (96, 192, 384, 768)  # the resolutions; the last takes several seconds for one λ at a large k
 SERVED = (
-    "one density with independent coordinates, which are alike unless it is built in, on the simplex, on the axes "
-    f"or on a full grid (priors on the first two, for k up to {MOST_SINGLE_STEPS:,}; else up to {MOST_CLASSES:,}), "
-    "or there, with equal priors, a t or a mixture of centred spherical Gaussians"
+    "Sampling is needless only for two Gaussians with one covariance, and for one shared density on the simplex, the "
+    "axes or a full grid. That density must have independent coordinates, or be a t or a mixture of centred spherical "
+    "Gaussians; docs/quadrature.md gives the limits on priors and on k"
 )
 
 
@@ -115,8 +114,6 @@ def classes_of(density: Density, centers: Any, priors: Any, k: int) -> Classes |
 
 
 def chance(classes: Classes, k: Any) -> Any:
-    if classes.priors is None or namespace(classes.priors) is np:
-        return checks.chance(k, classes.priors)
     return gaussian_error.chance(k, classes.priors)
 
 

@@ -1,38 +1,34 @@
 """Errors without sampling for checked arguments, each compared between two resolutions."""
 
-from collections import Counter
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from jaxwgks.base import plans, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
-from jaxwgks.base.fingerprint import constants
 from jaxwgks.base.lazy import Array, jax
-from jaxwgks.densities.audit import log_prob_at
-from jaxwgks.densities.density import Density, log_density
+from jaxwgks.densities.density import Density, refreshed
+from jaxwgks.densities.facts import facts_of
 from jaxwgks.densities.families import family
-from jaxwgks.densities.probe import probe_samples
-from jaxwgks.models import ClassModel, white_error
+from jaxwgks.densities.probe import log_prob_along
+from jaxwgks.densities.survey import MOST_JUMPS, Survey
+from jaxwgks.models import white_error
 from jaxwgks.models.arrangement import coordinate, first_class
-from jaxwgks.models.build import Centers, unplaced
 from jaxwgks.quadrature import classes as served
 from jaxwgks.quadrature import spherical
 from jaxwgks.quadrature.classes import SIZES, Classes
+from jaxwgks.quadrature.memory import Memory
 from jaxwgks.quadrature.recursion import Steps, errors_by_step, steps_for
-from jaxwgks.quadrature.survey import MOST_JUMPS, Survey, survey
 
 RAREST = 1e-13  # below this the tails that the survey leaves out, and the ends of the grids, could matter
-_SAMPLES, _POINTS = 2**12, 2**13  # of a survey
-_SCAN = 2**20  # points, which lie 3e-5 of their distance apart out to 600,000 times the spread
-_SLICE = (
-    36 * 192
-)  # points in one call of log_prob, so that all share one program: a step at the usual resolution
-_MOST_HINTS = 2**10  # numbers in a density; one with more is a table, which has no hidden bump
-_STEPS_IN_NUMPY = 2500  # at one resolution, after which compiling pays, as XLA can use every core
+_STEPS_IN_NUMPY = (
+    2500  # in a whole call at one resolution. With more, compiling pays, as XLA uses every core.
+)
 # The relative change below which two resolutions are not believed to agree, at the second resolution. It falls
 # fourfold with each further one. The recursion's is the largest lucky agreement seen against exact values.
 _LEAST_CHANGE = {"recursion": 1e-4, "line": 1e-6, "spherical": 1e-9}
@@ -44,38 +40,6 @@ class Bounded(NamedTuple):
 
     error: Floats
     change: Floats
-
-
-def _hints(density: Density) -> Floats:
-    """A bump too rare to sample and too narrow to meet by scanning most often sits at a number in the
-    density.
-    """
-    with runtime.pinned():
-        jaxpr = jax.make_jaxpr(lambda x: density.log_prob(x))(np.zeros((1, 1)))
-        held = [np.ravel(each)[:_MOST_HINTS] for each in (*jax.tree.leaves(density), *constants(jaxpr))]
-    values = np.unique(np.concatenate([np.zeros(1), *held]).real.astype(float))
-    values = values[np.abs(values) < 1e150][:_MOST_HINTS]
-    # Halfway between two of them is inside a box whose ends they are.
-    values = np.concatenate([values, (values[1:] + values[:-1]) / 2])
-    return np.concatenate([values, -values])
-
-
-_along_one = compiled()(lambda density, x: log_density(density, x[None]))
-
-
-def _log_prob(density: Density, index: int, x: Floats) -> Floats:
-    """Returns the log-density of points along one coordinate. Call it under `runtime.pinned`."""
-    one, slices = (
-        coordinate(density, index),
-        np.concatenate([x, x[:1].repeat(-len(x) % _SLICE)]).reshape(-1, _SLICE),
-    )
-    return np.concatenate([_along_one(one, each) for each in slices])[: len(x)]
-
-
-def _survey(density: Density, thorough: bool) -> Survey:
-    samples, hints = probe_samples(density, _SAMPLES, 1)[:, 0], _hints(density) if thorough else np.zeros(0)
-    with runtime.pinned():
-        return survey(partial(_log_prob, density, 0), samples, hints, _POINTS, _SCAN * thorough)
 
 
 @compiled(2)
@@ -95,35 +59,29 @@ def batch_size(size: int, count: int) -> int:
     return min(runtime.power_of_two(count), runtime.power_of_two(most + 1) // 2)
 
 
+@dataclass(frozen=True)
 class Quadrature:
-    """The errors of some classes at any λ, and at any k up to theirs."""
+    """The errors of some classes at any λ, and at any k up to theirs.
 
-    def __init__(self, classes: Classes) -> None:
-        self.classes, self._steps_taken = classes, Counter[int]()
+    Attributes:
+        classes: with a density whose fingerprint is that of one coordinate.
+        expected: about how many edge lengths the whole call will ask for, which decides between NumPy and XLA.
+        memory: of the work done so far, for a call that comes back to it.
+    """
 
-    @classmethod
-    def of(cls, k: int, density: Any, centers: Centers, priors: ArrayLike | None) -> "Quadrature | None":
-        """Checks and audits a caller's arguments. Returns None for classes that need sampling."""
-        densities, points, weights = unplaced(k, density, centers, priors)
-        return cls._if_served(densities, points, weights, k)
-
-    @classmethod
-    def of_model(cls, model: ClassModel) -> "Quadrature | None":
-        return cls._if_served(model.densities, model.centers, model.priors, model.k)
+    classes: Classes
+    expected: int = 1
+    memory: Memory | None = None
 
     @classmethod
-    def _if_served(
-        cls, densities: tuple[Density, ...], centers: Any, priors: Any, k: int
-    ) -> "Quadrature | None":
+    def of(cls, densities: tuple[Density, ...], centers: Any, priors: Any, k: int) -> "Quadrature | None":
+        """Takes checked and audited arguments. Returns None for classes that need sampling."""
         classes = served.classes_of(densities[0], centers, priors, k) if len(densities) == 1 else None
         if classes is None:
             return None
-        found = cls(classes)
-        return (
-            found
-            if all(side <= served.MOST_ON_A_LINE for *_, side in classes.lines) or found.one_bump
-            else None
-        )
+        found = cls(replace(classes, density=refreshed(classes.density, 1)))
+        is_short = all(side <= served.MOST_ON_A_LINE for *_, side in classes.lines)
+        return found if is_short or found.one_bump else None
 
     @property
     def serves_every_k(self) -> bool:
@@ -145,17 +103,18 @@ class Quadrature:
             and (classes.k == 2 or not classes.lines)
         )
 
-    def white_edge_length(self, error: Floats, k: Floats) -> Floats:
-        k = k if self.classes.priors is None else np.array(k[0])
-        lam = white_error.edge_length(error, k, priors=self.classes.priors, progress=False)
-        return lam * self.classes.density.params["scale"] / self.classes.edge
+    @cached_property
+    def _coordinates(self) -> list[Density]:
+        """One density for each coordinate, or one for them all."""
+        density = self.classes.density
+        return [coordinate(density, i) for i in range(1 if self.classes.alike else density.dim or 1)]
 
     @cached_property
     def _surveys(self) -> list[Survey]:
-        density = self.classes.density
-        count = 1 if self.classes.alike else density.dim or 1
-        # Unlike coordinates are built-in densities with one bump, which hide nothing.
-        return [_survey(coordinate(density, i), thorough=count == 1) for i in range(count)]
+        return [facts_of(each, 1).survey for each in self._coordinates]
+
+    def _log_prob(self, index: int, x: Floats) -> Floats:
+        return log_prob_along(self._coordinates[0 if self.classes.alike else index], x)
 
     @property
     def one_bump(self) -> bool:
@@ -174,33 +133,17 @@ class Quadrature:
             finest = np.clip(
                 np.quantile(np.diff(self._surveys[0].edges(2 * SIZES[0])), 0.1), 1e-6 * spread, spread
             )
-        return float(finest / steps.max()), float(2 * max(map(self._span, self._surveys)) / steps.min())
-
-    def _span(self, survey: Survey) -> float:
-        """Returns the distance between the outermost points at which the density rises away from its bulk."""
-        if survey.one_bump:
-            return float(survey.spread)
-        x = survey.edges(_SLICE - 1)
-        with np.errstate(invalid="ignore"):
-            change = np.diff(log_prob_at(coordinate(self.classes.density, 0), x[:, None]))
-        return float(
-            abs(x[np.flatnonzero(change > 1e-9)[-1] + 1] - x[np.flatnonzero(change < -1e-9)[0]])
-            + survey.spread
-        )
+        span = max(facts_of(each, 1).span for each in self._coordinates)
+        return float(finest / steps.max()), float(2 * span / steps.min())
 
     def at(self, size: int, lam: Floats, k: Floats) -> Floats:
         """Returns the (λ, k) errors at one resolution."""
         classes = self.classes
-        if classes.is_spherical:
-            lams, ks = np.broadcast_arrays(lam[:, None], k[None])
-            with np.errstate(divide="ignore"):
-                found = served.spherical_error(classes, lams, ks, size, _log_white)
-        elif classes.lines:
-            reach = served.line_reach(classes, self.one_bump)
-            edges = self._edges(size * max(2, _CELLS_ON_A_LINE // reach))
-            log_prob = partial(_log_prob, classes.density)
-            with runtime.pinned():
-                found = np.array([[served.grid_error(classes, log_prob, reach, edges, each)] for each in lam])
+        if classes.is_spherical or classes.lines:
+            name = f"{size} {hashlib.sha256(k.tobytes()).hexdigest()[:16]}"
+            found = self._recalled(
+                name, lam, partial(self._as_mixture if classes.is_spherical else self._on_lines, size, k)
+            )
         else:
             found = self._by_recursion(size, lam, k)
         if np.isnan(found).any():
@@ -210,6 +153,22 @@ class Quadrature:
         chance = served.chance(classes, k)
         return np.where(lam[:, None] > 0, np.clip(found, 0, chance), chance)
 
+    def _recalled(self, name: str, lam: Floats, work: Callable[[Floats], Floats]) -> Floats:
+        return self.memory.recall(f"{self.classes.k} {name}", lam, work) if self.memory else work(lam)
+
+    def _as_mixture(self, size: int, k: Floats, lam: Floats) -> Floats:
+        lams, ks = np.broadcast_arrays(lam[:, None], k[None])
+        with np.errstate(divide="ignore"):
+            return served.spherical_error(self.classes, lams, ks, size, _log_white)
+
+    def _on_lines(self, size: int, k: Floats, lam: Floats) -> Floats:
+        reach = served.line_reach(self.classes, self.one_bump)
+        edges = self._edges(size * max(2, _CELLS_ON_A_LINE // reach))
+        with runtime.pinned():
+            return np.array(
+                [[served.grid_error(self.classes, self._log_prob, reach, edges, each)] for each in lam]
+            )
+
     def _edges(self, cells: int) -> Floats:
         edges = np.stack([each.edges(cells) for each in self._surveys])
         first = self._surveys[0]
@@ -217,26 +176,28 @@ class Quadrature:
             return np.union1d(edges[0], first.points[1:][first.jumps])[None]
         return edges
 
+    def _at_steps(self, size: int, steps: Steps, lam: Floats) -> Floats:
+        """Returns the (λ, steps) errors of the recursion."""
+        classes, name = self.classes, self.classes.arrangement.name
+        edges, lam = self._edges(2 * size), lam * classes.arrangement.steps[0]
+        # Few of the expected edge lengths ever reach the finer resolutions.
+        work = steps.j.size * (max(self.expected, lam.size) if size <= SIZES[1] else lam.size)
+        if work <= _STEPS_IN_NUMPY and runtime.on_cpu() and not plans.forced():
+            one = partial(
+                errors_by_step, name, size, self._log_prob, edges, steps=steps, priors=classes.priors
+            )
+            return np.array(list(runtime.pipeline(one, lam)))
+        kernel = partial(by_step, name, size, classes.density, edges, steps, classes.priors)
+        return runtime.in_slices(kernel, batch_size(size, lam.size), lam)
+
     def _by_recursion(self, size: int, lam: Floats, k: Floats) -> Floats:
+        """One pass gives the errors at its steps, and a spline those of the k between."""
         from scipy.interpolate import CubicSpline
 
-        classes, arrangement = self.classes, self.classes.arrangement
-        steps = steps_for(first_class(arrangement), int(k.max()), size, classes.skipping)
-        edges, lam, known = self._edges(2 * size), lam * arrangement.steps[0], steps.j + 1.0
-        self._steps_taken[size] += lam.size * known.size
-        if (
-            self._steps_taken[size] <= _STEPS_IN_NUMPY
-            and runtime.on_cpu()
-            and not (plans.current().wide or plans.forced())
-        ):
-            log_prob = partial(_log_prob, classes.density)
-            one = partial(
-                errors_by_step, arrangement.name, size, log_prob, edges, steps=steps, priors=classes.priors
-            )
-            found = np.array(list(runtime.pipeline(one, lam)))
-        else:
-            kernel = partial(by_step, arrangement.name, size, classes.density, edges, steps, classes.priors)
-            found = runtime.in_slices(kernel, batch_size(size, lam.size), lam)
+        classes = self.classes
+        last = classes.k if self.memory else int(k.max())  # A pass that is kept must serve every later k.
+        steps = steps_for(first_class(classes.arrangement), last, size, classes.skipping)
+        found, known = self._recalled(str(size), lam, partial(self._at_steps, size, steps)), steps.j + 1.0
         if np.isin(k, known).all():
             return found[:, np.searchsorted(known, k)]
         logs = np.log(np.maximum(np.nan_to_num(found[:, known > 1]), 1e-4 * RAREST))
@@ -248,6 +209,8 @@ class Quadrature:
 
         An error below `least` need only be that close to `least`.
         """
+        if self.memory:
+            self.memory.precise.update(lam.tolist())
         error = self.at(SIZES[0], lam, k)
         change, left = np.zeros(error.shape), np.flatnonzero(lam > 0)
         if self.classes.is_spherical and spherical.is_finite_mixture(self.classes.density):
@@ -260,7 +223,8 @@ class Quadrature:
             if not left.size:
                 break
             finer = self.at(size, lam[left], k)
-            # Two resolutions may agree by luck. A kink's error falls fourfold at a doubling, and never much faster.
+            # Two resolutions may agree by luck, so the change is taken as at least a sixteenth of the one before.
+            # A kink's error falls about fourfold at each doubling.
             difference = np.abs(finer - error[left])
             change[left] = np.maximum(
                 np.maximum(difference, before[left] / 16), floor * (SIZES[1] / size) ** 2 * finer

@@ -9,9 +9,9 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.random.host_random import HostRandom
-from jaxwgks.densities.audit import log_prob_at
 from jaxwgks.densities.families import covariance, mean, runs_in_numpy
-from jaxwgks.densities.probe import probe_by_class
+from jaxwgks.densities.precision import is_coarse
+from jaxwgks.densities.probe import log_prob_at, probe_by_class
 from jaxwgks.models.clusters import unit_centers
 from jaxwgks.models.distances import products_keep_digits
 from jaxwgks.models.geometry import simplex_steps
@@ -25,7 +25,6 @@ _FEW_ROWS, _LEAST_ROWS = 32, 8  # Without a `Warp`, the probe need only have qua
 _PROBE_VALUES = 2**20  # A wide problem gets fewer rows, so that its probe takes about 8 MB.
 # Rounding by this share of a class's spread changes no Bayes error in its first digits.
 _MOST_ROUNDING = 1e-6
-_COARSE = 0.01  # of a class's spread; rounding by more may change the third digit of a Bayes error
 
 
 def _mean(classes: Any, lam: float) -> Floats:
@@ -97,8 +96,8 @@ class Placement:
     def is_too_coarse(self, dtype: Any) -> bool:
         """Tells whether rounding the rows to this float type may change their Bayes error."""
         if dtype == np.float32:
-            return self._float32_rounding > _COARSE or self._float32_changes_density
-        return dtype is not None and self._float64_rounding > _COARSE
+            return is_coarse(self._float32_rounding) or self._float32_changes_density
+        return dtype is not None and is_coarse(self._float64_rounding)
 
     @cached_property
     def _float64_rounding(self) -> float:

@@ -1,9 +1,10 @@
 """Checks a root on samples that the search never saw, and corrects it if it fails."""
 
 import math
-from typing import NamedTuple
 
-from jaxwgks.curves.search.curve import Curve, Measured
+from jaxwgks.base.results import statuses
+from jaxwgks.curves.answers import Answer, tolerance_for
+from jaxwgks.curves.search.sampled import Measured, SampledCurve
 from jaxwgks.curves.solvers.solver import Root, Target, corrected, needed_samples
 
 # The root has a standard error of a fifth of the tolerance. A check passes once its distance from the target plus
@@ -15,23 +16,9 @@ _ATTEMPTS = 3  # a right root fails one in thirty
 _LEAST_SAMPLES, _LEAST_REPLICAS = 2**12, 48  # that a check's own standard error needs
 
 
-class Answer(NamedTuple):
-    """What a search found for one target."""
-
-    x: float
-    x_stderr: float
-    error: float
-    error_stderr: float
-    converged: bool
-    other_crossings: bool = False
-    solver: str = ""
-    method: str = ""
-    trouble: str = ""  # what to tell the user if it did not converge
-
-
 def target_for(error: float, tolerance: float | None, top: float) -> Target:
     """Close to either end of the curve, a tolerance that reaches past the end would leave the root adrift."""
-    tolerance = min(tolerance or min(1e-3, error / 20), error / 2)
+    tolerance = tolerance_for(error, tolerance)
     return Target(error, min(tolerance, max(top - error, tolerance) / 4) / SHARE, tolerance)
 
 
@@ -41,7 +28,7 @@ def _passes(found: Measured, target: Target) -> bool:
     )
 
 
-def _measured(curve: Curve, target: Target, x: float, most: int) -> tuple[Measured, int]:
+def _measured(curve: SampledCurve, target: Target, x: float, most: int) -> tuple[Measured, int]:
     found, done = None, 0
     least = max(_LEAST_SAMPLES, _LEAST_REPLICAS * curve.chosen.replica)
     for n in sorted({curve.samples(max(least, share * most)) for share in _LOOKS}):
@@ -53,7 +40,7 @@ def _measured(curve: Curve, target: Target, x: float, most: int) -> tuple[Measur
     return found, done
 
 
-def checked(curve: Curve, target: Target, root: Root) -> Answer:
+def checked(curve: SampledCurve, target: Target, root: Root) -> Answer:
     n, trouble = curve.samples(needed_samples(root, target)), root.trouble
     for attempt in range(_ATTEMPTS):
         found, n = _measured(curve, target, root.x, n)
@@ -70,6 +57,7 @@ def checked(curve: Curve, target: Target, root: Root) -> Answer:
             trouble = f"raise max_samples to about {n * max(2, (stderr / target.stderr) ** 2):.1g}"
         elif found.hopeless[0] or not found.resolved[0]:
             trouble = f"{curve.chosen.name} cannot be trusted at that error"
+    status = statuses(converged, found.resolved[0], not found.hopeless[0])[()]
     return Answer(
-        root.x, spread / -root.slope, error, stderr, converged, method=curve.chosen.name, trouble=trouble
+        root.x, spread / -root.slope, error, stderr, status, method=curve.chosen.name, remedy=trouble
     )

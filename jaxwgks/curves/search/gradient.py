@@ -18,8 +18,7 @@ from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.base.random.bits import block_key, rows_from
 from jaxwgks.base.random.streams import named_stream
 from jaxwgks.densities.density import Density, log_density, refreshed
-from jaxwgks.densities.probe import probe_samples
-from jaxwgks.densities.shape import has_jumps
+from jaxwgks.densities.facts import facts_of
 from jaxwgks.models import ClassModel
 from jaxwgks.models.model import Points, log_total
 from jaxwgks.montecarlo.engine.choice import choose_method
@@ -101,7 +100,7 @@ def _with_floats(density: Density, dim: int) -> Density:
         jax.eval_shape(lambda density: density.log_prob(jnp.zeros((1, dim))), floats)
     except (TypeError, IndexError):
         return density
-    return refreshed(floats)
+    return refreshed(floats, dim)
 
 
 def _flat(tree: Any) -> Array:
@@ -182,10 +181,7 @@ def _sampled(
     model: ClassModel, variables: Variables, groups: Any, lam: float, error: float, seed: int
 ) -> Floats:
     model.check_size()
-    if any(
-        has_jumps(f, min(model.dim, 64) if f.dim is None and f.independent else model.dim)
-        for f in model.densities
-    ):
+    if any(facts_of(density, model.dim).has_jumps for density in model.densities):
         raise ValueError(
             "the density has a jump, as at the edge of a box, which log_prob's gradient cannot see; solve at two "
             "values of the parameter, and take the difference"
@@ -199,7 +195,7 @@ def _sampled(
     )
     size = min(max(method.replica, 8, size), 2**16 if method.replica == 1 else 8 * method.replica)
     most = _PATIENCE * method.default_work * runtime.breadth() / (size * method.cost(request))
-    middle = np.median(probe_samples(model.densities[0], max(3, 2**12 // model.dim), model.dim), axis=0)
+    middle = facts_of(model.densities[0], model.dim).bulk[0]
     at = np.float64(lam), variables, middle * (model.centers is not None)
     batches: list[Floats] = []
 
@@ -209,7 +205,8 @@ def _sampled(
     while True:
         batches += runtime.pipeline(batch, range(len(batches), max(_LEAST_BATCHES, 2 * len(batches))))
         each, n = np.array(batches), len(batches)
-        # Points that stay still see far centres sweep past, and points that stretch see the noise of every feature.
+        # The slope in λ has two estimators, and the one with less variance is taken. With the points held fixed,
+        # distant centres add noise. With the points scaled along with λ, every feature does.
         slope = 2 if each[:, 2].std() < each[:, 1].std() else 1
         if not np.isfinite(np.delete(each, 3 - slope, axis=1)).all():
             raise ValueError(

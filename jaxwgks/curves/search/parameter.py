@@ -1,6 +1,8 @@
 """The value of any parameter that gives a target error."""
 
+import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -10,13 +12,12 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks, runtime, seeds
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.random.streams import Stream
-from jaxwgks.base.results import measured
+from jaxwgks.base.results import Status, measured
+from jaxwgks.curves.answers import Answer, Step, warn_of, warn_of_wide_tolerance
+from jaxwgks.curves.curve import RTOL, Curve
 from jaxwgks.curves.search.check import checked, target_for
-from jaxwgks.curves.search.curve import Curve, Measured, Step
-from jaxwgks.curves.search.edge_length import warn_of, warn_of_wide_tolerance
-from jaxwgks.curves.search.passes import Passes
+from jaxwgks.curves.search.passes import opened_passes
+from jaxwgks.curves.search.sampled import SampledCurve
 from jaxwgks.curves.search.target import check_cap, tuned
 from jaxwgks.curves.solvers.false_position import FalsePosition
 from jaxwgks.curves.solvers.multisection import Multisection
@@ -27,10 +28,11 @@ from jaxwgks.montecarlo.engine.checkpoint import Checkpoint, model_mark, statist
 from jaxwgks.montecarlo.engine.estimate import error_or_cost
 from jaxwgks.montecarlo.methods import METHODS
 from jaxwgks.montecarlo.sampling.method import Request
-from jaxwgks.quadrature.errors import Quadrature
+from jaxwgks.special.roots import first_crossing
 
 _KEYS = ("lam", "density", "centers", "priors")
 _WIDE = 10  # a bracket whose ends differ by more than this factor is searched on a log scale
+_DEEPEST = 1e-12  # of the target; an error below that says little of where the target is
 _POINTS = 3  # of a pass, since each value has classes of its own and shares no work
 
 
@@ -42,8 +44,9 @@ class ParameterSolution:
         parameter, parameter_stderr: the value that gives the target, and its standard error.
         error, error_stderr: at `parameter`, from samples that the search did not see.
         converged: whether |error - target| + 2·error_stderr is within `error_tol`.
+        status: `converged`, or else `imprecise`, `unresolved` or `untrusted`.
         target: the error asked for.
-        method, device: of the samples; the method is `quadrature` if there were none.
+        method, device: of the samples; the method is `exact` or `quadrature` if there were none.
         history: every measurement, as in `Solution`, with the parameter in the field `lam`.
     """
 
@@ -56,6 +59,7 @@ class ParameterSolution:
     method: str
     device: str
     history: tuple[Step, ...]
+    status: Status
 
     def __repr__(self) -> str:
         return (
@@ -65,22 +69,7 @@ class ParameterSolution:
 
 
 class _NeedsSampling(Exception):
-    """The quadrature cannot serve some value in the bracket."""
-
-
-@dataclass(frozen=True)
-class _Unsampled(Curve):
-    """The same curve by quadrature, to the relative `precision`."""
-
-    def measure(self, stage: str, x: ArrayLike, n: int, stream: Stream | None = None) -> Measured:
-        x, each = np.asarray(x, float), []
-        for request in self.requests(x):
-            quadrature = Quadrature.of_model(request.model)
-            if quadrature is None or self.error < quadrature.rarest:
-                raise _NeedsSampling
-            each.append(quadrature.errors(request.lam, request.k, min(1e-3, self.precision), self.error))
-        error, change = np.reshape(each, (-1, 2)).T
-        return self.recorded(stage, x, Measured(error, change, error + change, np.ones(x.size, bool), []), 0)
+    """Some value in the bracket has no error without sampling."""
 
 
 def solve_parameter(
@@ -137,51 +126,31 @@ def solve_parameter(
         model = as_model(k, given.get("density"), given.get("centers"), given.get("priors"))
         return Request.at(model, checks.non_negative("lam", given.get("lam", 1)), statistic)
 
-    with progress_bar(None, "search", progress) as bar:
-        first, last, saved = *map(request_at, ends.tolist()), None
-        if checkpoint is not None:
-            between = request_at(float(_along(ends)(np.array(1.5))))
-            marks = [[*model_mark(each.model), each.lam[0]] for each in (first, between, last)]
-            options: dict[str, Any] = {
-                "setting": marks,
-                "statistic": statistic_mark(statistic),
-                "error_tol": tolerance,
-            }
-            options |= {"max_samples": cap, "method": method}
-            saved = Checkpoint(
-                checkpoint,
-                "parameter",
-                seed,
-                method,
-                np.array(k),
-                np.append(ends, error),
-                first.model,
-                options,
-            )
-        target = target_for(error, tolerance, np.inf)
-        curve = tuned(
-            Curve(list, last, method, cap, Passes(seed, saved, bar.update), np.inf, end=2.0),
-            error,
-            target.stderr,
-        )
-        try:
-            if method != "auto" or not statistic.is_error:
-                raise _NeedsSampling
-            found = _solved(
-                _Unsampled(**{name: vars(curve)[name] for name in Curve.__dataclass_fields__}),
-                target,
-                request_at,
-                ends,
-            )
-        except _NeedsSampling:
-            found = _solved(replace(curve, history=[]), target, request_at, ends)
-        if saved:
-            saved.save()
+    first, last, saved = *map(request_at, ends.tolist()), None
+    if checkpoint is not None:
+        between = request_at(float(_along(ends)(np.array(1.5))))
+        marks = [[*model_mark(each.model), each.lam[0]] for each in (first, between, last)]
+        options: dict[str, Any] = {
+            "setting": marks,
+            "statistic": statistic_mark(statistic),
+            "error_tol": tolerance,
+        }
+        options |= {"max_samples": cap, "method": method}
+        cells = np.append(ends, error)
+        saved = Checkpoint(checkpoint, "parameter", seed, method, np.array(k), cells, first.model, options)
+    target, found = target_for(error, tolerance, np.inf), None
+    with opened_passes(seed, saved, progress) as passes:
+        if method == "auto" and statistic.is_error:
+            with suppress(_NeedsSampling):
+                found = _without_sampling(target, request_at, ends)
+        if found is None:
+            curve = SampledCurve(list, last, method, cap, passes, np.inf, end=2.0)
+            found = _by_sampling(tuned(curve, error, target.stderr), target, request_at, ends)
     answer, history = found
     warn_of(answer, error, k, "the parameter")
-    device = runtime.device_name(shared=answer.method != "quadrature")
-    fields = answer.x, answer.x_stderr, answer.error, answer.error_stderr, bool(answer.converged)
-    return ParameterSolution(*fields, error, answer.method, device, tuple(history))
+    device = runtime.device_name(shared=any(step.n_samples for step in history))
+    fields = answer.x, answer.x_stderr, answer.error, answer.error_stderr, answer.converged
+    return ParameterSolution(*fields, error, answer.method, device, tuple(history), answer.status)
 
 
 def _along(ends: Floats) -> Callable[[Floats], Floats]:
@@ -191,10 +160,70 @@ def _along(ends: Floats) -> Callable[[Floats], Floats]:
     return lambda x: np.where(x < 2, ends[0] + (ends[1] - ends[0]) * np.maximum(x - 1, 0), ends[1])
 
 
-def _solved(
-    curve: Curve, target: Target, request_at: Callable[[float], Request], ends: Floats
-) -> tuple[Any, list[Step]]:
-    def over(ends: Floats) -> Curve:
+def _require_crossing(target: Target, ends: Floats, errors: Floats, shown: Any) -> None:
+    if not errors.min() <= target.error <= errors.max():
+        raise ValueError(
+            f"the bracket holds no crossing of {target.error:g}: the error is {shown[0]} at {ends[0]:g} and "
+            f"{shown[1]} at {ends[1]:g}; widen it"
+        )
+
+
+def _as_parameter(answer: Answer, along: Callable[[Floats], Floats]) -> Answer:
+    below, value, above = along(np.clip(answer.x + np.array([-1e-6, 0, 1e-6]), 1, 2))
+    return answer._replace(x=float(value), x_stderr=float(abs(above - below) / 2e-6 * answer.x_stderr))
+
+
+def _without_sampling(
+    target: Target, request_at: Callable[[float], Request], ends: Floats
+) -> tuple[Answer, list[Step]]:
+    history: list[Step] = []
+    rtol, methods = min(RTOL, target.stderr / target.error), set()
+
+    def look(stage: str, value: float) -> Step:
+        request = request_at(value)
+        curve = Curve.of_model(request.model)
+        if curve.needs_sampling(request.k, target.error):
+            raise _NeedsSampling
+        found = curve.errors(request.lam, request.k, rtol, least=target.error)
+        history.append(Step(stage, request.model.k, value, float(found.value[0]), float(found.spread[0]), 0))
+        methods.add(curve.method(request.k))
+        return history[-1]
+
+    errors, spreads = np.array([look("grid", end)[3:5] for end in ends.tolist()]).T
+    _require_crossing(target, ends, errors, measured(errors, spreads))
+    along, seen = (
+        _along(ends if errors[0] > errors[1] else ends[::-1]),
+        [(0.0, errors.max()), (1.0, errors.min())],
+    )
+
+    def gap_of(error: float) -> float:
+        return math.log(max(error / target.error, _DEEPEST))
+
+    def gap(share: Floats) -> float:
+        seen.append((float(share), look("refine", float(along(1 + share))).error))
+        return gap_of(seen[-1][1])
+
+    share = float(first_crossing(gap, np.float64(0.5), rtol, high=1.0, gap_at_zero=gap_of(errors.max())))
+    *_, error, spread, _ = look("check", float(along(np.array(1 + share))))
+    if abs(error - target.error) + 2 * spread > target.tolerance:
+        raise _NeedsSampling
+    # The nearest point whose error stands clear of the uncertainty gives the slope.
+    clear = [
+        (abs(at - share), abs(gap_of(other)))
+        for at, other in seen
+        if abs(other - error) > 4 * spread and at != share
+    ]
+    run, fall = min(clear, default=(1.0, rtol))
+    x_stderr = math.hypot(spread, error - target.error) / target.error * run / max(fall, 1e-300)
+    return _as_parameter(
+        Answer(1 + share, x_stderr, error, spread, method="+".join(sorted(methods))), along
+    ), history
+
+
+def _by_sampling(
+    curve: SampledCurve, target: Target, request_at: Callable[[float], Request], ends: Floats
+) -> tuple[Answer, list[Step]]:
+    def over(ends: Floats) -> SampledCurve:
         shown = _along(ends)
         return replace(curve, requests=lambda x: list(map(request_at, shown(x).tolist())), shown=shown)
 
@@ -207,28 +236,14 @@ def _solved(
         if not undecided.any() or n >= curve.cap:
             break
         n = curve.samples(4 * n)
-    if not errors.min() <= target.error <= errors.max():
-        shown = measured(errors, stderrs, high, at_ends.resolved)
-        raise ValueError(
-            f"the bracket holds no crossing of {target.error:g}: the error is {shown[0]} at {ends[0]:g} and "
-            f"{shown[1]} at {ends[1]:g}; widen it"
-        )
+    _require_crossing(target, ends, errors, measured(errors, stderrs, high, at_ends.resolved))
     curve = replace(
         over(ends if errors[0] > errors[1] else ends[::-1]), top=max(errors.max(), 2 * target.error)
     )
     root = find_root(FalsePosition(), curve, target, Bracket(1.0, 2.0, 1.5))
-    if not isinstance(curve, _Unsampled):
-        check_cap(curve, target, needed_samples(root, target))
-        root = find_root(Multisection(_POINTS), curve, target, _around(root, target))
-    answer = checked(curve, target, root)
-    if isinstance(curve, _Unsampled):
-        if not answer.converged:
-            raise _NeedsSampling
-        answer = answer._replace(method="quadrature")
-    below, value, above = curve.shown(np.clip(answer.x + np.array([-1e-6, 0, 1e-6]), 1, 2))
-    return answer._replace(
-        x=float(value), x_stderr=float(abs(above - below) / 2e-6 * answer.x_stderr)
-    ), curve.history
+    check_cap(curve, target, needed_samples(root, target))
+    root = find_root(Multisection(_POINTS), curve, target, _around(root, target))
+    return _as_parameter(checked(curve, target, root), curve.shown), curve.history
 
 
 def _around(root: Root, target: Target) -> Bracket:

@@ -1,11 +1,13 @@
 """The Monte Carlo runs of a search, which a checkpoint keeps by their number."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random.streams import Stream, named_stream
 from jaxwgks.montecarlo.engine.checkpoint import Checkpoint
 from jaxwgks.montecarlo.engine.tally import Tally
@@ -40,5 +42,16 @@ class Passes:
         same = before.shape == asked.shape and np.allclose(before, asked, rtol=1e-9, atol=0)
         if not same or (sums is not None and sums.shape != shape):
             del saved.n_samples[self._done :]
-            saved.sums = {key: sums for key, sums in saved.sums.items() if int(key.split()[1]) < self._done}
+            for key in list(saved.sums):
+                if (words := key.split())[0] != "quadrature" and int(words[1]) >= self._done:
+                    del saved.sums[key]
         saved.sums[name] = asked
+
+
+@contextmanager
+def opened_passes(seed: int, saved: Checkpoint | None, progress: bool | None) -> Iterator[Passes]:
+    """Gives the passes of a search under its progress bar, and saves them once it has ended."""
+    with progress_bar(None, "search", progress) as bar:
+        yield Passes(seed, saved, bar.update)
+    if saved:
+        saved.save()

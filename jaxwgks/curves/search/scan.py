@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxwgks.curves.search.curve import Curve
+from jaxwgks.curves.search.sampled import SampledCurve
 from jaxwgks.curves.solvers.solver import Bracket
 from jaxwgks.densities.probe import probe_samples
 from jaxwgks.models import ClassModel
@@ -52,7 +52,7 @@ def scales(model: ClassModel) -> tuple[float, float]:
 class Scan:
     """The grid is `per_octave` points to each doubling of λ. Targets share it, and sharpen it as they need."""
 
-    def __init__(self, curve: Curve, per_octave: int, most_octaves: int = MOST_OCTAVES) -> None:
+    def __init__(self, curve: SampledCurve, per_octave: int, most_octaves: int = MOST_OCTAVES) -> None:
         self.curve, self.per_octave = curve, per_octave
         self.lams, self.errors, self.stderrs, self.n = (np.empty(0) for _ in range(4))
         self._unit, reach = scales(curve.example.model)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxwgks.base.lazy import Array, jax
 from jaxwgks.base.random.bits import Rows
-from jaxwgks.curves.search.curve import Curve
+from jaxwgks.curves.search.sampled import SampledCurve
 from jaxwgks.models import ClassModel
 from jaxwgks.models.decision import decision_of
 from jaxwgks.montecarlo.engine.run import Run
@@ -31,7 +31,7 @@ def _smoothed(model: ClassModel, n: int, key: Array, lam: Array, temperature: Ar
 
 
 @dataclass(frozen=True)
-class DifferentiableCurve(Curve):
+class DifferentiableCurve(SampledCurve):
     """The Bayes error of one model against λ."""
 
     def log_slope(self, x: float, n: int) -> tuple[float, float]:

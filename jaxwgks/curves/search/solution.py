@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.results import brief, measured
-from jaxwgks.curves.search.curve import Step
+from jaxwgks.curves.answers import Step
 from jaxwgks.curves.search.gradient import Searched
 
 
@@ -20,6 +20,7 @@ class Solution:
         error, error_stderr: at `lam`, unsmoothed, from samples that the search did not see. Without
             sampling, the standard errors are the change between two resolutions.
         converged: whether |error - target| + 2·error_stderr is within `error_tol`, and under the target.
+        status: for each target `converged`, or else `imprecise`, `unresolved` or `untrusted`.
         other_crossings: whether the grid saw the error rise above the target again.
         target: the errors asked for.
         solver: `exact`, `quadrature`, `gradient` or `multisection`, joined by + where targets differed.
@@ -38,6 +39,7 @@ class Solution:
     method: str
     device: str
     history: tuple[Step, ...]
+    status: Any
     _searched: Searched | None = field(default=None, kw_only=True)
 
     @property

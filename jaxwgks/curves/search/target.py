@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxwgks.base.checks import chance_margins
-from jaxwgks.curves.inverse import POINTS_AN_OCTAVE
-from jaxwgks.curves.search.check import SHARE, Answer, checked, target_for
-from jaxwgks.curves.search.curve import Curve
+from jaxwgks.base.checks import is_at
+from jaxwgks.base.results import statuses
+from jaxwgks.curves.answers import AboveTop, Answer, Step
+from jaxwgks.curves.search.check import SHARE, checked, target_for
 from jaxwgks.curves.search.passes import Passes
+from jaxwgks.curves.search.sampled import SampledCurve
 from jaxwgks.curves.search.scan import Scan
 from jaxwgks.curves.search.slopes import DifferentiableCurve
 from jaxwgks.curves.solvers import SOLVERS
@@ -18,47 +19,39 @@ from jaxwgks.curves.solvers.multisection import Multisection, further
 from jaxwgks.curves.solvers.newton import Newton
 from jaxwgks.curves.solvers.solver import Bracket, Root, Solver, Target, find_root, needed_samples
 from jaxwgks.models import ClassModel
-from jaxwgks.montecarlo.engine.choice import candidates
+from jaxwgks.montecarlo.engine.choice import candidates, choose_method
+from jaxwgks.montecarlo.engine.stopping import Goal
 from jaxwgks.montecarlo.methods import METHODS
 from jaxwgks.montecarlo.methods.annealing.levels import survey
 from jaxwgks.montecarlo.sampling.method import Request
+from jaxwgks.special.roots import POINTS_AN_OCTAVE
 
 COUNTABLE = 1e-3  # the grid is followed down to here; each decade below would cost it ten times as much
 _LONG_PASS = 1e10  # nanoseconds on one core; a shorter search is tried even if it cannot converge
 _RARE_POINTS = POINTS_AN_OCTAVE + 1
 
 
-class AboveTop(ValueError):
-    """The target is above the error at λ = 0. The arguments are that error and its standard error."""
-
-    def __str__(self) -> str:
-        top, stderr = self.args
-        return f"{top:.4g} ± {stderr:.1g}" if stderr else f"{top:.6g}"
-
-
-def edge_length_curve(model: ClassModel, method: str, max_samples: int | None, passes: Passes) -> Curve:
+def edge_length_curve(
+    model: ClassModel, method: str, max_samples: int | None, passes: Passes
+) -> SampledCurve:
     """Returns the Bayes error of a model against λ."""
     return DifferentiableCurve(
         lambda lam: [Request.at(model, lam)], Request.at(model, 1), method, max_samples, passes, model.chance
     )
 
 
-def tuned(curve: Curve, error: float, stderr: float) -> Curve:
+def tuned(curve: SampledCurve, error: float, stderr: float) -> SampledCurve:
     """Returns the curve with the method that suits this error and standard error."""
     return replace(curve, error=error, precision=stderr / error)
 
 
-def for_common_errors(curve: Curve) -> Curve:
+def for_common_errors(curve: SampledCurve) -> SampledCurve:
     """Returns the curve with a method that counts, even if the caller named one for rare errors."""
     rare = curve.method != "auto" and METHODS[curve.method].reaches_rare
     return replace(curve, method="auto" if rare else curve.method, error=0.5, precision=0.1)
 
 
-def is_at(target: Any, top: float) -> Any:
-    return target >= chance_margins(top, float(np.finfo(float).eps))[0]
-
-
-def with_top(curve: Curve, target: float, tolerance: float | None) -> tuple[Curve, float]:
+def with_top(curve: SampledCurve, target: float, tolerance: float | None) -> tuple[SampledCurve, float]:
     """Measures the error at λ = 0, sharply enough to tell on which side the target is.
 
     Returns:
@@ -72,11 +65,11 @@ def with_top(curve: Curve, target: float, tolerance: float | None) -> tuple[Curv
             break
         n *= 4
     if target > top + 3 * stderr:
-        raise AboveTop(top, stderr)
+        raise AboveTop(target, top, stderr)
     return replace(curve, top=float(max(top, stderr))), float(stderr)
 
 
-def check_cap(curve: Curve, target: Target, needed: float) -> None:
+def check_cap(curve: SampledCurve, target: Target, needed: float) -> None:
     """With an eighth of the samples no check can pass. A short search goes on all the same, and warns."""
     if needed > 8 * curve.cap and curve.cap * curve.cost > _LONG_PASS:
         other = curve.method != "auto" and target.error < COUNTABLE and candidates(curve.example, rare=True)
@@ -86,8 +79,33 @@ def check_cap(curve: Curve, target: Target, needed: float) -> None:
         )
 
 
+def search(
+    model: ClassModel,
+    targets: list[float],
+    tolerance: float | None,
+    passes: Passes,
+    history: list[Step],
+    method: str = "auto",
+    solver: str = "auto",
+    optimizer: Any = None,
+    cap: int | None = None,
+) -> list[Answer]:
+    """Solves for the edge lengths of falling targets, and adds each measurement to `history`."""
+    model.check_targets(np.array(targets))
+    if solver == "gradient" or optimizer is not None:
+        model.check_size()
+    curve, stderr = edge_length_curve(model, method, cap, passes), 0.0
+    if method != "auto":  # A method that cannot serve is refused before anything is drawn.
+        choose_method(method, curve.example, Goal(2, None, None), 0)
+    if not model.shared:
+        curve, stderr = with_top(curve, targets[0], tolerance)
+    answers = solve_targets(curve, targets, tolerance, stderr, solver, optimizer)
+    history += curve.history
+    return answers
+
+
 def solve_targets(
-    curve: Curve,
+    curve: SampledCurve,
     errors: list[float],
     tolerance: float | None,
     top_stderr: float = 0.0,
@@ -111,7 +129,9 @@ def solve_targets(
     for each, target in zip(curves, targets, strict=True):
         if is_at(target.error, curve.top):
             converged = abs(target.error - curve.top) + 2 * top_stderr <= max(target.tolerance, 1e-15)
-            answers.append(Answer(0, 0, curve.top, top_stderr, converged, trouble="raise max_samples"))
+            answers.append(
+                Answer(0, 0, curve.top, top_stderr, statuses(converged)[()], remedy="raise max_samples")
+            )
             continue
         options = {"per_octave": 1 if solver == "gradient" else POINTS_AN_OCTAVE} | grid
         scan = scan or Scan(for_common_errors(curve), **options)
@@ -119,7 +139,7 @@ def solve_targets(
     return answers
 
 
-def _solve_target(scan: Scan, curve: Curve, target: Target, solver: str, optimizer: Any) -> Answer:
+def _solve_target(scan: Scan, curve: SampledCurve, target: Target, solver: str, optimizer: Any) -> Answer:
     if curve.chosen.reaches_rare:
         (root, others), solver = _rare_root(scan, curve, target), "multisection"
         check_cap(curve, target, needed_samples(root, target))
@@ -138,7 +158,7 @@ def _solve_target(scan: Scan, curve: Curve, target: Target, solver: str, optimiz
     return answer
 
 
-def _rare_root(scan: Scan, curve: Curve, target: Target) -> tuple[Root, bool]:
+def _rare_root(scan: Scan, curve: SampledCurve, target: Target) -> tuple[Root, bool]:
     """Follows the curve on from the end of the grid. Returns the root, and whether the error rises again."""
     start = min(max(COUNTABLE, 3 * target.error), (target.error + curve.top) / 2)
     bracket, _, others = scan.first_crossing(start, start / 10)
@@ -159,7 +179,7 @@ def _rare_root(scan: Scan, curve: Curve, target: Target) -> tuple[Root, bool]:
 
 
 def _common_root(
-    curve: Curve, target: Target, bracket: Bracket, name: str, optimizer: Any
+    curve: SampledCurve, target: Target, bracket: Bracket, name: str, optimizer: Any
 ) -> tuple[Root, str]:
     """Returns the root, and the name of the solver that found it."""
     chain: tuple[Solver, ...] = SOLVERS.get(name, (Newton(),))
@@ -179,7 +199,7 @@ def _common_root(
     return root, "gradient" if name == "auto" else name
 
 
-def _gradient_is_cheap(curve: Curve) -> bool:
+def _gradient_is_cheap(curve: SampledCurve) -> bool:
     """A gradient scores every class. It is no gain beside a method to which more values of λ add no cost."""
     request, method = curve.example, curve.chosen
     several = method.cost(Request.at(request.model, [1, 2, 3]))

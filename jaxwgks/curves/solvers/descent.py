@@ -10,7 +10,7 @@ import numpy as np
 from jaxwgks.base import runtime
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax, jnp
-from jaxwgks.curves.search.curve import Measured
+from jaxwgks.curves.search.sampled import Measured
 from jaxwgks.curves.solvers.newton import secant_slope
 from jaxwgks.curves.solvers.solver import Bracket, Root, Solver, Target
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxwgks.curves.search.curve import Curve
+from jaxwgks.curves.search.sampled import SampledCurve
 from jaxwgks.curves.solvers import solver
 from jaxwgks.curves.solvers.solver import Bracket, Root, Solver, Target
 
@@ -29,7 +29,7 @@ def _gap(error: float, target: Target) -> float:
 class FalsePosition(Solver):
     """It stops within the noise of a pilot. The errors at the bracket's ends must be in the curve's history."""
 
-    def init(self, curve: Curve, target: Target, bracket: Bracket) -> State:
+    def init(self, curve: SampledCurve, target: Target, bracket: Bracket) -> State:
         known = {step.lam: step.error for step in curve.history}
         above, below = (
             _gap(known[float(curve.shown(np.array(x)))], target) for x in (bracket.low, bracket.high)
@@ -37,10 +37,10 @@ class FalsePosition(Solver):
         root = Root(bracket.guess, -target.error, target.error)
         return State(root, (bracket.low, bracket.high), (max(above, 1e-12), min(below, -1e-12)))
 
-    def terminate(self, curve: Curve, target: Target, state: State) -> bool:
+    def terminate(self, curve: SampledCurve, target: Target, state: State) -> bool:
         return state.reached or state.steps >= _MOST_STEPS
 
-    def step(self, curve: Curve, target: Target, state: State) -> State:
+    def step(self, curve: SampledCurve, target: Target, state: State) -> State:
         (low, high), (above, below) = state.x, np.multiply(state.gaps, state.weights)
         x, n = low + (high - low) * above / (above - below), solver.pilot_samples(curve, target)
         (error,), (stderr,), *_ = curve.measure("refine", [x], n)

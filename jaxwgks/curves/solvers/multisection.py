@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.curves.search.curve import Curve
+from jaxwgks.curves.search.sampled import SampledCurve
 from jaxwgks.curves.solvers import solver
 from jaxwgks.curves.solvers.solver import Bracket, Root, Solver, Target
 
@@ -44,14 +44,14 @@ class Multisection(Solver):
     points: int = 9
     most_stretch: float = 2.0  # of x, from one pass to the next, when it looks beyond its bracket
 
-    def init(self, curve: Curve, target: Target, bracket: Bracket) -> State:
+    def init(self, curve: SampledCurve, target: Target, bracket: Bracket) -> State:
         root = Root(bracket.guess, -target.error / bracket.high, target.error)
         return State(root, bracket.low, bracket.high, solver.pilot_samples(curve, target))
 
-    def terminate(self, curve: Curve, target: Target, state: State) -> bool:
+    def terminate(self, curve: SampledCurve, target: Target, state: State) -> bool:
         return bool(state.root.trouble) or (state.straight and solver.is_precise(curve, state.root, target))
 
-    def step(self, curve: Curve, target: Target, state: State) -> State:
+    def step(self, curve: SampledCurve, target: Target, state: State) -> State:
         state = state._replace(passes=state.passes + 1)
         if state.passes > _MOST_PASSES:
             trouble = f"{curve.chosen.name} found no value with this error, which may be out of its reach"
@@ -71,7 +71,7 @@ class Multisection(Solver):
         return self._crossed(curve, target, state, x, errors, stderrs, max(1, int(below.argmax())))
 
     def _beyond(
-        self, curve: Curve, target: Target, state: State, x: Floats, errors: Floats, stderrs: Floats
+        self, curve: SampledCurve, target: Target, state: State, x: Floats, errors: Floats, stderrs: Floats
     ) -> State:
         """Moves the bracket up: by its own width if noise hid the crossing, and else along the curve."""
         low, high = x[len(x) // 2], 2 * x[-1] - x[0]
@@ -83,7 +83,7 @@ class Multisection(Solver):
 
     def _crossed(
         self,
-        curve: Curve,
+        curve: SampledCurve,
         target: Target,
         state: State,
         x: Floats,

@@ -1,6 +1,6 @@
 """The interface of a solver, and the one loop that runs them all.
 
-A solver says where to measure next. It sees only a `Curve`, which turns values of a parameter x and a number of
+A solver says where to measure next. It sees only a `SampledCurve`, which turns values of a parameter x and a number of
 samples into errors with their standard errors, and knows nothing of λ, classes or methods.
 """
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.curves.search.curve import Curve
+from jaxwgks.curves.search.sampled import SampledCurve
 
 _LAST_GROWTH = 16  # so that the earlier passes cost little, and the last step rests little on the slope
 _SLOPE_ERROR = 0.1  # the share of a step that is counted as uncertain
@@ -42,27 +42,27 @@ class Root(NamedTuple):
 class Solver:
     """A state is any named tuple with a field `root`, which holds the best `Root` so far."""
 
-    def init(self, curve: Curve, target: Target, bracket: Bracket) -> Any:
+    def init(self, curve: SampledCurve, target: Target, bracket: Bracket) -> Any:
         """Returns the first state."""
         raise NotImplementedError
 
-    def step(self, curve: Curve, target: Target, state: Any) -> Any:
+    def step(self, curve: SampledCurve, target: Target, state: Any) -> Any:
         """Measures the curve, and returns the next state."""
         raise NotImplementedError
 
-    def terminate(self, curve: Curve, target: Target, state: Any) -> bool:
+    def terminate(self, curve: SampledCurve, target: Target, state: Any) -> bool:
         """Tells whether the state's root is final. It must come true after some number of steps."""
         raise NotImplementedError
 
 
-def find_root(solver: Solver, curve: Curve, target: Target, bracket: Bracket) -> Root:
+def find_root(solver: Solver, curve: SampledCurve, target: Target, bracket: Bracket) -> Root:
     state = solver.init(curve, target, bracket)
     while not solver.terminate(curve, target, state):
         state = solver.step(curve, target, state)
     return state.root  # type: ignore[no-any-return]
 
 
-def pilot_samples(curve: Curve, target: Target) -> int:
+def pilot_samples(curve: SampledCurve, target: Target) -> int:
     return curve.samples(max(_LEAST_PILOT, curve.samples_for(target.error, _PILOT_PRECISION)))
 
 
@@ -71,12 +71,12 @@ def needed_samples(root: Root, target: Target) -> float:
     return root.n * max((root.stderr / target.stderr) ** 2, min(2, root.stderr / target.stderr))
 
 
-def is_precise(curve: Curve, root: Root, target: Target) -> bool:
+def is_precise(curve: SampledCurve, root: Root, target: Target) -> bool:
     """Standard errors are estimates themselves, so a tenth more passes."""
     return root.n > 0 and (root.stderr <= 1.1 * target.stderr or root.n >= curve.cap)
 
 
-def next_samples(curve: Curve, root: Root, target: Target) -> int:
+def next_samples(curve: SampledCurve, root: Root, target: Target) -> int:
     """Returns the size of the next pass. The last has about `_LAST_GROWTH` times the samples of the one before."""
     needed = min(needed_samples(root, target), curve.cap)
     if needed > 2 * _LAST_GROWTH * root.n:
@@ -84,12 +84,12 @@ def next_samples(curve: Curve, root: Root, target: Target) -> int:
     return curve.samples(max(needed, root.n))
 
 
-def straight_span(curve: Curve, target: Target) -> float:
+def straight_span(curve: SampledCurve, target: Target) -> float:
     """Returns a change in the error over which the curve can pass for straight."""
     return min(target.error, curve.top - target.error) / 5
 
 
-def corrected(curve: Curve, root: Root, target: Target, error: float, stderr: float, n: int) -> Root:
+def corrected(curve: SampledCurve, root: Root, target: Target, error: float, stderr: float, n: int) -> Root:
     """Takes a Newton step on the log of the error, after n more samples found it at the root.
 
     The root and the new measurement are weighted by their precision, unless they contradict each other.
@@ -102,7 +102,7 @@ def corrected(curve: Curve, root: Root, target: Target, error: float, stderr: fl
     return Root(x, root.slope, spread, max(1, round(n * (stderr / spread) ** 2)) if n < curve.cap else n)
 
 
-def newton_step(curve: Curve, root: Root, target: Target, n: int) -> Root:
+def newton_step(curve: SampledCurve, root: Root, target: Target, n: int) -> Root:
     """Measures the root on n samples, or on those that it still lacks if they are fewer, and corrects it."""
     n = curve.samples(max(n - root.n, n / 4) if n < curve.cap else n)
     found = curve.measure("refine", [root.x], n)

@@ -115,6 +115,10 @@ class Checkpoint:
     def is_due(self) -> bool:
         return time.monotonic() - self._saved >= INTERVAL
 
+    def save_if_due(self) -> None:
+        if self.is_due():
+            self.save()
+
     def save(self) -> None:
         if hosts.is_leader():
             arrays = {"lam": self._cells, **self.sums}

@@ -10,7 +10,7 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.results import brief, measured
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models.build import Centers
-from jaxwgks.montecarlo.engine.grid import estimate_statistic
+from jaxwgks.montecarlo.engine.grid import Means, estimate_statistic
 from jaxwgks.montecarlo.sampling.intervals import is_resolved
 from jaxwgks.montecarlo.statistics import Cost, Error, Information, Statistic
 
@@ -33,6 +33,7 @@ class Estimate:
         error, stderr: the estimate and its standard error.
         low, high: an interval that covers the true error at least 95% of the time.
         converged: whether the cell is `resolved` and, under `rtol`, its interval is that tight.
+        status: for each cell `converged`, or else `imprecise`, `unresolved` or `untrusted`.
         n_samples, method, device: of the run.
         class_error, class_stderr: each class's own error, on a last axis of k. None for several k, for more
             than a million classes, under a `cost`, and for the method `paths`.
@@ -48,6 +49,7 @@ class Estimate:
     device: str
     class_error: Any
     class_stderr: Any
+    status: Any
 
     @property
     def resolved(self) -> Any:
@@ -66,6 +68,7 @@ class InformationEstimate:
         information, stderr: the estimate and its standard error, in nats; divide by log 2 for bits.
         low, high: an interval that covers the true value at least 95% of the time.
         converged: whether the cell is `resolved` and, under `rtol`, its interval is that tight.
+        status: for each cell `converged`, or else `imprecise`, `unresolved` or `untrusted`.
         n_samples, method, device: of the run.
     """
 
@@ -77,6 +80,7 @@ class InformationEstimate:
     n_samples: int
     method: str
     device: str
+    status: Any
 
     @property
     def resolved(self) -> Any:
@@ -85,6 +89,10 @@ class InformationEstimate:
 
     def __repr__(self) -> str:
         return _text(self, "information")
+
+
+def as_estimate(means: Means) -> Estimate:
+    return Estimate(*means[:8], *means.by_class, means.status)
 
 
 def error_or_cost(cost: ArrayLike | None, k: ArrayLike) -> Statistic:
@@ -158,7 +166,7 @@ def estimate_error(
         checkpoint=checkpoint,
         progress=progress,
     )
-    return Estimate(*means[:-1], *means.by_class)
+    return as_estimate(means)
 
 
 def estimate_information(
@@ -204,4 +212,4 @@ def estimate_information(
         checkpoint=checkpoint,
         progress=progress,
     )
-    return InformationEstimate(*means[:-1])
+    return InformationEstimate(*means[:8], means.status)

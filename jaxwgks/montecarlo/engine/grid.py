@@ -1,6 +1,5 @@
 """Estimates any statistic over a grid of λ and k."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -13,7 +12,7 @@ from jaxwgks.base import checks, compiled, runtime, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random.streams import named_stream
-from jaxwgks.base.results import AccuracyWarning, frozen, measured
+from jaxwgks.base.results import frozen, measured, warn
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers, as_model, check_setting
@@ -33,7 +32,7 @@ _UNSEEN = 1e-12  # stands for an error of which a pilot saw nothing
 
 
 class Means(NamedTuple):
-    """A statistic over a grid, in the order of `Estimate`'s fields. The first five have the grid's shape."""
+    """A statistic over a grid. The arrays have the grid's shape, and mean what they do in `Estimate`."""
 
     value: Any
     stderr: Any
@@ -44,6 +43,8 @@ class Means(NamedTuple):
     method: str
     device: str
     by_class: tuple[Any, Any]  # each class's error and its standard error, or two None
+    status: Any
+    shortfall: str = ""  # what to tell the user, if any cell did not converge
 
 
 def estimate_statistic(
@@ -74,9 +75,12 @@ def estimate_statistic(
         partial(as_model, density=density, centers=centers, priors=priors),
     )
     by_class = bool(statistic.is_error and np.ptp(given) == 0 and given.max() <= checks.MAX_PRIORS)
-    return run_grid(
+    means = run_grid(
         statistic, model_for, lam, k, goal, method, seeds.as_integer(seed), checkpoint, progress, by_class
     )
+    if means.shortfall:
+        warn(means.shortfall)
+    return means
 
 
 def run_grid(
@@ -102,15 +106,17 @@ def run_grid(
                 raise saved.refusal(f"it was made with the tighter rtol {saved.rtol:g}")
             method, saved.rtol = saved.method, goal.rtol
         chosen = choose_method(method, request, goal, partial(_rarest, request, model_for, goal, seed))
-        if saved:
-            saved.method = chosen.name
+
         order: Any = slice(None)
         parts = [request]
         if np.ptp(k) and (not chosen.every_k(request) or (saved and len(saved.n_samples) > 1)):
             order = np.argsort(request.k, kind="stable")
             parts = [_part(request, model_for, count) for count in np.unique(k)]
-            for part in parts:
-                choose_method(chosen.name, part, goal, 0)  # refuses a k that the method cannot serve
+            for part in parts:  # A density may have a symmetry in only some numbers of features.
+                if not chosen.supports(part.model):
+                    chosen = choose_method(method, part, goal, 0.5)
+        if saved:
+            saved.method = chosen.name
         limit = goal.limit(total_cost(chosen, request), chosen)
         bar.set_description_str(chosen.name, refresh=False)
         stream, stride = named_stream(seed, "estimate"), least_stride(goal, limit, chosen.replica)
@@ -119,13 +125,11 @@ def run_grid(
             outcome = run_to_goal(tally, goal, chosen.replica, bar)
 
     place = np.argsort(order) if len(parts) > 1 else order
-    fields = (outcome.error, outcome.stderr, outcome.low, outcome.high, outcome.converged)
-    value, stderr, low, high, converged = (frozen(field[place].reshape(k.shape)) for field in fields)
+    fields = (outcome.error, outcome.stderr, outcome.low, outcome.high, outcome.converged, outcome.status)
+    value, stderr, low, high, converged, status = (frozen(field[place].reshape(k.shape)) for field in fields)
     device, classwise = runtime.device_name(shared=True), _by_class(outcome, request, k.shape)
-    means = Means(value, stderr, low, high, converged, outcome.n, chosen.name, device, classwise)
-    if not converged.all():
-        warnings.warn(_shortfall(means, request, goal, limit), AccuracyWarning, stacklevel=4)
-    return means
+    means = Means(value, stderr, low, high, converged, outcome.n, chosen.name, device, classwise, status)
+    return means if converged.all() else means._replace(shortfall=_shortfall(means, request, goal, limit))
 
 
 def _part(request: Request, model_for: Callable[[int], ClassModel], k: float) -> Request:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxwgks.base import checks, runtime
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.results import statuses
 from jaxwgks.montecarlo.engine.tally import Tally
 from jaxwgks.montecarlo.sampling.intervals import TINY, Summary, is_resolved
 from jaxwgks.montecarlo.sampling.method import LEAST_REPLICAS, Method
@@ -28,6 +29,7 @@ class Outcome:
     low: Floats
     high: Floats
     converged: Any
+    status: Any
     classwise: Summary | None  # of the first sampler
 
 
@@ -110,4 +112,5 @@ def run_to_goal(tally: Tally, goal: Goal, replica: int, bar: Any) -> Outcome:
         bar.total = (
             int(min(tally.limit, n * 2.0 ** min(doublings if replica > 1 else np.ceil(doublings), 64))) * runs
         )
-    return Outcome(n, error, stderr, low, high, converged, found[0].get("classes"))
+    status = statuses(converged, is_resolved(error, high), ~hopeless)
+    return Outcome(n, error, stderr, low, high, converged, status, found[0].get("classes"))

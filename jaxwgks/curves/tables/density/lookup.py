@@ -1,8 +1,8 @@
 """A table of curves, its look-up and its file."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,17 +10,24 @@ from numpy.typing import ArrayLike
 from jaxwgks import __version__
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.results import AccuracyWarning, frozen
+from jaxwgks.base.results import frozen
 from jaxwgks.curves.tables.density.scale import Line, error_of, surplus
 from jaxwgks.curves.tables.files import Columns, Notes, TableFile, read_table
 from jaxwgks.io.atomic import PathLike
 
 COLUMNS = ("k", "error", "lam", "error_stderr", "lam_stderr")
 FILE = TableFile("jaxwgks curves", 1, COLUMNS, ("density", "rtol", "seed", "method", "device", "version"))
-TOLERANCES = 2  # a look-up's error is within this many rtol of its target, or it warns
+TOLERANCES = 2  # a look-up's error is within this many rtol of its target, or it is refused
 _CAUTION = 1.5  # the estimated error of interpolation in k has been seen to fall short by this factor
 _UNLIKE = 3.0  # a ratio between neighbouring curves' slopes that smooth ones stay under
 _NEIGHBOURS = 4  # the stored k through which a cubic passes
+
+
+class Reading(NamedTuple):
+    lam: Floats
+    slope: Floats  # -dλ/d log(error)
+    spread: Floats  # the error's relative standard error
+    gap_error: Floats  # by what share of itself interpolation between the stored k may move it
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -67,7 +74,7 @@ class Curves:
     def edge_length(self, error: ArrayLike, k: ArrayLike) -> Any:
         """The edge length whose Bayes error is `error`, to within twice `rtol` of it.
 
-        Where the stored k are too far apart for that, or their samples too few, it gives an `AccuracyWarning`.
+        Where the stored k are too far apart for that, or their samples too few, it raises a `ValueError`.
 
         Args:
             error: the Bayes error, within `error_range`.
@@ -77,17 +84,15 @@ class Curves:
             λ, in the broadcast shape; scalars give a scalar.
         """
         error, k = self._cells(error, k)
-        lam, _, spread, gap_error = self._read(error, k)
+        lam, _, spread, gap_error = self.read(error, k)
         few = "was built from too few samples", "build it with a larger least error, or on more devices"
         sparse = "has its k too far apart", "build it with more values of k"
         for miss, (cause, remedy) in ((2 * spread, few), (gap_error, sparse)):
             if (miss > TOLERANCES * self.rtol).any():
                 worst = miss.argmax()
-                warnings.warn(
+                raise ValueError(
                     f"the table {cause} near k = {checks.show(k.flat[worst])}: an error of {error.flat[worst]:g} may "
-                    f"be off by about {100 * miss.flat[worst]:.2g}% of itself; {remedy}",
-                    AccuracyWarning,
-                    stacklevel=2,
+                    f"be off by about {100 * miss.flat[worst]:.2g}% of itself; {remedy}, or use solve_edge_length"
                 )
         return lam[()]
 
@@ -100,7 +105,7 @@ class Curves:
         Returns:
             The standard error of λ. Between the stored k it includes the likely error of interpolation.
         """
-        _, slope, spread, gap_error = self._read(*self._cells(error, k))
+        _, slope, spread, gap_error = self.read(*self._cells(error, k))
         return (slope * np.hypot(spread, gap_error))[()]
 
     def _cells(self, error: ArrayLike, k: ArrayLike) -> tuple[Floats, Floats]:
@@ -116,8 +121,15 @@ class Curves:
             )
         return error, k
 
-    def _read(self, error: Floats, k: Floats) -> Floats:
-        """Returns λ, -dλ/d log(error), and the error's relative uncertainty from sampling and from the gaps in k."""
+    def read(self, error: Floats, k: Floats) -> Reading:
+        """Interpolates with no check, however large its uncertainty. To look up λ, use `edge_length`.
+
+        Args:
+            error, k: float arrays of one shape, within the table.
+
+        Returns:
+            λ with its slope and its uncertainties.
+        """
         stored, found = np.unique(self.k).astype(float), np.zeros((4, *k.shape))
         above = np.searchsorted(stored, k)
         place = np.where(surplus(error, k) > 0, 2 * above - (stored[above] != k), -1)  # odd between two
@@ -128,11 +140,17 @@ class Curves:
                 found[:, cells] = self._between(stored[first : first + _NEIGHBOURS], error[cells], k[cells])
             else:
                 found[:3, cells] = self._along(stored[i], error[cells])
-        return found
+        return Reading(*found)
+
+    @cached_property
+    def _lines(self) -> dict[float, Line]:
+        return {}
 
     def _along(self, k: float, error: Floats) -> Floats:
-        rows = self.k == k
-        line = Line(k, self.error[rows], self.lam[rows], self.error_stderr[rows])
+        if k not in self._lines:
+            rows = self.k == k
+            self._lines[k] = Line(k, self.error[rows], self.lam[rows], self.error_stderr[rows])
+        line = self._lines[k]
         return np.stack([line.lam(error), line.slope(error), line.spread(error)])
 
     def _between(self, stored: Floats, error: Floats, k: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.random.streams import named_stream
-from jaxwgks.curves.search.curve import Curve
+from jaxwgks.curves.search.sampled import SampledCurve
 from jaxwgks.curves.search.target import COUNTABLE, for_common_errors, tuned
 from jaxwgks.montecarlo.sampling.method import LEAST_REPLICAS, rounded_up
 
@@ -32,7 +32,7 @@ class Measurements(NamedTuple):
 class Measurer:
     """Measures one curve down to the error `least`. It refuses at once a `precision` that is far out of reach."""
 
-    def __init__(self, curve: Curve, least: float, precision: float) -> None:
+    def __init__(self, curve: SampledCurve, least: float, precision: float) -> None:
         self.model, self.least, self.precision = curve.example.model, least, precision
         self.plain = self.rare = for_common_errors(curve)
         if least < COUNTABLE and (rare := tuned(curve, least, least * precision)).chosen.reaches_rare:
@@ -58,7 +58,7 @@ class Measurer:
             self._sweep(curve, found, np.maximum(first, fewest) * mine, precision)
         return found
 
-    def _sweep(self, curve: Curve, found: Measurements, needs: Floats, precision: float) -> None:
+    def _sweep(self, curve: SampledCurve, found: Measurements, needs: Floats, precision: float) -> None:
         """Fills in the points that need samples. A whole curve costs replicas no more than its last point."""
         method, stream = curve.chosen, named_stream(curve.passes.seed, f"curves {precision:g}")
         while needs.any():

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.curves.inverse import POINTS_AN_OCTAVE, roots_of_cells
+from jaxwgks.curves.routes import Route
 from jaxwgks.curves.search.scan import Scan
 from jaxwgks.curves.tables.density.measure import Measurements, Measurer
 from jaxwgks.curves.tables.density.scale import Line, depth_of, error_at
 from jaxwgks.models import ClassModel
-from jaxwgks.quadrature.errors import Quadrature
+from jaxwgks.special.roots import POINTS_AN_OCTAVE
 
 Gaps = NDArray[np.bool_]  # one between each two points
 
@@ -39,15 +39,8 @@ def _step(rtol: float) -> float:
     return 0.4 * min(1, rtol / 0.01) ** (1 / 3)
 
 
-def exact_points(model: ClassModel, most: float, least: float, rtol: float) -> Measurements:
-    errors = rungs(model.k, most, least, rtol / 8)
-    return _anchored(
-        model.k, Measurements(model.exact_edge_length(errors, model.k), errors, np.zeros(errors.size))
-    )
-
-
 def unsampled_points(
-    quadrature: Quadrature, k: Floats, most: Floats, least: Floats, rtol: float, report: Callable[[int], Any]
+    route: Route, k: Floats, most: Floats, least: Floats, rtol: float, report: Callable[[int], Any]
 ) -> list[Measurements]:
     """Returns the curve of each k, all from one set of edge lengths. A standard error is half an uncertainty."""
     errors = [
@@ -59,7 +52,7 @@ def unsampled_points(
         sizes = [each.size for each in errors]
         if not sum(sizes):
             break
-        roots = roots_of_cells(quadrature, np.concatenate(errors), np.repeat(k, sizes), rtol, report)
+        roots = route.edge_lengths(np.concatenate(errors), np.repeat(k, sizes), rtol, report)
         parts = zip(*(np.split(part, np.cumsum(sizes)[:-1]) for part in roots), strict=True)
         for i, (lam, spread, _, rises) in enumerate(parts):
             # A later crossing does no harm, unless the first one jumps to it between two rows.

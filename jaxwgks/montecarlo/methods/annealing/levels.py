@@ -12,7 +12,7 @@ from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array
 from jaxwgks.base.random.bits import rows_from
 from jaxwgks.base.random.streams import named_stream
-from jaxwgks.densities.shape import shape_of
+from jaxwgks.densities.facts import facts_of
 from jaxwgks.models import ClassModel
 from jaxwgks.models.clusters import unit_centers
 from jaxwgks.montecarlo.methods.annealing import particles
@@ -44,9 +44,12 @@ def survey(model: ClassModel) -> tuple[Scales, bool]:
     """
     pairs = np.random.default_rng(0).integers(model.k * model.m, size=(2, 32))
     axes = np.subtract(*unit_centers(model.centers, model.k, pairs, float))
-    shapes = [shape_of(density, model.dim, axes[axes.any(1)]) for density in model.densities]
-    middles = np.array([shape.middle for shape in shapes])
-    jumps = np.concatenate([shape.jumps for shape in shapes])
+    facts = [facts_of(density, model.dim) for density in model.densities]
+    shapes = [each.bumps(axes[axes.any(1)]) for each in facts]
+    middles, jumps = (
+        np.array([each.bulk[0] for each in facts]),
+        np.concatenate([each.bulk[1] for each in facts]),
+    )
     jumps = jumps[np.linspace(0, len(jumps) - 1, _JUMPS).astype(int)]
     spread = float(np.median(np.sqrt((jumps**2).mean(1))))
     together = (np.ptp(middles, axis=0) <= np.median(np.abs(jumps), axis=0)).all()

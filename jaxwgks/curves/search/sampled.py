@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.random.streams import Stream
+from jaxwgks.curves.answers import Step
 from jaxwgks.curves.search.passes import Passes
 from jaxwgks.montecarlo.engine.choice import choose_method
 from jaxwgks.montecarlo.engine.stopping import Goal
@@ -19,17 +20,6 @@ from jaxwgks.montecarlo.sampling.method import Method, Request
 
 PASS_WORK = 6e11  # the default cap on one pass, in nanoseconds: ten minutes on one core
 VARIANCES = 5.0  # in `Method.samples`: a standard error of s takes samples/(5·s²), relative to the error
-
-
-class Step(NamedTuple):
-    """One look at the curve."""
-
-    stage: str  # grid, descent, refine or check
-    k: int
-    lam: float  # the edge length, or in `solve_parameter` the parameter
-    error: float  # smoothed, in the descent
-    stderr: float
-    n_samples: int
 
 
 class Measured(NamedTuple):
@@ -63,7 +53,7 @@ class Measured(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Curve:
+class SampledCurve:
     """The error falls, at least at first, as the parameter x rises from 0.
 
     Attributes:

@@ -1,8 +1,8 @@
-"""Finds where a one-dimensional density needs quadrature cells: its bulk, tails, jumps and far bumps.
+"""Finds the bulk, tails, jumps and far bumps of a density along one coordinate.
 
 The survey is a monitor function: a running total that grows where the density changes, so that equal steps in it
-make good cells. It needs only `log_prob` and some samples, and assumes no scale. The same formulas run in NumPy
-for checked calls, and in JAX for the kernels.
+make good cells for a quadrature. It needs only `log_prob` and some samples, and assumes no scale. The same formulas
+run in NumPy for checked calls, and in JAX for the kernels.
 """
 
 import math
@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.base.lazy import lax, namespace
-from jaxwgks.base.operations import quiet
+from jaxwgks.base.lazy import namespace
+from jaxwgks.base.loops import loop
+from jaxwgks.base.operations import quiet, running_max, searchsorted
+from jaxwgks.base.spellings import Operation
 
 # Tails lighter than exp(-55) are left out. Over a million classes they move an error of 1e-13 by 1e-5 of itself.
 _DEPTH = 55.0
@@ -23,6 +25,7 @@ _LEAST_JUMP = 1e-3  # in the log-density; a smaller one is as harmless as a kink
 _STEEPEST = 100.0  # slope of a log-density, in units of the spread, that is still taken for smooth
 MOST_JUMPS = 48  # that the monitor has room for; checked calls give any others edges of their own
 _ROUNDS = 10  # each narrows a jump about a hundredfold, and the last few find its two neighbouring floats
+_HALVINGS = 44  # take the scan's spacing down to rounding
 FEWEST_CELLS = 192  # that any resolution asks for; a jump gets more than one cell's share of them
 
 
@@ -34,7 +37,7 @@ class Survey(NamedTuple):
     one_bump: Any  # whether the density never rises again once it has fallen
     jumps: Any  # for each interval between two points, whether it holds one
     has_jumps: Any  # where they matter
-    has_atoms: Any = False  # whether its floats are too coarse for it, which only the kernels ask
+    has_atoms: Any = False  # whether the float type is too coarse for it, which only the kernels ask
 
     def edges(self, cells: int) -> Any:
         """Returns the edges of this many cells. Each of up to `MOST_JUMPS` jumps gets an edge."""
@@ -48,37 +51,59 @@ class Survey(NamedTuple):
 def _at_levels(points: Any, monitor: Any, levels: Any, snap: float = 0.0) -> Any:
     """Inverts the monitor. Within `snap` of an interval's end it gives that end itself."""
     xp = namespace(points, levels)
-    how = {} if xp is np else {"method": "scan_unrolled"}
-    i = xp.clip(xp.searchsorted(monitor, levels, **how), 1, len(points) - 1)
+    i = xp.clip(searchsorted(monitor, levels), 1, len(points) - 1)
     share = (levels - monitor[i - 1]) / xp.maximum(monitor[i] - monitor[i - 1], np.finfo(points.dtype).tiny)
     share = xp.clip((share - snap) / (1 - 2 * snap), 0, 1)
     return xp.minimum(points[i - 1] + share * (points[i] - points[i - 1]), points[i])
 
 
-def _without_poles(log_prob: Callable[[Any], Any], x: Any) -> Any:
-    """Returns the log-density, with -inf for a NaN, and at a pole the higher value of the two floats beside it.
-
-    A single point holds no mass, but its infinity would hide all the rest of the density.
-    """
+def _capped(log_prob: Callable[[Any], Any], x: Any, log_f: Any) -> Any:
     xp, tiny = namespace(x), np.finfo(x.dtype).tiny
     step = xp.maximum(xp.abs(x) * np.finfo(x.dtype).eps, tiny)  # XLA flushes any smaller one to 0
-    log_f = log_prob(x)
-    if xp is np and (log_f < np.inf).all():
-        return log_f
+
     here, below, above = (
         xp.where(each < np.inf, each, -np.inf) for each in (log_f, log_prob(x - step), log_prob(x + step))
     )
     return xp.where(log_f == np.inf, xp.maximum(below, above), here)
 
 
-def _running_max(values: Any) -> Any:
-    return np.maximum.accumulate(values) if namespace(values) is np else lax.cummax(values)
+@Operation
+def _without_poles(log_prob: Callable[[Any], Any], x: Any) -> Any:
+    """Returns the log-density, with -inf for a NaN, and at a pole the higher value of the two floats beside it.
+
+    A single point holds no mass, but its infinity would hide all the rest of the density.
+    """
+    log_f = log_prob(x)
+    return log_f if (log_f < np.inf).all() else _capped(log_prob, x, log_f)
+
+
+_without_poles.in_jax(lambda log_prob, x: _capped(log_prob, x, log_prob(x)))
+
+
+@quiet
+def has_dips(log_f: Any, seen: Any) -> Any:
+    """Tells whether a log-density along a line falls and rises again, between points at which it is `seen`."""
+    xp = namespace(log_f)
+    heights = xp.where(seen, log_f, -np.inf)
+    rim = xp.minimum(running_max(heights), running_max(heights[::-1])[::-1])
+    return (log_f < rim - np.finfo(log_f.dtype).eps ** 0.4 * (1 + xp.abs(rim))).any()
+
+
+def halved(height: Callable[[Any], Any], low: Any, high: Any, times: int) -> tuple[Any, Any, Any]:
+    """Halves each interval towards its larger change in height. Returns its ends, and the change that is left."""
+    left, right = height(low), height(high)
+    for _ in range(times):
+        value = height(middle := (low + high) / 2)
+        earlier = np.abs(value - left) > np.abs(right - value)
+        low, left = np.where(earlier, low, middle), np.where(earlier, left, value)
+        high, right = np.where(earlier, middle, high), np.where(earlier, value, right)
+    return low, high, np.abs(right - left)
 
 
 def _previous(values: Any, counts: Any) -> Any:
     """Returns for each place the last earlier value that counts, or 0. Repeated points have no slope to give."""
     xp = namespace(values)
-    last = _running_max(xp.where(counts, xp.arange(1, len(values) + 1, dtype=np.int32), 0))
+    last = running_max(xp.where(counts, xp.arange(1, len(values) + 1, dtype=np.int32), 0))
     return xp.pad(values, (1, 0))[xp.pad(last[:-1], (1, 0))]
 
 
@@ -113,9 +138,7 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Su
         ).astype(x.dtype)
     monitor = xp.pad(xp.cumsum(steps), (1, 0))
 
-    seen = xp.where(level > -_DEPTH, log_f, -np.inf)
-    rim = xp.minimum(_running_max(seen), _running_max(seen[::-1])[::-1])
-    dips = (log_f < rim - info.eps**0.4 * (1 + xp.abs(rim))).any()
+    dips = has_dips(log_f, level > -_DEPTH)
     # A density that falls to 0 continuously seems to jump at the last float of its support, but from far down.
     has_jumps = (jumps & (height > 0.7 * math.log(info.eps))).any()
     # A log_prob that overflows to -inf has fallen to the depths first, and an end of the support has not.
@@ -127,18 +150,12 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Su
 
 
 @quiet
-def _bisected(log_prob: Callable[[Any], Any], first: Survey) -> Any:
-    """Returns the two floats around each jump that the first round saw, however many there are."""
+def _around_jumps(log_prob: Callable[[Any], Any], first: Survey) -> Any:
+    """Returns the two floats around each jump that the scan saw, however many there are."""
     low, high = first.points[:-1][first.jumps], first.points[1:][first.jumps]
-    if low.size <= MOST_JUMPS // 4:  # which the rounds find anyway
+    if low.size <= MOST_JUMPS // 4:  # The rounds find so few anyway.
         return low
-    left, right = (np.nan_to_num(log_prob(end)) / 4 for end in (low, high))
-    for _ in range(44):  # from the scan's spacing down to rounding
-        value = np.nan_to_num(log_prob(middle := (low + high) / 2)) / 4
-        earlier = np.abs(value - left) > np.abs(right - value)
-        low, left = np.where(earlier, low, middle), np.where(earlier, left, value)
-        high, right = np.where(earlier, middle, high), np.where(earlier, value, right)
-    return np.append(low, high)
+    return np.append(*halved(lambda x: np.nan_to_num(log_prob(x)) / 4, low, high, _HALVINGS)[:2])
 
 
 def survey(log_prob: Callable[[Any], Any], samples: Any, hints: Any, size: int, scan: int = 0) -> Survey:
@@ -149,7 +166,7 @@ def survey(log_prob: Callable[[Any], Any], samples: Any, hints: Any, size: int, 
         samples: some of its values.
         hints: places where it may have something that no sample shows.
         size: the number of points that move to where they are needed.
-        scan: the number of further points at which the first round looks for narrow bumps.
+        scan: the number of further points at which the first round looks for narrow bumps, on the host only.
     """
     xp, dtype, log_prob = namespace(samples), samples.dtype, partial(_without_poles, log_prob)
     samples = xp.sort(samples)
@@ -170,9 +187,7 @@ def survey(log_prob: Callable[[Any], Any], samples: Any, hints: Any, size: int, 
         return _at_levels(*with_points(more, True)[:2], levels, snap=0.05)
 
     more = middle + spread * np.sinh(np.linspace(-14, 14, scan or size)).astype(dtype)
-    if xp is not np:
-        return with_points(lax.fori_loop(0, _ROUNDS, refined, more), False)
-    fixed = np.append(fixed, _bisected(log_prob, with_points(more, True)))
-    for i in range(_ROUNDS):
-        more = refined(i, more)
-    return with_points(more, False)
+    if scan:  # A first round on so many points hands its result to rounds of the usual size.
+        fixed = xp.append(fixed, _around_jumps(log_prob, with_points(more, True)))
+        more = refined(0, more)
+    return with_points(loop(_ROUNDS - bool(scan), refined, more), False)
