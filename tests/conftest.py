@@ -12,8 +12,24 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 @pytest.fixture(autouse=True, scope="session")
 def cache_folder(tmp_path_factory):
-    """Commands that tests start must not fill the user's cache."""
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    """Commands that tests start must not fill the user's cache. All tests and workers share their compiled programs."""
+    import jax
+
+    own = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str(own / "cache")
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    jax.config.update("jax_compilation_cache_dir", str(shared / "programs"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """A list that gains the first and the last sample index of each chunk that the engine draws."""
+    from jaxwgks.montecarlo.engine.run import Run
+
+    spans, draw = [], Run._draw
+    monkeypatch.setattr(Run, "_draw", lambda run, span: spans.append(span[:2]) or draw(run, span))
+    return spans
 
 
 @pytest.fixture

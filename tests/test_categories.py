@@ -32,7 +32,7 @@ def cross_edges(frame, y, categorical, scale=None):
     squares = np.zeros((N, N))
     for name, column in frame.items():
         if name in categorical:
-            values = column.astype(object).fillna("gap").to_numpy()
+            values = np.where(column.isna(), "gap", column.to_numpy(object))
             squares += values[:, None] != values
         else:
             values = column.fillna(column.mean()).to_numpy(float)

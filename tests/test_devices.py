@@ -15,7 +15,7 @@ import pytest
 
 import jaxwgks as jw
 
-pytestmark = pytest.mark.slow
+slow = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 SWEEP = "sweep --k 2,9,30 --lam-grid 0 6 5 --samples 100003 --method orthant --json"
@@ -47,13 +47,14 @@ def counts():
     ).error.tolist()
 
 
-@pytest.mark.parametrize("devices", [2, 8])
+@pytest.mark.parametrize("devices", [2, pytest.param(8, marks=slow)])
 def test_counts_are_identical_on_any_number_of_devices(devices):
     ((out, err, status),) = finish(start(["-m", "jaxwgks", *SWEEP.split()], devices))
     assert status == 0, err
     assert json.loads(out)["device"] == f"{devices} × cpu" and json.loads(out)["error"] == counts()
 
 
+@slow
 def test_sums_and_the_search_agree_to_rounding_under_a_callers_mesh():
     calls = """[
         jw.estimate_error(9, 10, n_samples=50_001).error,
@@ -65,6 +66,7 @@ def test_sums_and_the_search_agree_to_rounding_under_a_callers_mesh():
     np.testing.assert_allclose(np.array(out.split(), float), eval(calls), rtol=1e-9)
 
 
+@slow
 def test_two_processes_share_a_run_and_one_writes(tmp_path):
     jw.estimate_error(
         np.linspace(0, 6, 5),
@@ -83,6 +85,7 @@ def test_two_processes_share_a_run_and_one_writes(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["0.csv", "0.run"]
 
 
+@slow
 def test_slurm_tasks_find_each_other_and_refuse_different_work():
     port = str(free_port())
     slurm = {
@@ -100,12 +103,14 @@ def test_slurm_tasks_find_each_other_and_refuse_different_work():
         assert status == 2 and "different work" in err
 
 
+@slow
 def test_a_named_device_is_used_alone(cli):
     with jax.default_device(jax.devices("cpu")[0]):
         assert jw.estimate_error(1, 3).device == "cpu"
     cli.refuses("sweep --k 2 --lam 1 --rank 1", "together")
 
 
+@slow
 def test_the_command_line_keeps_its_compilations(tmp_path):
     arguments = ["-m", "jaxwgks", *SWEEP.split(), "--quiet"]
     first, second = (finish(start(arguments, XDG_CACHE_HOME=str(tmp_path)))[0] for _ in range(2))
@@ -138,6 +143,7 @@ def said(out):
     return [line.removeprefix("> ") for line in out.splitlines() if line.startswith("> ")]
 
 
+@slow
 def test_hosts_with_different_methods_or_densities_are_refused():
     script = """
 D = jw.densities
@@ -165,6 +171,7 @@ for name, pair in {
         assert (status, said(out)) == (0, [*refused, "same served"]), err
 
 
+@slow
 def test_hosts_with_unequal_device_counts_give_identical_counts():
     hosts = f"--coordinator 127.0.0.1:{free_port()} --processes 2 --rank"
     first, second = finish(
@@ -174,6 +181,7 @@ def test_hosts_with_unequal_device_counts_give_identical_counts():
     assert json.loads(first[0])["device"] == "4 × cpu" and json.loads(first[0])["error"] == counts()
 
 
+@slow
 def test_the_gpu_plan_on_several_devices_gives_the_cpu_plans_counts():
     ((out, err, status),) = finish(start(["-m", "jaxwgks", *SWEEP.split()], 3, JAXWGKS_PLAN="gpu"))
     assert status == 0, err
@@ -188,6 +196,7 @@ def wait_for(path, processes):
 
 @pytest.mark.parametrize("rank", [0, 1])
 @pytest.mark.parametrize("user", ["library", "command line"])
+@slow
 def test_sigterm_to_one_process_saves_the_checkpoint_and_ends_all(user, rank, tmp_path):
     path = tmp_path / "run"
     if user == "library":
@@ -208,6 +217,7 @@ def test_sigterm_to_one_process_saves_the_checkpoint_and_ends_all(user, rank, tm
         jw.estimate_error(2, 3, n_samples=2, method="extreme", checkpoint=path)
 
 
+@slow
 def test_sigterm_ends_a_process_that_waits_for_its_peer():
     port = free_port()
     line = f"error --k 3 --lam 2 --processes 2 --coordinator 127.0.0.1:{port} --rank 0"
@@ -228,6 +238,7 @@ def listens(port):
         return client.connect_ex(("127.0.0.1", int(port))) == 0
 
 
+@slow
 def test_sigterm_during_the_first_compilation_is_not_swallowed(tmp_path):
     script = f"""
 import os, signal
@@ -251,6 +262,7 @@ jw.estimate_error(2, 3, n_samples=1e8, method="extreme", checkpoint={str(tmp_pat
         "check",
     ],
 )
+@slow
 def test_a_missing_cuda_is_one_line(line, tmp_path):
     ((out, err, status),) = finish(
         start(["-m", "jaxwgks", *line.format(tmp_path).split()], JAX_PLATFORMS="cuda")
@@ -258,6 +270,7 @@ def test_a_missing_cuda_is_one_line(line, tmp_path):
     assert (status, out, err.count("\n")) == (2, "", 1) and "JAX_PLATFORMS is cuda" in err, err
 
 
+@slow
 def test_a_command_that_needs_no_gpu_runs_without_cuda(tmp_path):
     line = (
         f"boundary generate --seed 0 --samples 50 --features 2 --length 0.3 --out {tmp_path}/data.csv --quiet"
@@ -265,6 +278,7 @@ def test_a_command_that_needs_no_gpu_runs_without_cuda(tmp_path):
     assert finish(start(["-m", "jaxwgks", *line.split()], JAX_PLATFORMS="cuda"))[0][1:] == ("", 0)
 
 
+@slow
 def test_own_functions_statistics_and_label_noise_on_two_devices():
     script = """
 import jax, jax.numpy as jnp, numpy as np, jaxwgks as jw

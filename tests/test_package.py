@@ -1,11 +1,13 @@
 import ast
 import doctest
+import graphlib
 import importlib
 import inspect
 import re
 import shlex
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -21,43 +23,69 @@ SOURCES = sorted(path.relative_to(ROOT) for path in (ROOT / "jaxwgks").glob("*/*
 PAGES = [
     path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in path.read_text()
 ]
-LAYERS = [
-    "base",
-    "random",
-    "special",
-    "densities",
-    "models",
+ENGINE = ["base", "io", "special", "densities", "models", "quadrature", "montecarlo", "kernels", "curves"]
+APPLICATIONS = [
     "transforms",
-    "quadrature",
-    "statistics",
-    "sampling",
-    "methods",
-    "kernels",
-    "io",
-    "engine",
-    "search",
-    "tables",
     "boundary",
     "data",
+    "twins",
+    "problems",
     "recipes",
     "evaluation",
     "plots",
     "studies",
-    "selfcheck",
-    "cli",
 ]
+LAYERS = [*ENGINE, *APPLICATIONS, "cli"]
 
 
-def test_imports_point_downwards():
+def _module(source):
+    return ".".join(source.with_suffix("").parts).removesuffix(".__init__")
+
+
+def _imports(source):
+    """Returns our modules that a file imports, at its top or inside a function."""
+    modules, found = set(map(_module, SOURCES)), set()
+    for node in ast.walk(ast.parse((ROOT / source).read_text())):
+        if isinstance(node, ast.ImportFrom):
+            for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                found.add(name if name in modules else node.module)
+        elif isinstance(node, ast.Import):
+            found.update(alias.name for alias in node.names)
+    return found & modules
+
+
+def test_imports_point_downwards_and_make_no_circle():
+    graph = {_module(source): _imports(source) for source in SOURCES}
+    for module, imported in graph.items():
+        allowed = LAYERS[: LAYERS.index(module.split(".")[1]) + 1]
+        assert [name for name in imported if name.split(".")[1] not in allowed] == [], module
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_formula_asks_which_library_or_plan_it_runs_under():
+    """Only the code that lays out a call's tiles may read the plan."""
+    layout = (
+        "base/",
+        "montecarlo/",
+        "kernels/orthant",
+        "kernels/reduce",
+        "data/rows",
+        "models/model",
+        "models/white",
+    )
     for source in SOURCES:
-        allowed = {*LAYERS[: LAYERS.index(source.parts[1]) + 1], "__version__"}
-        for node in ast.walk(ast.parse((ROOT / source).read_text())):
-            if isinstance(node, ast.ImportFrom):
-                names = [f"{node.module}.{alias.name}" for alias in node.names]
-            else:
-                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            used = {(f"{name}.cli").split(".")[1] for name in names if name.split(".")[0] == "jaxwgks"}
-            assert used <= allowed, source
+        text, name = (ROOT / source).read_text(), source.relative_to("jaxwgks").as_posix()
+        assert not re.search(r"\bis (not )?j?np\b", text), name
+        assert name.startswith((*layout, "curves/search/gradient")) or not re.search(r"\.wide\b", text), name
+
+
+def test_warnings_fail_a_test_unless_one_dependency_raises_them_in_another():
+    for module in ("jaxwgks.base.checks", __name__):
+        with pytest.raises(DeprecationWarning):
+            warnings.warn_explicit("a call of ours", DeprecationWarning, "file.py", 1, module)
+    warnings.warn_explicit("a call of SciPy's", DeprecationWarning, "file.py", 1, "scipy.linalg")
+    with pytest.raises(jw.AccuracyWarning):
+        jw.Problem(2, bayes_error=0.5)
 
 
 def test_import_is_lazy_and_use_changes_no_setting():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from examples import BUMPS, D
 from scipy import stats
-from truth import assert_agrees, assert_covers
+from truth import assert_agrees
 
 import jaxwgks as jw
 from bench.rare import FORMS, golay_words, request
@@ -93,7 +93,7 @@ def test_an_error_floor_is_found_or_not_trusted():
     plain = jw.Density(options["density"].sample, options["density"].log_prob)
     with pytest.warns(jw.AccuracyWarning, match="cannot be trusted.*densities.mixture"):
         est = jw.estimate_error(10, rtol=0.05, **options | {"density": plain})
-    assert not est.converged and est.low <= truth <= est.high
+    assert est.status == "untrusted" and not est.converged and est.low <= truth <= est.high
 
 
 def test_a_search_passes_an_error_floor():
@@ -136,16 +136,14 @@ def test_an_error_of_zero_stops_the_run():
 
 
 @slow
-def test_annealing_intervals_cover():
-    """`python -m bench coverage` has more kinds of density."""
+def test_annealing_gives_a_standard_error_as_large_as_its_scatter():
+    """`python -m bench coverage` counts how often its intervals cover, which takes hundreds of seeds."""
     runs = [
         jw.estimate_error(2000, 2, density=D.student_t(3), method="annealing", n_samples=2**15, seed=seed)
-        for seed in range(100)
+        for seed in range(12)
     ]
-    assert_covers(sum(est.low <= stats.t.sf(1000, 3) <= est.high for est in runs), 100)
-    # Coverage alone has little power, so the spread of the errors must match the standard errors too.
-    z = [(est.error - stats.t.sf(1000, 3)) / est.stderr for est in runs]
-    assert abs(np.mean(z)) < 5 / 100**0.5 and np.std(z) < 1.03 + 4 / 200**0.5
+    z = np.array([(est.error - stats.t.sf(1000, 3)) / est.stderr for est in runs])
+    assert abs(z.mean()) < 5 / 12**0.5 and stats.chi2.ppf(1e-5, 12) < z @ z < 1.1 * stats.chi2.isf(1e-5, 12)
     assert all(est.converged for est in runs)
 
 
@@ -154,6 +152,7 @@ def test_an_unresolved_cell_says_so_wherever_it_is_shown(cli):
     with pytest.warns(jw.AccuracyWarning, match=r"do not resolve 1 of 2 cells.* <0.001.*method halfspace"):
         est = jw.estimate_error([3, 12.4], 16, **options)
     assert est.converged.tolist() == est.resolved.tolist() == [True, False]
+    assert est.status.tolist() == ["converged", "unresolved"]
     assert est.low[1] <= grid_error(12.4) <= est.high[1]
     assert f"error=[{est.error[0]:.4f}, <0.0011]" in repr(est)
 

@@ -1,7 +1,6 @@
-"""What the releases promised: its arguments, its flags, its rows and its files."""
+"""What the releases promised: their rows and their files."""
 
 import functools
-import inspect
 import json
 import shutil
 from pathlib import Path
@@ -14,28 +13,18 @@ from scipy import stats
 from truth import assert_agrees, student_t_error
 
 import jaxwgks as jw
-from jaxwgks.cli import build_parser
 
 STORED = Path(__file__).parent / "stored"
-INTERFACE = json.loads((STORED / "interface.json").read_text())
+
 QUICK = ("white rows", "priors rows", "transforms rows", "make_wgks", "make_wgks with noise", "make_boundary")
 LAM = np.array([3.0, 0.0, 1.5])
 
 
-def test_arguments_keep_their_names_and_places():
-    for name, released in INTERFACE["calls"].items():
-        now = inspect.signature(functools.reduce(getattr, name.split("."), jw)).parameters
-        positional = [word for word in released.split() if not word.endswith("=")]
-        assert list(now)[: len(positional)] == positional, name
-        assert {word.rstrip("=") for word in released.split()} <= set(now), name
-
-
-def test_flags_stay():
-    for command, released in INTERFACE["flags"].items():
-        parser = build_parser()
-        for word in command.split():
-            parser = next(a.choices for a in parser._actions if isinstance(a.choices, dict))[word]
-        assert set(released.split()) <= {flag for action in parser._actions for flag in action.option_strings}
+def assert_continued(drawn, stored, stop):
+    """The run drew each sample after the stored ones, and none before them."""
+    with np.load(STORED / stored) as file:
+        (done, *_) = json.loads(file["document"].tobytes())["n_samples"]
+    assert 0 < done < stop and min(drawn)[0] == done and max(drawn)[1] == stop
 
 
 @pytest.mark.parametrize(
@@ -82,19 +71,23 @@ def test_stored_problems_open():
     ],
 )
 @pytest.mark.slow
-def test_stored_checkpoints_continue(name, options, truth, tmp_path):
+def test_stored_checkpoints_continue(name, options, truth, tmp_path, drawn):
+    truth = truth()
+    drawn.clear()
     path = shutil.copy(STORED / f"checkpoint-1-{name}.npz", tmp_path)
     for n in (20_000, 20_001, 30_000):
         estimate = jw.estimate_error(LAM, n_samples=n, checkpoint=path, **options)
-        assert_agrees(estimate.error, estimate.stderr, truth())
+        assert_agrees(estimate.error, estimate.stderr, truth)
+    assert_continued(drawn, f"checkpoint-1-{name}.npz", 30_000)
     with pytest.raises(ValueError, match="holds 30,000"):
         jw.estimate_error(LAM, n_samples=100, checkpoint=path, **options)
 
 
-def test_a_stored_table_checkpoint_continues(tmp_path):
+def test_a_stored_table_checkpoint_continues(tmp_path, drawn):
     path = shutil.copy(STORED / "checkpoint-1-table.npz", tmp_path)
-    tables = (jw.build_table(range(2, 12), n_samples=30_000, checkpoint=p) for p in (path, None))
-    np.testing.assert_array_equal(*(table.shift for table in tables))
+    continued = jw.build_table(range(2, 12), n_samples=30_000, checkpoint=path)
+    assert_continued(drawn, "checkpoint-1-table.npz", 30_000)
+    np.testing.assert_array_equal(continued.shift, jw.build_table(range(2, 12), n_samples=30_000).shift)
 
 
 @pytest.mark.slow
@@ -106,25 +99,47 @@ def test_a_stored_table_checkpoint_continues(tmp_path):
         ("annealing", 10 * LAM, {"k": 2, "density": D.laplace()}, np.exp(-5 * LAM) / 2),
     ],
 )
-def test_checkpoints_of_format_2_continue(name, lam, options, truth, tmp_path):
+def test_checkpoints_of_format_2_continue(name, lam, options, truth, tmp_path, drawn):
     path = shutil.copy(STORED / f"checkpoint-2-{name}.npz", tmp_path)
     estimate = jw.estimate_error(lam, n_samples=2**16, checkpoint=path, **options)
     assert_agrees(estimate.error, estimate.stderr, jw.bayes_error(lam, **options) if truth is None else truth)
+    assert_continued(drawn, f"checkpoint-2-{name}.npz", 2**16)
     with pytest.raises(ValueError, match="holds 65,536"):
         jw.estimate_error(lam, n_samples=100, checkpoint=path, **options)
 
 
+def samples_saved(call, stored, tmp_path, drawn):
+    """Returns the result from a stored checkpoint, and the share of a fresh run's samples that it did not draw."""
+    call(checkpoint=None)
+    fresh = sum(stop - start for start, stop in drawn)
+    drawn.clear()
+    result = call(checkpoint=shutil.copy(STORED / stored, tmp_path))
+    return result, 1 - sum(stop - start for start, stop in drawn) / fresh
+
+
 @pytest.mark.slow
-def test_stored_checkpoints_of_a_search_and_of_curves_continue(tmp_path):
-    search, curves = (
-        shutil.copy(STORED / f"checkpoint-2-{name}.npz", tmp_path) for name in ("search", "curves")
+def test_a_stored_search_continues(tmp_path, drawn):
+    search = functools.partial(jw.solve_edge_length, 0.1, 2, density=D.laplace(), solver="multisection")
+    found, saved = samples_saved(
+        functools.partial(search, error_tol=5e-3), "checkpoint-2-search.npz", tmp_path, drawn
     )
-    options = {"density": D.laplace(), "solver": "multisection", "checkpoint": search}
-    with pytest.raises(ValueError, match="another error_tol"):
-        jw.solve_edge_length(0.1, 2, **options)
-    found = jw.solve_edge_length(0.1, 2, error_tol=5e-3, **options)
     assert_agrees(found.lam, found.lam_stderr, 2 * np.log(5))
-    table = jw.build_curves(2, density=D.student_t(3, loc=1), errors=[0.3, 0.1], rtol=0.05, checkpoint=curves)
+    assert saved > 0, saved
+    with pytest.raises(ValueError, match="another error_tol"):
+        search(checkpoint=tmp_path / "checkpoint-2-search.npz")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sampled", [True, False])
+def test_stored_curves_continue(sampled, tmp_path, drawn, monkeypatch):
+    """The file holds samples of classes that the quadrature now serves, so it is read both with that and without."""
+    build = functools.partial(jw.build_curves, 2, density=D.student_t(3, loc=1), errors=[0.3, 0.1], rtol=0.05)
+    if sampled:
+        monkeypatch.setattr("jaxwgks.quadrature.errors.Quadrature.of", lambda *_: None)
+        table, saved = samples_saved(build, "checkpoint-2-curves.npz", tmp_path, drawn)
+        assert saved > 0, saved
+    else:
+        table = build(checkpoint=shutil.copy(STORED / "checkpoint-2-curves.npz", tmp_path))
     assert stats.t.sf(table.edge_length(0.2, 2) / 2, 3) == pytest.approx(0.2, rel=0.1)
 
 
