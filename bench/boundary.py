@@ -65,12 +65,18 @@ def check_agreement(mine, peer):
         raise SystemExit(f"the trees differ: {mine.result} cross edges against the peer's {peer.result}")
 
 
+def unguarded(found):
+    """The Henze-Penrose formulas for two classes, also where `measure_boundary` withholds them."""
+    share = min(found.cross_edges / found.n_samples, 0.5)
+    return (1 - np.sqrt(1 - 2 * share)) / 2, share
+
+
 def print_bounds():
     """The two Henze-Penrose figures for two Gaussian classes with a Bayes error of 0.1."""
     from jaxwgks import measure_boundary
 
     features = (2, 5, 10, 20, 50, 100)
-    print("\n  low and high figures for a Bayes error of 0.1, as means of 3 data sets; * carries a caveat")
+    print("\n  low and high figures for a Bayes error of 0.1, as means of 3 data sets; * is withheld")
     print(f"  {'rows / features':<16}" + "".join(f"{d:<15}" for d in features))
     for n in (100, 1000, 10_000):
         cells = []
@@ -81,7 +87,7 @@ def print_bounds():
                 X, y = rng.standard_normal((n, d)), rng.integers(2, size=n)
                 X[:, 0] -= 2 * ndtri(0.1) * y
                 found.append(measure_boundary(X, y, progress=False))
-            low, high = np.mean([(one.bayes_error_low, one.bayes_error_high) for one in found], axis=0)
+            low, high = np.mean([unguarded(one) for one in found], axis=0)
             cells.append(f"{low:.3f} {high:.3f}{'*' if found[0].bounds_caveat else ' '}   ")
         print(f"  {n:<16,}" + "".join(cells), flush=True)
 
@@ -91,7 +97,7 @@ def print_stretch():
     from jaxwgks import measure_boundary
 
     ratios = (1, 2, 3, 5, 10, 30)
-    print("\n  the low figure with noise features this many times as wide; * carries a caveat")
+    print("\n  the low figure with noise features this many times as wide; * is withheld")
     print(f"  {'rows × features':<16}" + "".join(f"{ratio:<8}" for ratio in ratios))
     for n, d in ((3000, 3), (8000, 6)):
         rng = np.random.default_rng([n, d])
@@ -99,7 +105,7 @@ def print_stretch():
         X[:, 0] -= 2 * ndtri(0.1) * y
         with warnings.catch_warnings(action="ignore"):
             found = [measure_boundary(X * [1, *[ratio] * (d - 1)], y, progress=False) for ratio in ratios]
-        cells = (f"{one.bayes_error_low:.3f}{'*' if one.bounds_caveat else ' '}  " for one in found)
+        cells = (f"{unguarded(one)[0]:.3f}{'*' if one.bounds_caveat else ' '}  " for one in found)
         print(f"  {f'{n:,} × {d}':<16}" + "".join(cells), flush=True)
 
 

@@ -140,9 +140,16 @@ def gaussians(n, d, error):
     return jw.measure_boundary(points, y)
 
 
-def test_figures_that_are_no_bounds_say_so():
+def withheld_bound(found):
+    """The lower bound that the length would give, after checking that the result gives none."""
+    assert found.bayes_error_low is None and found.bayes_error_high is None
+    chance = 1 - 1 / found.n_classes
+    return chance * (1 - np.sqrt(max(0, 1 - found.boundary_length / chance)))
+
+
+def test_figures_that_are_no_bounds_are_withheld():
     wide = gaussians(2000, 100, 0.1)
-    assert wide.bayes_error_low > 0.1 and "too few for 100 features" in wide.bounds_caveat
+    assert withheld_bound(wide) > 0.1 and "too few for 100 features" in wide.bounds_caveat
     narrow = gaussians(10_000, 3, 0.1)
     assert narrow.bayes_error_low < 0.1 < narrow.bayes_error_high and narrow.bounds_caveat is None
     assert "cross edges are too few" in gaussians(4000, 3, 0.005).bounds_caveat
@@ -152,7 +159,7 @@ def test_a_narrow_direction_that_other_classes_lack_draws_a_caveat():
     y, points = np.arange(10_000) % 2, np.random.default_rng(0).standard_normal((10_000, 4)) * [1, 30, 30, 30]
     points[:, 0] -= 2 * ndtri(0.1) * y
     found = jw.measure_boundary(np.r_[points, np.roll(points, 1, 1) + 300], np.r_[y, y + 2])
-    assert found.bayes_error_low > 0.1 and "one class spreads" in found.bounds_caveat
+    assert withheld_bound(found) > 0.1 and "one class spreads" in found.bounds_caveat
 
 
 @pytest.mark.parametrize(
@@ -168,7 +175,7 @@ def test_a_flat_or_tight_class_within_a_wide_one_draws_a_caveat(rows, scales, tr
     y = np.repeat([0, 1], [8100, rows])
     points = np.random.default_rng(0).standard_normal((len(y), len(scales))) * np.where(y[:, None], scales, 1)
     found = jw.measure_boundary(points, y)
-    assert found.bayes_error_low > truth and "one class spreads" in found.bounds_caveat
+    assert withheld_bound(found) > truth and "one class spreads" in found.bounds_caveat
 
 
 def test_wide_noise_columns_draw_a_caveat_that_scaling_lifts():
@@ -176,13 +183,13 @@ def test_wide_noise_columns_draw_a_caveat_that_scaling_lifts():
     y, points = rng.integers(2, size=10_000), rng.standard_normal((10_000, 6)) * [1, 30, 30, 30, 30, 30]
     points[:, 0] -= 2 * ndtri(0.1) * y
     found = jw.measure_boundary(points, y)
-    assert found.bayes_error_low > 0.3 and "times as widely as column 0" in found.bounds_caveat
+    assert withheld_bound(found) > 0.3 and "times as widely as column 0" in found.bounds_caveat
     found = jw.measure_boundary(points, y, scale="standard")
     assert found.bayes_error_low < 0.1 < found.bayes_error_high and found.bounds_caveat is None
     # A reflection spreads the narrow direction evenly over the columns, where no scaling reaches it.
     normal = np.eye(6)[0] - 6**-0.5
     found = jw.measure_boundary(points - 2 * np.outer(points @ normal, normal) / (normal @ normal), y)
-    assert found.bayes_error_low > 0.3 and "correlated features" in found.bounds_caveat
+    assert withheld_bound(found) > 0.3 and "correlated features" in found.bounds_caveat
 
 
 def test_a_category_among_wide_numbers_draws_a_caveat_that_scaling_lifts():
@@ -190,7 +197,7 @@ def test_a_category_among_wide_numbers_draws_a_caveat_that_scaling_lifts():
     y = rng.integers(2, size=8000)
     points = np.c_[30 * rng.standard_normal((8000, 2)), y ^ (rng.random(8000) < 0.1)]
     found = jw.measure_boundary(points, y, categorical=[2])
-    assert found.bayes_error_low > 0.2 and "times as widely as column 2" in found.bounds_caveat
+    assert withheld_bound(found) > 0.2 and "times as widely as column 2" in found.bounds_caveat
     found = jw.measure_boundary(points, y, categorical=[2], scale="standard")
     assert found.bayes_error_low < 0.1 < found.bayes_error_high and found.bounds_caveat is None
 
@@ -200,7 +207,7 @@ def test_many_combinations_of_categories_draw_a_caveat():
     y = rng.integers(2, size=4000)
     points = np.c_[rng.standard_normal(4000) - 2 * ndtri(0.1) * y, rng.integers(40, size=(4000, 2))]
     found = jw.measure_boundary(points, y, categorical=[1, 2], scale="minmax")
-    assert found.bayes_error_low > 0.12 and "combinations of categories" in found.bounds_caveat
+    assert withheld_bound(found) > 0.12 and "combinations of categories" in found.bounds_caveat
 
 
 @pytest.mark.parametrize("far_rows", [1, 800])
@@ -211,14 +218,14 @@ def test_far_rows_that_squeeze_a_scaled_feature_draw_a_caveat(far_rows):
     points[:, 0] -= 2 * ndtri(0.1) * y
     points[:far_rows, 0] = 99_999
     found = jw.measure_boundary(points, y, scale="standard")
-    assert found.bayes_error_low > 0.3 and "apart from outlying rows" in found.bounds_caveat
+    assert withheld_bound(found) > 0.3 and "apart from outlying rows" in found.bounds_caveat
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("error", "k", "d"), [(0.02, 2, 2), (0.2, 2, 5), (0.3, 4, 2)])
 def test_the_bounds_cover_where_the_lower_one_is_attained(error, k, d):
     """Far classes with labels flipped at one rate have that Bayes error, and it is the lower bound's limit."""
-    n, runs, found = 600, 300, []
+    n, runs, found = 6000, 300, []
     for seed in range(runs):
         rng = np.random.default_rng(seed)
         clean = rng.integers(k, size=n)

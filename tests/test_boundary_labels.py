@@ -146,13 +146,20 @@ def test_the_fewest_cuts_share_a_line_evenly():
     assert np.count_nonzero(np.diff(y)) == 5 and np.abs(np.bincount(y) - 100).max() <= 6
 
 
+@pytest.mark.parametrize("length", [0.1, 0.6])
+def test_points_on_a_grid_get_the_length_that_is_measured(length):
+    grid = np.indices((7, 11, 13)).reshape(3, -1).T
+    for y in jw.label_boundary(grid, boundary_length=length, n_labelings=3, random_state=0):
+        assert jw.measure_boundary(grid[::-1], y[::-1]).boundary_length == length
+
+
 def test_warnings():
     line = np.arange(10.0)[:, None]
     with pytest.warns(jw.AccuracyWarning, match="reached are 0.5, 0.5, not 0.1, 0.9"):
         jw.label_boundary(line, boundary_length=1, weights=[0.1, 0.9])
     with pytest.warns(jw.AccuracyWarning, match="share one class"):
         jw.label_boundary(line, boundary_length=0.01)
-    with pytest.warns(jw.AccuracyWarning, match="several minimum spanning trees"):
+    with pytest.warns(jw.AccuracyWarning, match="5 of the points repeat"):
         jw.label_boundary(line // 2, boundary_length=0.5)
 
 

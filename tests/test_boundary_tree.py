@@ -65,7 +65,7 @@ def test_the_tree_is_minimal(shape, d, monkeypatch):
         for max_clusters, small in ((1, 0), (1, 512), (2048, 0)):  # each way of searching far away
             monkeypatch.setattr(forest, "_SMALL_COMPONENT", small)
             monkeypatch.setattr(forest, "_MAX_CLUSTERS", max_clusters)
-            edges, _ = spanning_tree(X)
+            edges = spanning_tree(X)
             graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(X),) * 2)
             assert (len(edges), connected_components(graph)[0]) == (len(X) - 1, 1)
             np.testing.assert_allclose(lengths(X, edges), shortest, rtol=1e-11)
@@ -76,15 +76,8 @@ def test_the_tree_is_minimal(shape, d, monkeypatch):
 def test_few_rows_in_any_unit(n, unit):
     for d in (2, 20):
         X = np.random.default_rng(n).standard_normal((n, d))
-        edges, unique = spanning_tree(X * unit)
-        assert unique and sorted(np.sort(edges).tolist()) == sorted(kruskal(X).tolist())
-
-
-def test_uniqueness_is_decided_exactly():
-    assert spanning_tree(np.arange(20.0)[:, None] * [1, 1])[1]
-    assert not spanning_tree(lattice(2, 2))[1]
-    assert not spanning_tree(np.array([[0.0], [0.0], [1.0]]))[1]
-    assert not spanning_tree(np.eye(70))[1]
+        edges = spanning_tree(X * unit)
+        assert sorted(np.sort(edges).tolist()) == sorted(kruskal(X).tolist())
 
 
 @pytest.mark.parametrize("values", [2, 30])
@@ -116,13 +109,19 @@ def test_measures_follow_their_definitions(k):
         found = jw.measure_boundary(np.column_stack([X, np.full(200, 0.1)]), y, scale=scale)
         assert found.cross_edges == found.max_cross_edges == len(cross)
         assert (found.boundary_length, found.n1) == (len(cross) / 199, len(np.unique(cross)) / 200)
-        c = (k - 1) / k
-        # Wilson's interval for the share r of cross edges, with as many rows as its standard error implies.
-        r, z = len(cross) / 200, 1.959963984540054
-        weight = z**2 * (found.length_stderr * 199 / 200) ** 2 / (r * (1 - r))
-        lower, upper = np.minimum(sorted(np.roots([1 + weight, -2 * r - weight, r * r])), c)
-        assert found.bayes_error_high == pytest.approx(upper)
-        assert found.bayes_error_low == pytest.approx(c * (1 - math.sqrt(1 - lower / c)))
+
+
+@pytest.mark.parametrize("k", [2, 5])
+def test_the_bounds_follow_their_definition(k):
+    rng, n, c = np.random.default_rng(k), 8000, (k - 1) / k
+    X = rng.random((n, 1))
+    found = jw.measure_boundary(X, (k * X[:, 0] + rng.random(n) / 2).astype(int) % k)
+    # Wilson's interval for the share r of cross edges, with as many rows as its standard error implies.
+    r, z = found.cross_edges / n, 1.959963984540054
+    weight = z**2 * (found.length_stderr * (n - 1) / n) ** 2 / (r * (1 - r))
+    lower, upper = np.minimum(sorted(np.roots([1 + weight, -2 * r - weight, r * r])), c)
+    assert found.bayes_error_high == pytest.approx(upper)
+    assert found.bayes_error_low == pytest.approx(c * (1 - math.sqrt(1 - lower / c)))
 
 
 def test_the_bounds_hold_a_known_bayes_error():

@@ -1,15 +1,14 @@
-"""The Henze-Penrose bounds on the Bayes error, with their sampling error, and the reasons not to trust them."""
+"""The Henze-Penrose bounds on the Bayes error, with their sampling error, and the reasons to withhold them."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.boundary.inputs import Features
-from jaxwgks.boundary.labelled_tree import LabelledTree
+from jaxwgks.boundary.labelled_tree import Crossings
 from jaxwgks.boundary.scaling import Points
 
 _Z = float(ndtri(0.975))  # Each bound holds with a confidence of 97.5%, and so the pair with 95%.
@@ -25,15 +24,7 @@ _ROWS_A_FEATURE = 10  # With fewer, a class's own principal axes differ by chanc
 _NULL_VARIANCE = 1e-12  # Below this share of the largest variance, a direction holds only rounding.
 
 
-class Bounds(NamedTuple):
-    """The bounds on the Bayes error, and the standard error of the share of cross edges."""
-
-    low: float
-    high: float
-    stderr: float
-
-
-def _design_effect(tree: LabelledTree) -> float:
+def _design_effect(tree: Crossings) -> float:
     """Returns how many times the count varies more than that of independent edges would.
 
     Edges that share a row cross together, so their covariances are added to the variances.
@@ -49,15 +40,21 @@ def _design_effect(tree: LabelledTree) -> float:
     return max(1.0, at_rows / (len(tree.edges) * share * (1 - share)) - 1)
 
 
-def henze_penrose(tree: LabelledTree, cross: int, n: int, k: int) -> Bounds:
-    """Returns c·(1 - √(1 - r/c)) and r at the two ends of Wilson's interval for r = cross/n, where c = (k - 1)/k."""
-    chance, share, effective = (k - 1) / k, cross / n, n / _design_effect(tree)
-    stderr, weight = math.sqrt(share * (1 - share) / effective), _Z**2 / effective
+def share_stderr(tree: Crossings, n: int) -> float:
+    """Returns the standard error of count/n, for a tree on n rows."""
+    share = tree.count / n
+    return math.sqrt(share * (1 - share) * _design_effect(tree) / n)
+
+
+def henze_penrose(tree: Crossings, n: int, k: int) -> tuple[float, float]:
+    """Returns c·(1 - √(1 - r/c)) and r at the two ends of Wilson's interval for r = count/n, where c = (k - 1)/k."""
+    chance, share = (k - 1) / k, tree.count / n
+    stderr, weight = share_stderr(tree, n), _Z**2 * _design_effect(tree) / n
     upper = (share + weight / 2 + math.hypot(_Z * stderr, weight / 2)) / (1 + weight)
     lower = min(share**2 / (1 + weight) / upper, chance)  # The product of the two ends is known.
     # This is c·(1 - √(1 - r/c)) without its cancellation.
     low = lower / (1 + math.sqrt(1 - lower / chance)) if lower else 0.0
-    return Bounds(low, min(upper, chance), stderr)
+    return low, min(upper, chance)
 
 
 def _log_stretch(variances: Floats) -> float:
@@ -165,7 +162,8 @@ def caveat(
     cross: int,
     *,
     scaled: bool,
-    distorted: bool,
+    tied: bool,
+    doubted: bool,
 ) -> str | None:
     """Returns why the figures may be no bounds, or None if no reason is known.
 
@@ -174,7 +172,8 @@ def caveat(
         codes: the class of each row.
         cross: the number of cross edges.
         scaled: whether the features were scaled.
-        distorted: whether ties or a warning about the data apply.
+        tied: whether the count depends much on how ties are broken.
+        doubted: whether a warning about the data applies.
     """
     values, categorical = features
     varying = values.min(axis=0) < values.max(axis=0)
@@ -182,16 +181,13 @@ def caveat(
     spare = math.log2(rows_a_class / _ROWS_A_CLASS) - d / _FEATURES_A_DOUBLING
     allowed, reasons = max(spare, 0) + math.log2(_FREE_STRETCH), []
     if spare < 0:
-        reasons.append(
-            f"{rows_a_class:,.0f} rows a class are too few for {d:,} features, so both may be too high"
-        )
+        reasons.append(f"{rows_a_class:,.0f} rows a class are too few for {d:,} features")
     else:
         # The tree stays within a combination of categories while it can, so each needs rows of its own.
         groups = _combinations(values[:, categorical])
         if math.log2(groups) > allowed:
             reasons.append(
-                f"{rows_a_class:,.0f} rows a class are too few for {groups:,} combinations of categories, so "
-                "both may be too high"
+                f"{rows_a_class:,.0f} rows a class are too few for {groups:,} combinations of categories"
             )
         else:
             allowed -= math.log2(groups)
@@ -201,9 +197,11 @@ def caveat(
         category = next((names[j] for j in np.flatnonzero(categorical & varying).tolist()), None)
         if unequal := _unequal_spreads(numbers, codes, of_numbers, category, allowed, spare >= 0):
             remedy = "" if scaled else f'; try scale="{"minmax" if category else "standard"}"'
-            reasons.append(unequal + ", so both may be too high" * (not reasons) + remedy)
-    if not reasons and distorted:
-        reasons.append("ties, repeated rows or one column distort the tree")
+            reasons.append(unequal + remedy)
+    if not reasons and doubted:
+        reasons.append("repeated rows or one column distort the tree")
+    if not reasons and tied:
+        reasons.append("many distances are equal, and the bounds are for continuous features")
     if not reasons and cross < _CROSS_EDGES:
         reasons.append(f"{cross} cross edges are too few to rule out chance")
-    return f"do not take the two Bayes errors for bounds: {'; and '.join(reasons)}" if reasons else None
+    return f"these data give no bounds on the Bayes error: {'; and '.join(reasons)}" if reasons else None

@@ -14,9 +14,10 @@ from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.boundary.inputs import as_classes, tree_points
 from jaxwgks.boundary.labeling.draws import Request, cut_count, draw_labels, draw_points
 from jaxwgks.boundary.labeling.labelings import LABELINGS
+from jaxwgks.boundary.labelled_tree import LabelledTree
 from jaxwgks.boundary.measure import measure_boundary
 from jaxwgks.boundary.scaling import check_scale, scaled
-from jaxwgks.boundary.tree import check_memory, spanning_tree
+from jaxwgks.boundary.tree import check_memory, spanning_tree, tree_bar
 
 MAX_ROWS = 2**31 - 1  # The tree holds its row numbers as int32.
 _WEIGHT_TOLERANCE = 0.01  # Class proportions are seldom stated more finely than in whole per cent.
@@ -65,7 +66,7 @@ def make_boundary(
     check_memory(n, d, _FEWER)
     seed = from_random_state(random_state)
     X = draw_points(n, d, scale, seed)
-    return X, _label(X, request, 1, seed, progress)[0]
+    return X, _label(spanning_tree(X, progress), request, 1, seed, progress)[0]
 
 
 def label_boundary(
@@ -102,7 +103,19 @@ def label_boundary(
     request = _request(len(points), boundary_length, n_classes, weights, labeling)
     count = checks.count("n_labelings", n_labelings)
     checks.fits_memory(f"{count:,} labellings of {len(points):,} rows", 8 * count * len(points), _FEWER)
-    return _label(scaled(points, scale), request, count, from_random_state(random_state), progress)
+    seed = from_random_state(random_state)
+    with tree_bar(progress) as bar:
+        tree = LabelledTree(scaled(points, scale), np.zeros(len(points), np.int64), bar)
+        edges = tree.at_random(0).edges  # This is the tree that `measure_boundary` counts by default.
+    if request.cuts and tree.distinct_rows < len(points) > 2:
+        warnings.warn(
+            f"{len(points) - tree.distinct_rows:,} of the points repeat an earlier one, so several trees join the "
+            f"copies; the labels cut {request.cuts:,} edges of one, and measure_boundary may count another. Remove "
+            "the repeats for an exact count",
+            AccuracyWarning,
+            stacklevel=2,
+        )
+    return _label(edges, request, count, seed, progress)
 
 
 def twin_arguments(
@@ -140,6 +153,7 @@ def make_twin(
     scale: str | None = "minmax",
     missing: str = "error",
     categorical: Any = (),
+    ties: str = "random",
     random_state: RandomState = None,
     progress: bool | None = None,
 ) -> tuple[Floats, NDArray[Any]]:
@@ -151,7 +165,8 @@ def make_twin(
         X: an array or data frame (n, d).
         y: n labels of any type.
         scale: None, "minmax" or "standard". Both data sets are measured under it.
-        missing, categorical: as in `measure_boundary`. The twin itself has only numbers, and no gaps.
+        missing, categorical, ties: as in `measure_boundary`, with its default seed. The twin
+            itself has only numbers, and no gaps.
         random_state: an integer or JAX key, which gives the same result on every machine; a NumPy generator;
             or None for a fresh seed.
         progress: False hides the bar that long work shows on standard error.
@@ -161,7 +176,7 @@ def make_twin(
     """
     seed = from_random_state(random_state)
     arguments, classes = twin_arguments(
-        X, y, scale=scale, missing=missing, categorical=categorical, progress=progress
+        X, y, scale=scale, missing=missing, categorical=categorical, ties=ties, progress=progress
     )
     points, codes = make_boundary(**arguments, random_state=seed, progress=progress)
     return points, classes[codes]
@@ -195,18 +210,9 @@ def _request(
     return request
 
 
-def _label(X: Floats, request: Request, count: int, seed: int, progress: bool | None) -> Integers:
+def _label(edges: Integers, request: Request, count: int, seed: int, progress: bool | None) -> Integers:
     cuts, weights = request.cuts, request.weights
-    edges, unique = spanning_tree(X, progress)
-    if cuts and not unique:
-        warnings.warn(
-            "equal distances or duplicate rows give these points several minimum spanning trees; the labels "
-            f"cut {cuts:,} edges of one, and measure_boundary, which takes the fewest, may find fewer. Add a "
-            "little noise to the points for an exact count",
-            AccuracyWarning,
-            stacklevel=3,
-        )
-    labels = np.empty((count, len(X)), np.int64)
+    labels = np.empty((count, len(edges) + 1), np.int64)
     with progress_bar(count, "labelling", progress if count > 1 else False, "labellings") as bar:
         for i, row in enumerate(draw_labels(edges, request, count, seed)):
             labels[i] = row

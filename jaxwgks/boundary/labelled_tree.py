@@ -1,6 +1,6 @@
 """The cross edges of labelled rows, under each way of breaking ties between equal distances."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,27 @@ from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.labeling.labelings import Flags
 from jaxwgks.boundary.tree import find_sites, site_tree
 
+TIES = ("random", "fewest")
+
+
+class Crossings(NamedTuple):
+    """One minimum spanning tree of labelled rows.
+
+    Attributes:
+        edges: pairs of row numbers. The tree with the fewest cross edges leaves out the edges between copies of a row.
+        crosses: whether each of them joins different classes.
+        count: the cross edges of the whole tree.
+        rows: how many rows lie on one.
+    """
+
+    edges: Integers
+    crosses: Flags
+    count: int
+    rows: int
+
 
 class LabelledTree:
-    """The minimum spanning tree with the fewest cross edges, with equal rows gathered into one site."""
+    """The minimum spanning trees of labelled rows, with equal rows gathered into one site."""
 
     def __init__(self, X: Floats, codes: Integers, bar: Any) -> None:
         self.sites, self._codes, self._bar = find_sites(X), codes, bar
@@ -21,8 +39,7 @@ class LabelledTree:
         self.class_counts = np.diff(self._holds.indptr)
         self.distinct_rows = int(self._holds.nnz)
         self._a_class = codes[self.sites.first_row]
-        self.edges, self.tied = site_tree(self.sites, bar, self._must_cross)
-        self.crosses = self._must_cross(*self.edges.T)
+        self._edges, self._tied = site_tree(self.sites, bar, self._must_cross)
 
     def _mixed(self, first: Integers, second: Integers) -> Flags:
         return (self.class_counts[first] > 1) | (self.class_counts[second] > 1)
@@ -36,36 +53,51 @@ class LabelledTree:
             crosses[mixed] = self._holds[first[mixed]].multiply(self._holds[second[mixed]]).sum(axis=1) == 0
         return crosses
 
-    def cross_edges(self) -> int:
-        return int(self.crosses.sum() + (self.class_counts - 1).sum())
-
     def max_cross_edges(self) -> int:
-        edges = self.edges
-        if self.tied:
+        edges = self._edges
+        if self._tied:
             edges = site_tree(self.sites, self._bar, lambda a, b: ~self._may_cross(a, b)).edges
         copies = np.bincount(self.sites.of_row) - 1
         return int(self._may_cross(*edges.T).sum() + copies[self.class_counts > 1].sum())
 
-    def boundary_rows(self) -> int:
-        """Counts the rows on a cross edge. Of the copies of a row in one class, one carries all their outer edges."""
-        touched = self.class_counts > 1
-        touched[self.edges[self.crosses]] = True
-        return int(self.class_counts[touched].sum())
+    def fewest(self) -> Crossings:
+        """Returns the tree with the fewest cross edges.
 
-    def at_random(self, seed: int) -> tuple[int, int]:
-        """Counts the cross edges, and the rows on them, when equally long edges come in a random order."""
+        Of the copies of a row in one class, one carries all their outer edges.
+        """
+        crosses, touched = self._must_cross(*self._edges.T), self.class_counts > 1
+        touched[self._edges[crosses]] = True
+        count, rows = crosses.sum() + (self.class_counts - 1).sum(), self.class_counts[touched].sum()
+        return Crossings(self.sites.first_row[self._edges], crosses, int(count), int(rows))
+
+    def at_random(self, seed: int) -> Crossings:
+        """Returns the tree that takes equally long edges in a random order, which the labels do not sway."""
         random, copies = HostRandom(seed, "boundary ties"), np.bincount(self.sites.of_row)
-        edges, keys = self.edges, random.keys(len(copies)).view(np.uint64)
+        edges, keys = self._edges, random.keys(len(copies)).view(np.uint64)
 
         def place(first: Integers, second: Integers) -> Integers:
             # Two sites are joined by an edge for each pair of their rows, and the earliest of those counts.
             wait = -np.log(_uniform(keys[first] + keys[second])) / (copies[first] * copies[second])
             return wait.view(np.int64)  # The bits of positive floats are in the same order.
 
-        if self.tied:
+        if self._tied:
             edges = site_tree(self.sites, self._bar, place).edges
-        # Sort the rows by site, and within a site in a random order that ignores the order given.
-        rows = np.lexsort((self._codes, self.sites.of_row))
+        has_copies = len(copies) < len(self._codes)
+        edges = self._with_copies(edges, copies, random) if has_copies else self.sites.first_row[edges]
+        crosses = self._codes[edges[:, 0]] != self._codes[edges[:, 1]]
+        return Crossings(edges, crosses, int(crosses.sum()), len(np.unique(edges[crosses])))
+
+    def _class_ranks(self) -> Integers:
+        """Ranks the classes by where their rows lie, so that the order does not depend on their names."""
+        by_class = self.sites.of_row[np.lexsort((self.sites.of_row, self._codes))].astype(">i8")
+        places = [part.tobytes() for part in np.split(by_class, np.cumsum(np.bincount(self._codes))[:-1])]
+        return np.argsort(sorted(range(len(places)), key=places.__getitem__))
+
+    def _with_copies(self, edges: Integers, copies: Integers, random: HostRandom) -> Integers:
+        """Turns a tree on the sites into a random one on the rows."""
+        # The rows of a site are shuffled uniformly. They are sorted first only so that a seed gives the same
+        # counts for any order of the rows.
+        rows = np.lexsort((self._class_ranks()[self._codes], self.sites.of_row))
         site = self.sites.of_row[rows]
         rows, start = rows[np.lexsort((random.keys(len(rows)), site))], np.cumsum(copies) - copies
 
@@ -75,9 +107,7 @@ class LabelledTree:
         # Aldous's construction gives a uniformly random tree on the copies of each row.
         later = np.flatnonzero(np.arange(len(rows)) > start[site])
         among = np.column_stack([later, np.minimum(any_copy(site[later]), later - 1)])
-        ends = rows[np.concatenate([any_copy(edges), among])]
-        cross = ends[self._codes[ends[:, 0]] != self._codes[ends[:, 1]]]
-        return len(cross), len(np.unique(cross))
+        return rows[np.concatenate([any_copy(edges), among])]
 
 
 def _uniform(words: NDArray[np.uint64]) -> Floats:

@@ -10,14 +10,13 @@ from jaxwgks.base.results import AccuracyWarning, brief
 from jaxwgks.boundary import bounds
 from jaxwgks.boundary.doubts import described, dominance, doubts, feature_spreads
 from jaxwgks.boundary.inputs import as_classes, as_features
-from jaxwgks.boundary.labelled_tree import LabelledTree
+from jaxwgks.boundary.labelled_tree import TIES, LabelledTree
 from jaxwgks.boundary.scaling import as_points, check_scale
 from jaxwgks.boundary.tree import tree_bar
 
-TIES = ("fewest", "random")
 MISSING = ("error", "mean")
 
-_TIES_WORTH_A_WARNING = 0.01  # Ties that could move the boundary length by less are within its usual noise.
+_TIES_THAT_MATTER = 0.01  # Ties that could move the boundary length by less are within its usual noise.
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,9 @@ class Boundary:
         max_cross_edges: the most of any minimum spanning tree.
         n1: the share of rows on a cross edge.
         bayes_error_low, bayes_error_high: the Henze-Penrose bounds, widened by their sampling error to a
-            confidence of 95%. They bound the Bayes error only if the rows are enough for the features.
+            confidence of 95%. Both are None for data on which they may not hold.
         n_samples, n_features, n_classes, scale, ties: what was measured, and how.
-        bounds_caveat: why the two figures are not bounds for these data, or None if no reason is known.
+        bounds_caveat: why the bounds are None, or None if they are given.
         length_stderr: how much the boundary length would vary between samples of as many independent rows.
     """
 
@@ -40,13 +39,13 @@ class Boundary:
     cross_edges: int
     max_cross_edges: int
     n1: float
-    bayes_error_low: float
-    bayes_error_high: float
+    bayes_error_low: float | None
+    bayes_error_high: float | None
     n_samples: int
     n_features: int
     n_classes: int
     scale: str | None
-    ties: str = "fewest"
+    ties: str = "random"
     bounds_caveat: str | None = None
     length_stderr: float = 0.0
 
@@ -64,7 +63,7 @@ def measure_boundary(
     scale: str | None = None,
     missing: str = "error",
     categorical: Any = (),
-    ties: str = "fewest",
+    ties: str = "random",
     seed: seeds.Seed = 0,
     feature_names: Sequence[str] | None = None,
     progress: bool | None = None,
@@ -80,8 +79,9 @@ def measure_boundary(
         scale: None, "minmax" or "standard", for each numeric feature.
         missing: a gap is an "error", or takes its column's "mean". In a category it is then one more value.
         categorical: the columns whose numbers are codes of categories, by name or by index from 0.
-        ties: where equal distances allow several trees, the one with the "fewest" cross edges, or a "random" one.
-        seed: for ties broken at random.
+        ties: where equal distances allow several trees, a "random" one, which the labels do not sway, or the
+            one with the "fewest" cross edges, which can make random labels look easy.
+        seed: fixes the random tree.
         feature_names: what the warnings call the d columns; by default a data frame's own names.
         progress: False hides the bar that long work shows on standard error.
 
@@ -107,22 +107,23 @@ def measure_boundary(
             *dominance(shares, names, scale is not None),
             *doubts(features, codes, names, tree.distinct_rows),
         ]
-        cross, touched, most = tree.cross_edges(), tree.boundary_rows(), tree.max_cross_edges()
-        ties_matter = most - cross > _TIES_WORTH_A_WARNING * (n - 1)
-        if ties == "random":
-            cross, touched = tree.at_random(seed)
-        elif ties_matter:
-            typical, rows = tree.at_random(seed)
-            notes.append(
-                f"equal distances or duplicate rows allow trees with {cross:,} to {most:,} cross edges; the "
-                "results are for the fewest, and may understate the difficulty: measuring with "
-                f'ties="random" gives {typical:,} cross edges and an N1 of {rows / n:.3g}'
-            )
+        random, fewest, most = tree.at_random(seed), tree.fewest(), tree.max_cross_edges()
+    tied = most - fewest.count > _TIES_THAT_MATTER * (n - 1)
+    caveat = bounds.caveat(
+        features, points, names, codes, random.count, scaled=scale is not None, tied=tied, doubted=bool(notes)
+    )
+    if tied and ties == "fewest":
+        notes.append(
+            f"equal distances or duplicate rows allow trees with {fewest.count:,} to {most:,} cross edges; the "
+            "results are for the fewest, and may understate the difficulty: measuring with "
+            f'ties="random" gives {random.count:,} cross edges and an N1 of {random.rows / n:.3g}'
+        )
     for note in notes:
         warnings.warn(note, AccuracyWarning, stacklevel=2)
-    low, high, stderr = bounds.henze_penrose(tree, cross, n, k)
-    caveat = bounds.caveat(
-        features, points, names, codes, cross, scaled=scale is not None, distorted=bool(notes) or ties_matter
+    # A tree that was chosen by its labels bounds nothing, so the bounds always come from the random one.
+    low, high = (None, None) if caveat else bounds.henze_penrose(random, n, k)
+    chosen = random if ties == "random" else fewest
+    length, stderr = chosen.count / (n - 1), bounds.share_stderr(chosen, n) * n / (n - 1)
+    return Boundary(
+        length, chosen.count, most, chosen.rows / n, low, high, n, d, k, scale, ties, caveat, stderr
     )
-    length, stderr = cross / (n - 1), stderr * n / (n - 1)
-    return Boundary(length, cross, most, touched / n, low, high, n, d, k, scale, ties, caveat, stderr)

@@ -92,21 +92,11 @@ def site_tree(sites: Sites, bar: Any, avoid: Avoid | None = None) -> Tree:
     return Tree(np.concatenate(edges), forest.tied)
 
 
-def spanning_tree(X: Floats, progress: bool | None = False) -> tuple[Integers, bool]:
-    """Returns the tree's edges (n - 1, 2) as row numbers, and whether it is the only minimum spanning tree."""
+def spanning_tree(X: Floats, progress: bool | None = False) -> Integers:
+    """Returns the tree's edges (n - 1, 2) as row numbers. Ties go by the coordinates, as stored recipes need."""
     with tree_bar(progress) as bar:
         sites = find_sites(X)
-        edges, tied = site_tree(sites, bar)
-        first = sites.first_row[sites.of_row]
-        copies = np.flatnonzero(first != np.arange(len(X)))
-        unique = len(copies) == 0 or len(X) == 2
-        if unique and tied:
-            # A tree that is chosen even when its edges lose every tie has no rival.
-            taken = _codes(*edges.T)
-            rival = site_tree(sites, bar, lambda a, b: np.isin(_codes(a, b), taken))
-            unique = bool(np.isin(_codes(*rival.edges.T), taken).all())
-    return np.concatenate([sites.first_row[edges], np.column_stack([first[copies], copies])]), unique
-
-
-def _codes(first: Integers, second: Integers) -> Integers:
-    return np.minimum(first, second) << 32 | np.maximum(first, second)
+        edges = site_tree(sites, bar).edges
+    first = sites.first_row[sites.of_row]
+    copies = np.flatnonzero(first != np.arange(len(X)))
+    return np.concatenate([sites.first_row[edges], np.column_stack([first[copies], copies])])

@@ -47,17 +47,11 @@ def register(commands: Any) -> None:
         actions,
         "measure",
         _measure,
-        "the boundary length and N1 of a file, and the Bayes errors that they suggest",
+        "the boundary length and N1 of a file, and bounds on its Bayes error",
         "boundary measure data.csv --label species --drop name --scale minmax",
     )
     _add_input(parser)
     _add_scale(parser, "none")
-    parser.add_argument(
-        "--ties",
-        choices=("fewest", "random"),
-        default="fewest",
-        help="of equally short trees, the one with the fewest cross edges or a random one (default: fewest)",
-    )
     options.add_seed(parser)
     _add_plot(parser)
 
@@ -79,6 +73,12 @@ def register(commands: Any) -> None:
 def _add_input(parser: Parser) -> None:
     parser.add_argument("file", help=FILE_HELP)
     add_reading(parser)
+    parser.add_argument(
+        "--ties",
+        choices=("random", "fewest"),
+        default="random",
+        help="of equally short trees, a random one or the one with the fewest cross edges (default: random)",
+    )
 
 
 def _add_scale(parser: Parser, default: str) -> None:
@@ -167,6 +167,7 @@ def _generate(args: Args) -> None:
 def _measuring(args: Args, data: Any) -> dict[str, Any]:
     return {
         "scale": _scale(args),
+        "ties": args.ties,
         "categorical": data.categorical,
         "feature_names": data.feature_names,
         "progress": not args.quiet,
@@ -175,20 +176,24 @@ def _measuring(args: Args, data: Any) -> dict[str, Any]:
 
 def _measure(args: Args) -> None:
     refuse_gpu(args)
-    if args.plot and args.ties == "random":
-        raise ValueError("--plot draws the tree with the fewest cross edges; leave out --ties or --plot")
     data, used = read_input(args)
     if args.plot and data.categorical:
         name = data.feature_names[data.categorical[0]]
         raise ValueError(f"a plot of the tree needs numbers, and {name!r} holds categories; leave out --plot")
     _check(args, [], *data.X.shape)
     with naming_flags():
-        result = jw.measure_boundary(
-            data.X, data.codes, ties=args.ties, seed=args.seed, **_measuring(args, data)
-        )
+        result = jw.measure_boundary(data.X, data.codes, seed=args.seed, **_measuring(args, data))
     if args.plot:
         labels = [data.classes[code] for code in data.codes]
-        jw.plots.plot_tree(data.X, labels, args.plot, scale=_scale(args), feature_names=data.feature_names)
+        jw.plots.plot_tree(
+            data.X,
+            labels,
+            args.plot,
+            scale=_scale(args),
+            ties=args.ties,
+            seed=args.seed,
+            feature_names=data.feature_names,
+        )
     fields = dataclasses.asdict(result)
     # The standard error is shown beside the length, under a name that leaves the exact length all its digits.
     fields = {name: fields[name] for name in ("boundary_length", "length_stderr", *fields)}

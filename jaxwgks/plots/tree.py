@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxwgks.base import checks, seeds
 from jaxwgks.base.extras import import_extra
 from jaxwgks.boundary.scaling import scaled
 from jaxwgks.io.atomic import PathLike
-from jaxwgks.plots.figure import colors, finish, literal, new_figure
+from jaxwgks.plots.figure import check_plot_path, colors, finish, literal, new_figure
 
 _CLASSES_IN_LEGEND = 10  # More classes get a gradient, whose colours cannot be told apart.
 _RASTER_FROM = 20_000  # As vectors, this many points make a PDF or SVG file slow to open.
@@ -25,24 +26,30 @@ def plot_tree(
     path: PathLike | None = None,
     *,
     scale: str | None = None,
+    ties: str = "random",
+    seed: seeds.Seed = 0,
     feature_names: Sequence[str] | None = None,
 ) -> Any:
-    """The points coloured by their labels, on the tree that `measure_boundary` counts by default.
+    """The points coloured by their labels, on the tree that `measure_boundary` counts.
 
     Args:
         X: an array or data frame (n, 2).
         y: n labels of any type.
         path: where to save the figure, as .png, .pdf or .svg.
         scale: None, "minmax" or "standard", applied before the tree is built.
+        ties, seed: as in `measure_boundary`.
         feature_names: the titles of the two axes; by default a data frame's columns.
 
     Returns:
         The Matplotlib figure.
     """
     from jaxwgks.boundary.inputs import as_classes, tree_points
-    from jaxwgks.boundary.labelled_tree import LabelledTree
+    from jaxwgks.boundary.labelled_tree import TIES, LabelledTree
     from jaxwgks.boundary.tree import tree_bar
 
+    ties, seed = checks.choice("ties", ties, TIES), seeds.as_integer(seed)
+    if path is not None:
+        check_plot_path(path)
     points = scaled(tree_points(X), scale)
     n = len(points)
     check_two_features(points.shape[1])
@@ -50,8 +57,9 @@ def plot_tree(
     figure = new_figure(7.6, 6)
     axes = figure.subplots()
     with tree_bar(False) as bar:
-        tree = LabelledTree(points, codes, bar)
-    segments = points[tree.sites.first_row[tree.edges]]
+        trees = LabelledTree(points, codes, bar)
+        tree = trees.at_random(seed) if ties == "random" else trees.fewest()
+    segments = points[tree.edges]
     size, raster = float(np.clip(6000 / n, 0.3, 28)), n >= _RASTER_FROM
 
     lines = import_extra("matplotlib.collections", "plot").LineCollection
@@ -70,8 +78,7 @@ def plot_tree(
 
     names = feature_names if feature_names is not None else getattr(X, "columns", ("x0", "x1"))
     across, up = (literal(f"{name} ({scale})" if scale else str(name)) for name in names)
-    cross = tree.cross_edges()
-    title = f"Boundary length {cross / (n - 1):.3g}: {cross:,} of {n - 1:,} edges"
+    title = f"Boundary length {tree.count / (n - 1):.3g}: {tree.count:,} of {n - 1:,} edges"
     axes.set(xlabel=across, ylabel=up, title=title)
     axes.set_aspect("equal", "datalim")  # Otherwise the tree would not look minimal.
     return finish(figure, path)

@@ -13,9 +13,9 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.boundary.generate import label_boundary, make_boundary, twin_arguments
-from jaxwgks.boundary.inputs import as_classes, tree_points
+from jaxwgks.boundary.inputs import as_classes, as_features
 from jaxwgks.boundary.labeling.labelings import LABELINGS
-from jaxwgks.boundary.scaling import scaled
+from jaxwgks.boundary.scaling import as_points
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.studies import plot_boundary_study
 from jaxwgks.studies.crossval import CLASSIFIERS, FOLDS, accuracies
@@ -41,7 +41,7 @@ class Case(NamedTuple):
 
 
 class Real(NamedTuple):
-    """A user's scaled data set, and in `twin` the keywords of `make_boundary` that imitate it."""
+    """A user's data set as the tree sees it, and in `twin` the keywords of `make_boundary` that imitate it."""
 
     X: Floats
     y: Integers
@@ -86,13 +86,13 @@ def _real(name: Any, pair: Any) -> Real:
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise ValueError(f"data[{name!r}] must be a pair (X, y)")
     try:
-        X = tree_points(pair[0])
-        twin, _ = twin_arguments(X, pair[1], progress=False)
+        twin, _ = twin_arguments(*pair, progress=False)
+        X = as_points(as_features(pair[0]), "minmax").coordinates
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     if len(X) < FOLDS:
         raise ValueError(f"{name} has {len(X)} rows; {FOLDS}-fold cross-validation needs at least {FOLDS}")
-    return Real(scaled(X, "minmax"), as_classes(pair[1], len(X))[1], twin)
+    return Real(X, as_classes(pair[1], len(X))[1], twin)
 
 
 def _experiments(chosen: Any, has_data: bool) -> list[str]:
@@ -148,6 +148,7 @@ def study_boundary(
         out: a folder for the tables and figures. A run that was interrupted there continues.
         full: the paper's 100 data sets a level in "new_tree" and 100 twins, in place of 30.
         data: real data sets as {name: (X, y)}, to compare with their twins under min-max scaling.
+            The classifiers get a column for each value of a category.
         experiments: some of "same_tree" (50 labellings a level of 26 × 5 points), "new_tree" (1,001 × 10
             new points each time) and "twins". By default all, the last if there is `data`.
         repeats: the number of data sets a level in every experiment.
