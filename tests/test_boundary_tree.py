@@ -138,10 +138,10 @@ def test_ties_give_the_extreme_counts_whatever_the_order_names_and_units(d, k):
     rng = np.random.default_rng([d, k])
     X = rng.integers({1: 60, 2: 10, 3: 5, 14: 2}[d], size=(150, d)).astype(float)
     y = rng.integers(k, size=150)
-    found = jw.measure_boundary(X, y)
+    found = jw.measure_boundary(X, y, ties="fewest")
     counts = [np.diff(y[kruskal(X, y, prefer)]).astype(bool).sum() for prefer in (False, True)]
     assert [found.cross_edges, found.max_cross_edges] == counts
-    assert jw.measure_boundary(0.1 * X + 0.7, y) == found
+    assert jw.measure_boundary(0.1 * X + 0.7, y, ties="fewest") == found
     for scale in (None, "minmax", "standard"):
         order, names = rng.permutation(150), rng.permutation(list("wxyz"))
         assert jw.measure_boundary(X[order], names[y[order]], scale=scale) == jw.measure_boundary(
@@ -152,7 +152,7 @@ def test_ties_give_the_extreme_counts_whatever_the_order_names_and_units(d, k):
 @pytest.mark.filterwarnings("ignore:.* rows repeat an earlier")
 def test_duplicates_that_hide_the_difficulty_draw_a_warning():
     with pytest.warns(jw.AccuracyWarning, match="2 to 99 cross edges"):
-        found = jw.measure_boundary([[0]] * 50 + [[1]] * 50, [0, 1] * 50)
+        found = jw.measure_boundary([[0]] * 50 + [[1]] * 50, [0, 1] * 50, ties="fewest")
     assert found.n1 == 0.04
 
 

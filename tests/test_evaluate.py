@@ -188,7 +188,7 @@ def test_columns_go_by_name():
         jw.evaluate(plain, THREE, X=frame.set_axis([names[1], "b"], axis=1))
     with pytest.raises(ValueError, match="fitted on a column 'more'"):
         jw.evaluate(LinearDiscriminantAnalysis().fit(frame.assign(more=X[:, 0] ** 2), y), THREE)
-    with pytest.warns(jw.AccuracyWarning, match="in order"):
+    with pytest.raises(ValueError, match="fitted on a column 'b'"):
         jw.evaluate(renamed.fit(frame.set_axis([names[1], "b"], axis=1), y), THREE, X=X)
 
 
@@ -340,7 +340,7 @@ def test_warns_of_a_class_too_rare_to_score():
         (LinearDiscriminantAnalysis(), {}, "not fitted"),
         (3, {}, "predict method"),
         (lambda X: THREE.predict(X) + 1, {}, "label 3"),
-        (lambda X: THREE.predict(X).astype(str), {}, "match_labels=True"),
+        (lambda X: np.array(list("abc"))[THREE.predict(X)], {}, "match_labels=True"),
         (lambda X: X[:, 0], {}, "0 to 2"),
         (lambda X: X[:, 0], {"match_labels": True}, "fractions"),
         (lambda X: [0], {}, "shape"),

@@ -74,9 +74,7 @@ def test_evaluate_takes_class_names(iris):
         named, numbered, function = (jw.evaluate(model, problem, n_samples=2000) for model in models)
         assert named.error.value == numbered.error.value == function.error.value < 0.05
         assert named.log_loss.value == numbered.log_loss.value
-    with pytest.warns(jw.AccuracyWarning, match="taken for numbers"):
-        jw.evaluate(lambda x: np.ones(len(x), int), problem, n_samples=100)
-    with pytest.raises(ValueError, match=r"'rose'.*0 to 2 or \[1, 2, 3\]"):
+    with pytest.raises(ValueError, match=r"'rose'.*are \[1, 2, 3\]"):
         jw.evaluate(lambda x: np.full(len(x), "rose"), problem, n_samples=100)
 
 
@@ -110,7 +108,7 @@ def test_from_a_file_to_its_twin(cli, iris):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("fit d.csv --out d.csv", "would replace the data"),
+        ("fit d.csv --out d.csv", "would replace the input"),
         ("fit d.csv --components 0 --out p.json", "n_components"),
         ("generate --problem d.csv --samples 9 --out e.csv", "cannot use d.csv"),
         ("generate --problem d.csv --rotate --samples 9 --out e.csv", "leave out the transforms"),

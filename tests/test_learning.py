@@ -106,6 +106,36 @@ def test_nested_randomness_is_seeded(model):
     assert same == again != other and repr(model) == untouched
 
 
+class MixinLast(BaseEstimator, ClassifierMixin):
+    def fit(self, X, y):
+        self.inner_ = GaussianNB().fit(X, y)
+        self.classes_ = self.inner_.classes_
+        return self
+
+    def predict(self, X):
+        return self.inner_.predict(X)
+
+
+def test_takes_a_classifier_whose_mixin_comes_last():
+    models = {"plain": GaussianNB(), "own": MixinLast(), "wrapped": make_pipeline(MixinLast())}
+    runs = jw.learning_curve(models, TWO, [20], repeats=2, n_test=500).runs
+    assert runs["plain"].tolist() == runs["own"].tolist() == runs["wrapped"].tolist()
+    with pytest.raises(ValueError, match="not a classifier"):
+        jw.learning_curve({"ridge": make_pipeline(Ridge())}, TWO, [20])
+
+
+def test_a_fitted_problems_labels_do_not_change_the_curve():
+    X, y = TWO.sample(200, seed=0)
+    problems = [
+        jw.Problem.fit(X, np.array(names)[y], model="gaussian") for names in ([0, 1], [1, 2], ["a", "b"])
+    ]
+    runs = [
+        jw.learning_curve({"m": GaussianNB()}, each, [20], repeats=2, n_test=500).runs["m"]
+        for each in problems
+    ]
+    assert runs[0].tolist() == runs[1].tolist() == runs[2].tolist()
+
+
 def test_seeding_keeps_set_states_and_released_ones():
     model = CalibratedClassifierCV(
         make_pipeline(ExtraTreeClassifier()), cv=KFold(shuffle=True, random_state=7)

@@ -1,6 +1,7 @@
 import csv
 import itertools
 import math
+import runpy
 import sys
 
 import jax
@@ -97,6 +98,33 @@ def test_nn_continues_where_it_stopped(tmp_path, monkeypatch):
     jw.study_nn(tmp_path / "broken", **arguments)
     assert next(calls) == 6 + 1
     assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
+
+
+def test_refuses_to_continue_after_an_edit_of_the_classifier(tmp_path):
+    def study(label):
+        source = tmp_path / f"version{label}.py"
+        source.write_text(
+            "from sklearn.naive_bayes import GaussianNB\n"
+            f"class Mine(GaussianNB):\n    def predict(self, X):\n        return [{label}] * len(X)\n"
+        )
+        classifier = runpy.run_path(str(source))["Mine"]()
+        return jw.study_nn(tmp_path / "out", **{**SMALL, "classifier": classifier, "figures": False})
+
+    assert study(0).parameters == study(0).parameters
+    with pytest.raises(ValueError, match="other parameters: classifier's class"):
+        study(1)
+
+
+def test_the_codes_of_a_nominal_column_are_categories(cli):
+    rng = np.random.default_rng(0)
+    rows = zip(rng.random(40), rng.integers(5, size=40), rng.integers(2, size=40), strict=True)
+    head = "@relation r\n@attribute a numeric\n@attribute b {0,1,2,3,4}\n@attribute y {0,1}\n@data\n"
+    with open("a.arff", "w") as file:
+        file.write(head + "".join(f"{a},{b},{y}\n" for a, b, y in rows))
+    study = cli.json("study boundary a.arff --experiments twins --repeats 2 --no-figures --out out")
+    length = cli.json("boundary measure a.arff --scale minmax")["boundary_length"]
+    assert set(study["summary"]["boundary_length"]) == {length}
+    assert study["parameters"]["data"]["a"].startswith("(40, 6)")
 
 
 def test_refuses_the_folder_of_another_run(tmp_path):

@@ -35,7 +35,9 @@ def aligned(predictions: Any, index: Any) -> Any:
             )
         return predictions
     if not (own.is_unique and index.is_unique):
-        raise ValueError(f"the predictions cannot be matched to the rows of X by an index with repeats; {_REMEDY}")
+        raise ValueError(
+            f"the predictions cannot be matched to the rows of X by an index with repeats; {_REMEDY}"
+        )
     places = own.get_indexer(index)
     if (places < 0).any():
         lacking = index[places < 0].tolist()[0]

@@ -8,12 +8,12 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.evaluation import predictors
-from jaxwgks.evaluation.predictors import Prediction, Prepare
+from jaxwgks.evaluation.predictors import Prediction, Predictor
 from jaxwgks.evaluation.rows import ScoredRows
 
 
 def matched(
-    model: Any, prepare: Prepare, rows: ScoredRows, advance: Callable[[int], Any]
+    predictor: Predictor, rows: ScoredRows, advance: Callable[[int], Any]
 ) -> tuple[Iterator[tuple[Floats, Prediction]], dict[Any, int]]:
     """Finds the assignment of clusters to classes with the least error, and returns the batches and the
     assignment.
@@ -23,10 +23,10 @@ def matched(
     from scipy.optimize import linear_sum_assignment
 
     k, remedy = rows.problem.k, "score fewer rows"
-    width = 2 * rows.problem.n_features + 4 + 2 * k * hasattr(model, "predict_proba")
+    width = 2 * rows.problem.n_features + 4 + 2 * k * predictor.has_probabilities
     checks.fits_memory(f"matching labels on {rows.n:,} rows", 8 * rows.n * width, remedy)
     X = rows.whole()
-    output = predictors.ask(model, prepare, X)
+    output = predictor.ask(X)
     clusters, of_row, of_column = predictors.as_clusters(output)
     checks.fits_memory(
         f"matching {len(clusters):,} clusters to {k:,} classes", 24 * len(clusters) * k, remedy
@@ -41,8 +41,6 @@ def matched(
     class_of[chosen] = classes
     # Probabilities for a cluster without a class are no distribution over the classes.
     q = output.probabilities if (class_of[of_column] >= 0).all() else None
-    batches = (
-        (X[part], Prediction(class_of[of_row[part]], None if q is None else q[part], class_of[of_column]))
-        for part in rows.parts()
-    )
+    whole = Prediction(class_of[of_row], q, class_of[of_column])
+    batches = ((X[part], whole.of_rows(part)) for part in rows.parts())
     return batches, dict(zip(clusters[chosen].tolist(), classes.tolist(), strict=True))

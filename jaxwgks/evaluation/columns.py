@@ -1,12 +1,10 @@
 """Matches named columns to a problem's features, for a model that was fitted on names."""
 
-import warnings
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxwgks.base.extras import import_extra
-from jaxwgks.base.results import AccuracyWarning
-from jaxwgks.data.columns import displaced, missing
 
 
 def as_frame(X: Any, names: Sequence[Any], places: Any = slice(None)) -> Any:
@@ -22,6 +20,11 @@ def _without_names(X: Any) -> Any:
     return X.to_numpy(copy=True) if is_named else X.copy()
 
 
+def _loosely(name: Any) -> str:
+    """Spells a name without regard to case or spaces."""
+    return re.sub(r"\s", "", str(name)).casefold()
+
+
 def model_input(model: Any, names: Sequence[str], frame: list[Any] | None) -> Callable[[Any], Any]:
     """Returns a function that copies rows into the form that the model takes. The model may change the copy.
 
@@ -33,21 +36,18 @@ def model_input(model: Any, names: Sequence[str], frame: list[Any] | None) -> Ca
             return _without_names
         return lambda X: as_frame(X, frame)
     wanted = list(fitted_on)
-    for known in (frame or names, names):
-        if not (lacking := missing(wanted, known)):
-            place = {name: i for i, name in enumerate(known)}
-            places = [place[name] for name in wanted]
-            return lambda X: as_frame(X, wanted, places)
-    if len(wanted) != len(names):
-        raise ValueError(
-            f"the model was fitted on a column {lacking[0]!r}, which the problem lacks; fit it on columns "
-            f"from problem.feature_names, {list(names)!r:.80}"
-        )
-    if astray := displaced(wanted, names):
-        warnings.warn(
-            f"the problem has no column {lacking[0]!r}, so the model gets the features in order, and its "
-            f"{astray[0]!r} is not the problem's; fit it on columns named as in problem.feature_names",
-            AccuracyWarning,
-            stacklevel=3,
-        )
-    return lambda X: as_frame(X, wanted)
+    for spelled in (str, _loosely):
+        for known in (frame or names, names):
+            place = {spelled(name): i for i, name in enumerate(known)}
+            lacking = [name for name in wanted if spelled(name) not in place]
+            if not lacking and len(place) == len(known):
+                places = [place[spelled(name)] for name in wanted]
+                return lambda X: as_frame(X, wanted, places)
+    # Features that have only numbers go in order to a model that calls them something else.
+    is_numbered = list(names) == [f"x{i}" for i in range(len(wanted))]
+    if is_numbered and all(place.get(_loosely(name), i) == i for i, name in enumerate(wanted)):
+        return lambda X: as_frame(X, wanted)
+    raise ValueError(
+        f"the model was fitted on a column {(lacking or wanted)[0]!r}, which the problem lacks; fit it on columns "
+        f"from problem.feature_names, {list(names)!r:.80}"
+    )

@@ -12,8 +12,9 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.evaluation import clusters, columns, predictors
+from jaxwgks.evaluation.alignment import index_of
 from jaxwgks.evaluation.metrics import Metric
-from jaxwgks.evaluation.predictors import Prediction
+from jaxwgks.evaluation.predictors import Prediction, Predictor
 from jaxwgks.evaluation.probabilities import Reliability, checked_clip
 from jaxwgks.evaluation.rows import DrawnRows, GivenRows, ScoredRows
 from jaxwgks.evaluation.scorecard import Scorecard
@@ -111,9 +112,11 @@ def evaluate(
     model agrees with the Bayes rule adds no noise. Rare classes are drawn more often, and weighted back.
 
     Args:
-        model: a fitted classifier with `predict`, and optionally `predict_proba` and `classes_`; or a
-            function from X (n, d) to labels (n,) or probabilities (n, k). One that was fitted on a DataFrame
-            gets DataFrames with its columns. Labels run from 0 to k - 1, or are `problem.class_names`.
+        model: a fitted classifier with `predict`, and optionally `predict_proba` and `classes_`; a function of
+            the rows (n, d); or, with `X`, stored predictions as an array, a Series or a DataFrame. A prediction
+            is one of `problem.class_names`, a probability for each class, or with two classes that of the
+            second. Named columns are matched to the classes by name, and rows to those of `X` by index. A
+            model that was fitted on a DataFrame gets DataFrames with its columns.
         problem: the distribution whose true posteriors the model is scored against.
         X: rows to score in place of fresh ones, from any distribution: an (n, d) array, or a DataFrame whose
             columns are matched to `problem.feature_names`.
@@ -134,6 +137,8 @@ def evaluate(
     """
     check_problem(problem)
     predictors.check_model(model)
+    if X is None and predictors.is_stored(model):
+        raise ValueError("stored predictions need the rows that they are for; pass those as X")
     k, match_labels, seed = problem.k, checks.flag("match_labels", match_labels), seeds.as_integer(seed)
     matrix = None if cost is None else checks.cost_matrix(cost, k)
     clip = None if clip is None else checked_clip(clip, k)
@@ -145,6 +150,7 @@ def evaluate(
     else:
         n = checks.count("the number of rows in X", len(given), 2)
     prepare = columns.model_input(model, problem.feature_names, frame)
+    predictor = Predictor(model, prepare, problem.class_names, index_of(X))
 
     with progress_bar(n, "evaluating", progress, "rows") as bar:
         # A function may cluster the rows that it is given, and must then see the true proportions.
@@ -154,12 +160,14 @@ def evaluate(
         shares = rows.shares(bar.update) if rows.priors is None else rows.priors
         _warn_of_rare_class(rows, shares)
         batches: Iterator[tuple[Floats, Prediction]]
+        matching = None
         if match_labels:
-            batches, matching = clusters.matched(model, prepare, rows, bar.update)
+            batches, matching = clusters.matched(predictor, rows, bar.update)
+        elif predictor.is_stored:
+            batches = zip(rows.batches(), map(predictor.classify(given).of_rows, rows.parts()), strict=True)
         else:
-            reader = predictors.LabelReader(problem.class_names)
-            batches = ((x, predictors.classify(model, prepare, x, reader)) for x in rows.batches())
-            matching = None
+            parts = zip(rows.batches(), rows.parts(), strict=True)
+            batches = ((x, predictor.classify(x, part)) for x, part in parts)
         card = Scorecard(rows, shares, matrix, clip)
         for x, prediction in batches:
             card.add(rows.truth(x), prediction)

@@ -8,9 +8,12 @@ from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Integers
 
-# Only these words may stand beside a class's name in a title, since another might turn its meaning, as "not" does.
-_WORD = "p|pr|prob|proba|probability|pred|prediction|posterior|score|class|label|y"
-_OUR_TITLE = re.compile(r"posterior_(\d+)")  # Our data files number these columns, whatever the classes' names.
+# Only these words may stand beside a class's name in a title, since others change its meaning: p_not_spam is not
+# the chance of spam, and pred_0 may be the first of several models.
+_WORD = "p|pr|prob|proba|probability|posterior|class"
+_OUR_TITLE = re.compile(
+    r"posterior_(\d+)"
+)  # Our data files number these columns, whatever the classes' names.
 
 
 def _text(label: Any) -> str:
@@ -29,6 +32,8 @@ class Labels:
                 self._named |= {spelling(name): c for c, name in enumerate(names)}
         # With the names 1 and 2, a label of 1 is the first class by name and the second by number.
         self._clash = any(self._number(name) not in (None, c) for name, c in self._named.items())
+        # The names are the numbers in another order, as in a file that declares its classes as 1 and 0.
+        self.are_shuffled = self._clash and all(self._number(name) is not None for name in names)
 
     def _number(self, label: Any) -> int | None:
         text = _text(label)
@@ -50,7 +55,9 @@ class Labels:
 
     def _refusal(self, what: str, label: Any, remedy: str) -> ValueError:
         known = f"{self._names!r:.60}" if self._named else f"0 to {self.k - 1}"
-        return ValueError(f"the model gave {what} {label!r:.40}, and the problem's labels are {known}; {remedy}")
+        return ValueError(
+            f"the model gave {what} {label!r:.40}, and the problem's labels are {known}; {remedy}"
+        )
 
     def knows(self, labels: NDArray[Any]) -> bool:
         """Tells whether every label stands for a class."""

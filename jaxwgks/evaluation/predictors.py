@@ -1,6 +1,5 @@
 """Asks a user's model for labels and probabilities, and checks what it gives."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.evaluation.alignment import aligned, counts_rows, index_of, is_shuffled
+from jaxwgks.evaluation.labels import Labels
 
 Prepare = Callable[[Floats], Any]  # It turns rows into the form that the model takes.
 
@@ -18,13 +18,18 @@ _SUM_TOLERANCE = 1e-3  # Probabilities in half precision sum to 1 only this clos
 class ModelOutput(NamedTuple):
     """What a model returned for n rows, in its own labels.
 
-    `probabilities` has a row for each label in `labels`, and `columns` holds the label of each of its columns.
-    Either is None if the model does not give it.
+    Attributes:
+        labels: (n,), or None if the model gives a column of probabilities for each class and nothing else. For
+            two classes these may prove to be the probabilities of one.
+        probabilities: (n, columns), if the model gives them.
+        declared: the model's `classes_`, if it has them.
+        titles: the names of the columns of `probabilities`, or else the name of `labels`, if there are any.
     """
 
-    labels: NDArray[Any]
+    labels: NDArray[Any] | None
     probabilities: NDArray[Any] | None
-    columns: NDArray[Any] | None
+    declared: NDArray[Any] | None
+    titles: list[Any] | None
 
 
 class Prediction(NamedTuple):
@@ -40,103 +45,184 @@ class Prediction(NamedTuple):
     columns: Integers | None
     margins: Floats | None = None
 
+    def of_rows(self, part: slice) -> "Prediction":
+        q, margins = (None if whole is None else whole[part] for whole in (self.probabilities, self.margins))
+        return Prediction(self.classes[part], q, self.columns, margins)
+
+
+def is_stored(model: Any) -> bool:
+    """Tells predictions from a model. A DataFrame has an attribute for each column, which may be called predict."""
+    return isinstance(model, list | tuple) or (hasattr(model, "__array__") and not callable(model))
+
 
 def check_model(model: Any) -> None:
     if isinstance(model, type):
         raise ValueError(f"model is the class {model.__name__}; pass a fitted instance of it")
-    if not (hasattr(model, "predict") or callable(model)):
+    if not (hasattr(model, "predict") or callable(model) or is_stored(model)):
         remedy = "its fit_predict, with match_labels=True" if hasattr(model, "fit_predict") else "one"
         raise ValueError(
-            f"model must have a predict method or be a function of X; pass {remedy}, not {model!r:.60}"
+            "model must have a predict method, or be a function of X or stored predictions; "
+            f"pass {remedy}, not {model!r:.60}"
         )
 
 
-def ask(model: Any, prepare: Prepare, X: Floats) -> ModelOutput:
-    """Calls the model on the rows X, and checks the shapes of what it returns."""
-    result = np.asarray(getattr(model, "predict", model)(prepare(X)))
-    owner = getattr(model, "__self__", model)  # The model may be a method, such as classifier.predict_proba.
-    named = getattr(owner, "classes_", None)
-    columns = None if named is None else np.asarray(named)
-    if result.shape in ((len(X),), (len(X), 1)):
-        if not hasattr(model, "predict_proba"):
-            return ModelOutput(result.ravel(), None, columns)
-        q = _probabilities(model.predict_proba(prepare(X)), len(X), columns)
-        return ModelOutput(result.ravel(), q, columns)
-    if result.ndim != 2 or len(result) != len(X):
-        raise ValueError(
-            f"the model gave shape {result.shape} for {len(X):,} rows; it must give a label for each row, or "
-            "a row of probabilities"
+class Predictor:
+    """A model, a function or stored predictions. `index` is that of the caller's X, if it has one."""
+
+    def __init__(self, model: Any, prepare: Prepare, names: list[Any], index: Any = None) -> None:
+        self.is_stored, self._prepare, self._labels, self._index = (
+            is_stored(model),
+            prepare,
+            Labels(names),
+            index,
         )
-    best = _probabilities(result, len(X), columns).argmax(1)
-    return ModelOutput(best if columns is None else columns[best], result, columns)
+        self._model, self._stored = (None, aligned(model, index)) if self.is_stored else (model, None)
+        self.has_probabilities = hasattr(self._model, "predict_proba")
+        self._one_column: bool | None = (
+            None  # The first batch shows whether that is a label or a probability.
+        )
 
+    def _call(self, method: Any, X: Any, part: slice) -> Any:
+        """Returns the method's result for the rows X, which are this part of all the rows, in their order."""
+        if self.is_stored:
+            return self._stored
+        index = None if self._index is None else self._index[part]
 
-class LabelReader:
-    """Turns the class names of a fitted problem into their numbers. A model's first output shows which it uses."""
+        def rows() -> Any:
+            given = self._prepare(X)
+            return given if index is None or index_of(given) is None else given.set_axis(index, axis=0)
 
-    def __init__(self, names: list[Any]) -> None:
-        self.k, self._names = len(names), names
-        self._uses_names = False if names == list(range(self.k)) else None
-        self._numbers = {} if self._uses_names is False else {name: c for c, name in enumerate(names)}
-        # A file holds names as text, which its reader may have taken for numbers, or the other way round.
-        self._numbers |= {str(name): c for name, c in self._numbers.items() if str(name) not in self._numbers}
+        given = rows()
+        asked, result = index_of(given), method(given)
+        if asked is None or (own := index_of(result)) is None:
+            return aligned(result, None)
+        if counts_rows(own) and len(own) == len(asked):
+            # Such an index may be that of X, or a new one. For rows that are sorted by theirs, the two agree.
+            return aligned(method(rows().sort_index()), asked) if is_shuffled(asked) else result
+        return aligned(result, asked)
 
-    def _number(self, label: Any) -> int | None:
-        return self._numbers.get(label, self._numbers.get(str(label)))
-
-    def _decide(self, labels: list[Any]) -> bool:
-        """Tells whether these distinct labels are class names, and warns if they could be either."""
-        if not all(label in range(self.k) for label in labels):
-            return True
-        found = [self._number(label) for label in labels]
-        if None not in found and found != labels:
-            warnings.warn(
-                f"the model's labels are all among both the classes' numbers and their names, {self._names!r:.60}, "
-                "and are taken for numbers; give the model a classes_ attribute that lists all of its labels",
-                AccuracyWarning,
-                stacklevel=6,
-            )
-        return False
-
-    def _numbered(self, labels: NDArray[Any]) -> Integers:
-        found = {label: self._number(label) for label in dict.fromkeys(labels.tolist())}
-        if strays := [label for label, number in found.items() if number is None]:
+    def ask(self, X: Any, part: slice = slice(None)) -> ModelOutput:
+        """Returns the output for the rows X, with its shapes checked. Stored predictions are for all the rows."""
+        model, n = self._model, len(X)
+        result = self._call(getattr(model, "predict", model), X, part)
+        owner = getattr(
+            model, "__self__", model
+        )  # The model may be a method, such as classifier.predict_proba.
+        named = getattr(owner, "classes_", None)
+        declared, values = None if named is None else np.asarray(named), _array(result)
+        if values.shape in ((n,), (n, 1)):
+            if not self.has_probabilities:
+                return ModelOutput(values.ravel(), None, declared, _titles(result))
+            labels, result = values.ravel(), self._call(model.predict_proba, X, part)
+        elif values.ndim == 2 and len(values) == n:
+            labels = None
+        else:
             raise ValueError(
-                f"the model gave the label {strays[0]!r:.40}, and the problem's are 0 to {self.k - 1} or "
-                f"{self._names!r:.60}; train it on those, or for a clustering pass match_labels=True"
+                f"the model gave shape {values.shape} for {n:,} rows; it must give a label for each row, or "
+                "a row of probabilities"
             )
-        return np.array([found[label] for label in labels.tolist()])
+        q, titles = _array(result), _titles(result)
+        if self._labels.k == 2 and q.shape in ((n,), (n, 1)) and (declared is None or declared.size == 2):
+            return ModelOutput(labels, *self._both_columns(q.ravel(), declared, titles), None)
+        # pandas numbers the columns of a DataFrame that was given no names for them.
+        if titles and titles == list(range(len(titles))) and not self._labels.are_shuffled:
+            titles = None
+        return ModelOutput(labels, _probabilities(q, n, None if titles else declared), declared, titles)
 
-    def read(self, output: ModelOutput) -> ModelOutput:
-        labels, q, columns = output
-        if self._uses_names is None:
-            self._uses_names = self._decide(
-                [*dict.fromkeys((labels if columns is None else columns).tolist())]
+    def _both_columns(
+        self, p: NDArray[Any], declared: NDArray[Any] | None, titles: list[Any] | None
+    ) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        """Completes the probability of the class that its title names, or else of the second one."""
+        title = titles[0] if titles else None
+        q = _probabilities(
+            np.column_stack([1 - p, p]) if p.dtype.kind in "biuf" else p[:, None], len(p), None
+        )
+        if (named := self._labels.of_lone_title(title)) is None:
+            self._labels.check_means_second(title)
+            return q, declared
+        return q if named else q[:, ::-1], None
+
+    def _is_probability(self, output: ModelOutput) -> bool:
+        """Tells whether a model's only column is the probability of one of two classes, and not a label."""
+        values = output.labels
+        if self._labels.k > 2 or values is None or output.probabilities is not None:
+            return False
+        if self._one_column is None:
+            title = output.titles[0] if output.titles else None
+            # A column called 0 may well be the first of two, even if it holds only 0.0 and 1.0.
+            self._one_column = bool(
+                values.dtype.kind in "biuf"
+                and ((values >= 0) & (values <= 1)).all()
+                and (
+                    self._labels.of_lone_title(title) is not None
+                    or (values.dtype.kind == "f" and (str(title) == "0" or not self._labels.knows(values)))
+                )
             )
-        if not self._uses_names:
-            return output
-        return ModelOutput(self._numbered(labels), q, None if columns is None else self._numbered(columns))
+        return self._one_column
+
+    def _column_classes(self, output: ModelOutput, width: int) -> Integers:
+        if output.titles is not None:
+            columns = self._labels.of_titles(output.titles)
+        elif output.declared is not None:
+            columns = self._labels.classes(output.declared, output.declared)
+        elif width == self._labels.k:
+            columns = np.arange(width)
+        else:
+            raise ValueError(
+                f"the model gave {width} probabilities a row for {self._labels.k} classes; give {self._labels.k}, "
+                "or name their classes in classes_ or as the columns of a DataFrame"
+            )
+        if len(np.unique(columns)) < width:
+            raise ValueError(
+                f"the model's classes_ or columns must name each class once; got {columns.tolist()!r:.60}"
+            )
+        return columns
+
+    def classify(self, X: Any, part: slice = slice(None)) -> Prediction:
+        """Returns the prediction for the rows X, with the model's labels read as the problem's classes."""
+        output = self.ask(X, part)
+        if output.labels is not None and self._is_probability(output):
+            output = ModelOutput(
+                None, *self._both_columns(output.labels, output.declared, output.titles), None
+            )
+        labels, q, declared, _ = output
+        classes = None if labels is None else self._labels.classes(labels, declared)
+        if q is None:
+            assert classes is not None
+            return Prediction(classes, None, None, self._margins(X, part, declared))
+        columns = self._column_classes(output, q.shape[1])
+        if classes is None:
+            order = np.argsort(columns)  # A tie goes to the first class, whatever the order of the columns.
+            classes = columns[order][q[:, order].argmax(1)]
+        return Prediction(classes, q, columns)
+
+    def _margins(self, X: Any, part: slice, declared: NDArray[Any] | None) -> Floats | None:
+        if self._labels.k > 2 or not hasattr(self._model, "decision_function"):
+            return None
+        margins = _array(self._call(self._model.decision_function, X, part))
+        # Margins add only the AUC, so margins that break scikit-learn's convention are skipped, not refused.
+        if margins.shape != (len(X),) or margins.dtype.kind not in "iuf" or np.isnan(margins).any():
+            return None
+        is_reversed = declared is not None and self._labels.classes(declared, declared)[0] == 1
+        return (-1.0 if is_reversed else 1.0) * margins
 
 
-def classify(model: Any, prepare: Prepare, X: Floats, reader: LabelReader) -> Prediction:
-    """Returns the model's prediction for the rows X, with its labels read as the problem's classes."""
-    output, k = reader.read(ask(model, prepare, X)), reader.k
-    classes, q = as_classes(output.labels, k), output.probabilities
-    if q is not None:
-        return Prediction(classes, q, column_classes(output, q.shape[1], k))
-    if k > 2 or not hasattr(model, "decision_function"):
-        return Prediction(classes, None, None)
-    margins = np.asarray(model.decision_function(prepare(X)))
-    # Margins add only the AUC, so margins that break scikit-learn's convention are skipped, not refused.
-    if margins.shape != classes.shape or margins.dtype.kind not in "iuf" or np.isnan(margins).any():
-        return Prediction(classes, None, None)
-    sign = -1.0 if output.columns is not None and output.columns[0] == 1 else 1.0
-    return Prediction(classes, None, None, sign * margins)
+def _array(result: Any) -> NDArray[Any]:
+    """Returns a model's result as an array. The nullable floats of pandas would otherwise be objects."""
+    values = np.asarray(result)
+    is_float = values.dtype == object and all(isinstance(value, float) for value in values.flat)
+    return values.astype(float) if is_float else values
 
 
-def _probabilities(result: Any, n: int, columns: NDArray[Any] | None) -> NDArray[Any]:
-    """Returns a model's result as an array, after checking that it holds a distribution for each of n rows."""
-    q = np.asarray(result)
+def _titles(result: Any) -> list[Any] | None:
+    """Returns the names of a DataFrame's columns, or a list of a Series' name."""
+    if np.ndim(result) == 1:
+        return [result.name] if getattr(result, "name", None) is not None else None
+    return np.array(result.columns, object).tolist() if hasattr(result, "columns") else None
+
+
+def _probabilities(q: NDArray[Any], n: int, columns: NDArray[Any] | None) -> NDArray[Any]:
+    """Returns q, after checking that it holds a distribution for each of n rows."""
     if q.ndim != 2 or len(q) != n or (columns is not None and columns.shape != q.shape[1:]):
         raise ValueError(
             f"the model's probabilities must have a row for each of the {n:,} rows and a column for each "
@@ -150,38 +236,14 @@ def _probabilities(result: Any, n: int, columns: NDArray[Any] | None) -> NDArray
     return q
 
 
-def as_classes(labels: NDArray[Any], k: int) -> Integers:
-    """Returns the labels as integers, after checking that each is a class from 0 to k - 1."""
-    known = np.isin(labels, np.arange(k)) if labels.dtype.kind in "biufO" else np.zeros(len(labels), bool)
-    if not known.all():
-        raise ValueError(
-            f"the model gave the label {labels[~known].tolist()[0]!r:.40}, and the problem's are 0 to {k - 1}; "
-            "train it on those, or for a clustering pass match_labels=True"
-        )
-    return labels.astype(np.int64)
-
-
-def column_classes(output: ModelOutput, width: int, k: int) -> Integers:
-    """Returns the class of each of the `width` columns of probabilities."""
-    if output.columns is None:
-        if width != k:
-            raise ValueError(
-                f"the model gave {width} probabilities a row for {k} classes; give {k}, or name their "
-                "classes in classes_"
-            )
-        return np.arange(k)
-    classes = as_classes(output.columns, k)
-    if len(np.unique(classes)) < width:
-        raise ValueError(f"the model's classes_ must name each class once; got {classes.tolist()!r:.60}")
-    return classes
-
-
 def as_clusters(output: ModelOutput) -> tuple[NDArray[Any], Integers, Integers]:
     """Returns the distinct labels, the index among them of each row's label, and that of each column's."""
-    labels, n = output.labels, len(output.labels)
-    if output.probabilities is not None:
-        named = np.arange(output.probabilities.shape[1]) if output.columns is None else output.columns
-        labels = np.concatenate([labels, named])
+    labels, q, declared, titles = output
+    if q is not None:
+        named = np.array(titles) if titles else np.arange(q.shape[1]) if declared is None else declared
+        labels = np.concatenate([named[q.argmax(1)] if labels is None else labels, named])
+    assert labels is not None
+    n = len(labels if q is None else q)
     if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == np.round(labels))).all():
         raise ValueError("the model gave fractions or NaN; a clustering must give whole numbers or names")
     try:

@@ -1,8 +1,10 @@
 """A user's scikit-learn classifier: fresh seeded copies of it, and a description that identifies it."""
 
 import copy
+import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -26,7 +28,13 @@ def checked(classifier: Any) -> Any:
 def _is_classifier(model: Any) -> bool:
     """Tells a classifier from a clustering or a regression, whose outputs must not be scored as classes."""
     base = import_extra("sklearn.base", "study")
-    return not isinstance(model, base.BaseEstimator) or bool(base.is_classifier(model))
+    # The tags of `class C(BaseEstimator, ClassifierMixin)` do not show the mixin, nor do those of what wraps it.
+    if not isinstance(model, base.BaseEstimator) or isinstance(model, base.ClassifierMixin):
+        return True
+    wrapped = model.steps[-1][1] if hasattr(model, "steps") else getattr(model, "estimator", None)
+    return bool(base.is_classifier(model)) or (
+        isinstance(wrapped, base.BaseEstimator) and _is_classifier(wrapped)
+    )
 
 
 def seeded_copy(model: Any, seed: int, purpose: str) -> Any:
@@ -78,6 +86,25 @@ def _seeded(value: Any, name: str, state: Callable[[str], int]) -> Any:
     return value
 
 
+def _code_mark(value: Any) -> str:
+    """Returns a hash of the source of a function, or of a class's methods, so that an edit counts as a change.
+
+    scikit-learn's own code is known by its version.
+    """
+    parts = (
+        [part for each in value.__mro__ for part in vars(each).values()]
+        if isinstance(value, type)
+        else [value]
+    )
+    sources = []
+    for part in parts:
+        function = getattr(part, "__func__", getattr(part, "fget", part))
+        if inspect.isfunction(function) and str(function.__module__).partition(".")[0] != "sklearn":
+            with suppress(OSError):  # Code that was typed at a prompt may have left no source.
+                sources.append(inspect.getsource(function))
+    return f" {hashlib.sha256(''.join(sources).encode()).hexdigest()[:16]}" if sources else ""
+
+
 def describe(value: Any) -> Any:
     """Returns plain values that are equal for equal settings in any process.
 
@@ -92,7 +119,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(name): describe(item) for name, item in value.items()}
     if hasattr(value, "__qualname__"):
-        return f"{getattr(value, '__module__', '')}:{value.__qualname__}"
+        return f"{getattr(value, '__module__', '')}:{value.__qualname__}{_code_mark(value)}"
     if hasattr(value, "get_params"):
         return {"class": describe(type(value)), **describe(value.get_params(deep=False))}
     return f"{describe(type(value))} {import_extra('joblib', 'study').hash(value)}"

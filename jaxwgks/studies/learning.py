@@ -11,10 +11,11 @@ from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import frozen
-from jaxwgks.evaluation import columns, predictors
+from jaxwgks.evaluation import columns
 from jaxwgks.evaluation.decisions import Errors
 from jaxwgks.evaluation.evaluate import check_problem
 from jaxwgks.evaluation.metrics import ALPHA, Metric, metric
+from jaxwgks.evaluation.predictors import Predictor
 from jaxwgks.evaluation.rows import DrawnRows, seed_for
 from jaxwgks.problems.problem import Problem
 from jaxwgks.studies import estimators
@@ -70,9 +71,9 @@ def over_repeats(values: Floats, stderrs: Floats) -> Metric:
 
 def _excess_error(model: Any, rows: DrawnRows, names: list[str], frame: list[Any] | None) -> Metric:
     errors, prepare = Errors(rows), columns.model_input(model, names, frame)
+    predictor = Predictor(model.predict, prepare, rows.problem.class_names)
     for X in rows.batches():
-        labels = predictors.ask(model.predict, prepare, X).labels
-        errors.add(rows.truth(X), predictors.as_classes(labels, rows.problem.k))
+        errors.add(rows.truth(X), predictor.classify(X).classes)
     return errors.results()["excess_error"]
 
 
