@@ -91,7 +91,7 @@ def test_slurm_tasks_find_each_other_and_refuse_different_work():
         "SLURM_NTASKS": "2",
         "SLURM_STEP_NUM_NODES": "1",
     }
-    slurm |= {"JAX_COORDINATOR_PORT": port, "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
+    slurm |= {"JAX_COORDINATOR_PORT": port}
     tasks = [
         start(["-m", "jaxwgks", *SWEEP.split(), "--seed", r], SLURM_PROCID=r, SLURM_LOCALID=r, **slurm)
         for r in "01"

@@ -29,7 +29,8 @@ def task(monkeypatch):
     """Starts a command as a task. It returns what JAX was told, or None if the task stays alone."""
 
     def initialize(address, processes, rank, **how):
-        raise Joined(processes, how["local_device_ids"])
+        run.addresses = address, how.get("coordinator_bind_address")
+        raise Joined(processes, how.get("local_device_ids"))
 
     def run(line="lambda --k 3 --error 0.1", **variables):
         with monkeypatch.context() as patch:
@@ -47,6 +48,32 @@ def task(monkeypatch):
                 return joined.args
 
     return run
+
+
+@pytest.mark.parametrize("address", ["127.0.1.1:7777", "localhost:7777", "[::1]:7777", "first-host:7777"])
+def test_the_coordinator_listens_only_on_the_address_given(task, address):
+    for tasks in ("1", "4"):
+        task(
+            f"lambda --k 3 --error 0.1 --coordinator {address} --processes 4 --rank 0",
+            SLURM_STEP_NUM_TASKS=tasks,
+        )
+        assert task.addresses == (address, address)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "first"),
+    [
+        ("n1", "n1"),
+        ("n1,m[2-3]", "n1"),
+        ("gpu[07-09,12],login", "gpu07"),
+        ("r[1,2]n[03-04].lan", "r1n03.lan"),
+    ],
+)
+def test_under_slurm_it_listens_only_on_the_first_node(task, nodes, first):
+    task(SLURM_STEP_NODELIST=nodes, SLURM_JOB_ID="4097")
+    assert task.addresses == (f"{first}:61441",) * 2
+    task(SLURM_STEP_NODELIST=nodes, JAX_COORDINATOR_PORT="7777")
+    assert task.addresses == (f"{first}:7777",) * 2
 
 
 def test_a_shell_in_an_allocation_waits_for_nobody(task, monkeypatch):

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 Variables = Mapping[str, str]
 
+_PORTS = 2**12  # The jobs on a node are spread over this many of the highest ports, as JAX spreads them.
+
 
 class Share(NamedTuple):
     """A task's part of its node's GPUs.
@@ -33,6 +35,14 @@ def step_tasks(env: Variables) -> int:
     if "SLURM_STEP_NODELIST" not in env or _in_shell(env):
         return 1
     return int(env.get("SLURM_STEP_NUM_TASKS", env.get("SLURM_NTASKS", 1)))
+
+
+def coordinator(env: Variables) -> str:
+    """Returns the step's first node, with a port that follows from the job's number unless JAX's variable names one."""
+    # In "gpu[07-09,12],login" that node is gpu07.
+    node = re.sub(r"\[(\d+)[^]]*]", r"\1", env["SLURM_STEP_NODELIST"]).split(",")[0]
+    port = env.get("JAX_COORDINATOR_PORT") or 2**16 - _PORTS + int(env["SLURM_JOB_ID"]) % _PORTS
+    return f"{node}:{port}"
 
 
 def _in_shell(env: Variables) -> bool:

@@ -64,7 +64,11 @@ def add_hosts(parser: Parser) -> None:
     group = parser.add_argument_group(
         "several hosts, each running this same command; found by itself under srun"
     )
-    group.add_argument("--coordinator", metavar="HOST:PORT", help="a free port on the host of rank 0")
+    group.add_argument(
+        "--coordinator",
+        metavar="HOST:PORT",
+        help="an address of rank 0 that the others reach, and a free port; it listens only there",
+    )
     group.add_argument("--processes", type=count, help="how many there are; 1 keeps a Slurm task to itself")
     group.add_argument("--rank", type=count, help="this one's number, from 0; rank 0 writes the results")
 
@@ -133,7 +137,8 @@ def join_hosts(args: Args) -> bool:
     tasks = slurm.step_tasks(env)
     how: dict[str, Any] = {"cluster_detection_method": "slurm" if tasks > 1 else "deactivate"}
     if tasks > 1:
-        flags = args.coordinator, args.processes or tasks, args.rank
+        address = args.coordinator or env.get("JAX_COORDINATOR_ADDRESS") or slurm.coordinator(env)
+        flags = address, args.processes or tasks, args.rank
         if not _may_use_gpu(args):
             how["local_device_ids"] = []
         elif "JAX_LOCAL_DEVICE_IDS" not in env:
@@ -144,12 +149,11 @@ def join_hosts(args: Args) -> bool:
         return False
     elif None in flags or args.rank >= args.processes:
         raise ValueError("give --coordinator, --processes and --rank together, with the rank below the count")
-    if args.coordinator is not None:
-        host, _, port = args.coordinator.rpartition(":")
-        if not (host and port.isdecimal()):
-            raise ValueError(f"--coordinator takes HOST:PORT; got {args.coordinator}")
-        if host in ("localhost", "127.0.0.1", "[::1]"):  # JAX would listen on every interface.
-            how["coordinator_bind_address"] = args.coordinator
+    host, _, port = flags[0].rpartition(":")
+    if not (host and port.isdecimal()):
+        raise ValueError(f"--coordinator takes HOST:PORT; got {flags[0]}")
+    # Left to itself, JAX would listen on every interface.
+    how["coordinator_bind_address"] = env.get("JAX_COORDINATOR_BIND_ADDRESS") or flags[0]
 
     import jax
 
