@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jaxwgks import __version__
 from jaxwgks.cli import boundary, check, errors, failures, fit, generate, info, startup, study, sweep, table
-from jaxwgks.cli.options import Parser
+from jaxwgks.cli.options import Parser, inputs
 from jaxwgks.cli.output import tell
 
 _COMMANDS = (generate, fit, errors, sweep, table, boundary, study, info, check)
@@ -37,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from jaxwgks.base import plans
     from jaxwgks.base.results import AccuracyWarning
+    from jaxwgks.io.atomic import protecting
 
     own_process = argv is None  # a program that calls this function keeps its JAX settings and its signals
     joined, status = False, 0
@@ -50,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if own_process:
             startup.divide_gpus(args)
         joined = startup.join_hosts(args)
-        with warnings.catch_warnings(), device():
+        with warnings.catch_warnings(), device(), protecting(*inputs(args)):
             warnings.simplefilter("always", AccuracyWarning)
             warnings.filterwarnings("always", "Error reading persistent compilation cache")
             warnings.showwarning = lambda message, *_, **__: _warn(str(message), own_process)

@@ -102,12 +102,12 @@ def _scale(args: Args) -> str | None:
     return None if args.scale == "none" else args.scale
 
 
-def _check(args: Args, paths: list[str], n_samples: int, n_features: int) -> None:
-    """Refuses outputs that cannot be made, before the long work."""
+def _check(args: Args, paths: list[str], n_samples: int = 0, n_features: int = 2) -> None:
+    """Refuses outputs that cannot be made. It is called before a file is read, and again once its size is known."""
     if args.plot:
         from jaxwgks.plots.tree import check_two_features
 
-        options.check_outputs(None, args.plot)
+        options.check_outputs(paths[0] if paths else None, args.plot)
         check_two_features(n_features)
     for path in paths:
         from jaxwgks.recipes.record import check_paths
@@ -176,6 +176,7 @@ def _measuring(args: Args, data: Any) -> dict[str, Any]:
 
 def _measure(args: Args) -> None:
     refuse_gpu(args)
+    _check(args, [])
     data, used = read_input(args)
     if args.plot and data.categorical:
         name = data.feature_names[data.categorical[0]]
@@ -215,8 +216,7 @@ def _twin(args: Args) -> None:
     out = Path(args.out)
     numbered = (str(out.with_stem(f"{out.stem}-{i + 1:0{len(str(twins))}}")) for i in range(twins))
     paths = [args.out] if twins == 1 else list(numbered)
-    if Path(args.file).expanduser().resolve() in {Path(path).expanduser().resolve() for path in paths}:
-        raise ValueError(f"a twin would replace {args.file}; give --out another name")
+    _check(args, paths)
     data, used = read_input(args)
     _check(args, paths, *data.X.shape)
     with naming_flags():

@@ -1,7 +1,6 @@
 """`jaxwgks fit`."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import jaxwgks as jw
@@ -54,13 +53,9 @@ def _fit(args: Args) -> None:
     from jaxwgks.io.atomic import replacing
     from jaxwgks.twins.fit import fit_problem
 
-    options.check_outputs(args.out, args.plot)
+    options.check_outputs(args.out, args.plot, suffix=".json")
     if args.plot:
         import_extra("pandas", "data")
-    if Path(args.out).expanduser().resolve() == Path(args.file).expanduser().resolve():
-        raise ValueError(
-            f"--out would replace the data in {args.file}; give another file, such as problem.json"
-        )
     data, taken = reading.read_input(args, keep_gaps=True)
     X = _features(data, args.model)
     with reading.naming_flags():

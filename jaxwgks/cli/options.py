@@ -2,10 +2,10 @@
 
 import argparse
 import importlib
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NoReturn
 
 Args = argparse.Namespace
@@ -155,17 +155,33 @@ def log_spaced(low: float, high: float, points: int) -> Any:
     return np.append(np.arange(low, low + dense), np.rint(np.geomspace(low + dense, high, points - dense)))
 
 
-def check_outputs(out: str | None, plot: str | None, checkpoint: str | None = None) -> None:
-    """Refuses a path that cannot be written before any long work."""
+def inputs(args: Args) -> list[str]:
+    """Returns the files that a command reads, none of which it may write."""
+    named = [getattr(args, name, None) for name in ("file", "recipe", "problem", "table")]
+    code = (getattr(args, "density", None) or "").rpartition(":")[0]
+    return [
+        path for path in (*named, *getattr(args, "files", ()), code if code.endswith(".py") else None) if path
+    ]
+
+
+def check_outputs(
+    out: str | None, plot: str | None, checkpoint: str | None = None, *, suffix: str | None = None
+) -> None:
+    """Refuses a path that cannot be written before any work. `suffix` is that of `out`, if it has one format."""
     from jaxwgks.base import hosts
-    from jaxwgks.io.atomic import check_writable
+    from jaxwgks.io.atomic import check_writable, checked_suffix, same_file
 
     def check() -> None:
         paths = [path for path in (out, plot, checkpoint) if path is not None]
-        if len({Path(path).expanduser().resolve() for path in paths}) < len(paths):
-            raise ValueError(f"two outputs name the same file, in {' and '.join(paths)}; give each its own")
+        for pair in itertools.combinations(paths, 2):
+            if same_file(*pair):
+                raise ValueError(
+                    f"two outputs name the same file, in {' and '.join(pair)}; give each its own"
+                )
         for path in paths:
             check_writable(path)
+        if out is not None and suffix:
+            checked_suffix(out, [suffix])
         if plot is not None:
             from jaxwgks.plots.figure import check_plot_path
 

@@ -58,7 +58,7 @@ def _sweep(args: Args) -> None:
     classes = checks.classes(k)
     k = classes.reshape(-1, 1).astype(int)
 
-    options.check_outputs(args.out, args.plot, args.checkpoint)
+    options.check_outputs(args.out, args.plot, args.checkpoint, suffix=".csv")
     # Priors and centres need a scalar k.
     given, setting, white = k if classes.ndim else classes, density.setting(args), density.is_white(args)
     if lam is None and white:

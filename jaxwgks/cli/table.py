@@ -88,7 +88,7 @@ def _table(args: Args) -> None:
         raise ValueError(f"--{unused[0].replace('_', '-')} belongs to {owner}, or leave it out")
     if args.out is None:
         args.out = "erfcinv-table.csv" if is_law else "curves.csv"
-    options.check_outputs(args.out, args.plot, args.checkpoint)
+    options.check_outputs(args.out, args.plot, args.checkpoint, suffix=".csv")
     (_law if is_law else _curves)(args)
 
 

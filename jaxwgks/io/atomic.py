@@ -1,18 +1,21 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and never in the place of an input."""
 
 import errno
 import io
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from jaxwgks.io import drafts
 
 PathLike = str | os.PathLike[str]
+
+_INPUTS: ContextVar[tuple[PathLike, ...]] = ContextVar("inputs", default=())
 
 
 def checked_path(name: str, value: Any) -> Path:
@@ -21,6 +24,35 @@ def checked_path(name: str, value: Any) -> Path:
     if not isinstance(text, str) or "\0" in text:
         raise ValueError(f"{name} must be a path, as text or a pathlib.Path; got {value!r:.60}")
     return Path(os.path.expanduser(text))
+
+
+def checked_suffix(path: PathLike, suffixes: Collection[str]) -> str:
+    """Returns the path's suffix in lower case, if it names one of the formats that its writer has."""
+    suffix = checked_path("path", path).suffix.lower()
+    if suffix not in suffixes:
+        raise ValueError(
+            f"cannot write {path} in the format that its name asks for; end it in {', '.join(suffixes)}"
+        )
+    return suffix
+
+
+def same_file(first: PathLike, second: PathLike) -> bool:
+    """Tells whether two paths lead to one file, under any spelling or link. The file need not exist yet."""
+    paths = [os.path.realpath(checked_path("path", path)) for path in (first, second)]
+    try:
+        return os.path.samefile(*paths)
+    except OSError:
+        return paths[0] == paths[1]
+
+
+@contextmanager
+def protecting(*inputs: PathLike) -> Iterator[None]:
+    """Within the block, `check_writable` and `replacing` refuse these files, whoever derives a path to them."""
+    token = _INPUTS.set((*_INPUTS.get(), *inputs))
+    try:
+        yield
+    finally:
+        _INPUTS.reset(token)
 
 
 @contextmanager
@@ -49,6 +81,9 @@ class _NamedFile(io.FileIO):
 def _reserve(path: PathLike) -> tuple[Path, Path, int]:
     """Returns the real target, behind any link, and a new empty draft beside it with its descriptor."""
     target = checked_path("path", path).resolve()
+    for source in _INPUTS.get():
+        if same_file(source, target):
+            raise ValueError(f"cannot write {path}: it would replace the input {source}; choose another path")
     if not target.parent.is_dir():
         raise ValueError(f"cannot write {path}: the folder {target.parent} does not exist; create it first")
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):

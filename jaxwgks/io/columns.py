@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxwgks.io.atomic import PathLike, replacing
+from jaxwgks.io.atomic import PathLike, checked_suffix, replacing
 
 _ROWS_AT_ONCE = 2**15  # As Python floats, a few columns of this many take a few megabytes.
 _HEAD_LINES = 200  # Far more than the notes and any titles take.
@@ -23,6 +23,7 @@ def write_columns(
     advance: Callable[[int], Any] = lambda rows: None,
 ) -> None:
     """Writes floats in their shortest form that reads back exactly, and tells `advance` of the rows written."""
+    checked_suffix(path, [".csv"])
     with replacing(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
         text.writelines(f"# {name}: {value}\n" for name, value in (notes or {}).items())
         writer = csv.writer(text, lineterminator="\n")

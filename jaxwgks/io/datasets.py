@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxwgks.base import checks
 from jaxwgks.base.extras import import_extra
-from jaxwgks.io.atomic import PathLike, check_writable, checked_path, replacing
+from jaxwgks.io.atomic import PathLike, check_writable, checked_suffix, replacing
 from jaxwgks.io.cells import unused_name
 from jaxwgks.io.frames import is_frame, kind_of
 from jaxwgks.io.writers import LABELS, WRITERS, Header
@@ -20,7 +20,7 @@ _STREAM = "write .csv, .arff or .parquet, which stream"
 
 def check_dataset_path(path: PathLike, n_rows: int, row_bytes: int) -> None:
     """Raises now what `write_dataset` would run into after the work."""
-    suffix = _suffix(path)
+    suffix = checked_suffix(path, WRITERS)
     check_writable(path)
     size = n_rows * row_bytes
     if suffix == ".parquet":
@@ -53,7 +53,7 @@ def write_dataset(
     CSV, ARFF and Parquet hold its numbers, whole numbers, truth values, categories, text and gaps. NPZ and MAT
     hold it as floats with NaN for a gap, and refuse categories and text.
     """
-    writer = WRITERS[_suffix(path)]
+    writer = WRITERS[checked_suffix(path, WRITERS)]
     classes: ClassNames
     if isinstance(class_names, int | np.integer):
         classes = count = int(class_names)
@@ -67,13 +67,6 @@ def write_dataset(
             raise ValueError(f"cannot write {path}: there are no rows; ask for at least one")
         header = _header(first, feature_names, "y" if label_name is None else label_name, classes)
         writer(file, header, itertools.chain([first], checked))
-
-
-def _suffix(path: PathLike) -> str:
-    suffix = checked_path("path", path).suffix.lower()
-    if suffix not in WRITERS:
-        raise ValueError(f"cannot tell the format of {path}; end it in {', '.join(WRITERS)}")
-    return suffix
 
 
 def _check_names(what: str, names: list[str]) -> None:

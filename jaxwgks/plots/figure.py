@@ -3,9 +3,9 @@
 from typing import Any
 
 from jaxwgks.base.extras import import_extra
-from jaxwgks.io.atomic import PathLike, check_writable, checked_path, replacing
+from jaxwgks.io.atomic import PathLike, check_writable, checked_suffix, replacing
 
-_FORMATS = ("png", "pdf", "svg")
+_FORMATS = (".png", ".pdf", ".svg")
 
 
 def new_figure(width: float, height: float) -> Any:
@@ -18,16 +18,9 @@ def colors(n: int) -> list[Any]:
     return [maps["tab10"](i) if n <= 10 else maps["viridis"](0.9 * i / (n - 1)) for i in range(n)]
 
 
-def _format(path: PathLike) -> str:
-    suffix = checked_path("path", path).suffix.lower()[1:]
-    if suffix not in _FORMATS:
-        raise ValueError(f"cannot tell the format of the plot {path}; end it in .{', .'.join(_FORMATS)}")
-    return suffix
-
-
 def check_plot_path(path: PathLike) -> None:
     """Raises now what drawing and saving would raise after the work."""
-    _format(path)
+    checked_suffix(path, _FORMATS)
     check_writable(path)
     import_extra("matplotlib", "plot")
 
@@ -36,7 +29,7 @@ def finish(figure: Any, path: PathLike | None) -> Any:
     """Saves the figure if there is a path, and returns it."""
     if path is not None:
         with replacing(path) as file:
-            figure.savefig(file, format=_format(path))
+            figure.savefig(file, format=checked_suffix(path, _FORMATS)[1:])
     return figure
 
 

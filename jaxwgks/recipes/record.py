@@ -1,6 +1,7 @@
 """Writes a data set and, beside it, the recipe that says how it was made and how to know it again."""
 
 import hashlib
+import io
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
@@ -100,10 +101,17 @@ def fingerprinted(
 
 
 def record(
-    source: Source, path: PathLike, progress: bool | None, approve: Callable[[dict[str, Any]], Any] = bool
+    source: Source,
+    path: PathLike,
+    progress: bool | None,
+    approve: Callable[[dict[str, Any]], Any] = bool,
+    has_recipe: bool = False,
 ) -> Path:
-    """Writes both files, and returns the recipe's path. Neither changes unless `approve(fingerprint)` returns."""
-    check_paths(path, source.n_rows, source.row_bytes)
+    """Writes both files, and returns the recipe's path. Neither changes unless `approve(fingerprint)` returns.
+
+    With `has_recipe` the recipe is there already, and stays as it is.
+    """
+    check_dataset_path(path, source.n_rows, source.row_bytes)
     made = f"The data were made with jaxwgks {__version__}, whose replay command makes them again from the recipe."
     fields = {
         "description": f"{source.description} {made}",
@@ -116,7 +124,7 @@ def record(
         },
         "device": runtime.device_name(),
     }
-    with replacing(recipe_path(path)) as file:
+    with io.BytesIO() if has_recipe else replacing(recipe_path(path)) as file:
 
         def finish(fingerprint: dict[str, Any]) -> None:
             approve(fingerprint)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.io import documents
-from jaxwgks.io.atomic import PathLike, checked_path
+from jaxwgks.io.atomic import PathLike, checked_path, protecting, same_file
+from jaxwgks.io.datasets import check_dataset_path
 from jaxwgks.recipes import boundary, simplex
-from jaxwgks.recipes.record import FORMAT, VERSION, Source, fingerprinted, record
+from jaxwgks.recipes.record import FORMAT, VERSION, Source, fingerprinted, recipe_path, record
 
 _KINDS: dict[str, Callable[..., Source]] = {
     simplex.KIND: simplex.from_parameters,
@@ -61,7 +62,7 @@ def replay(
 
     Args:
         recipe: the path of a .recipe.json file.
-        out: where to write the data, in any format, and only if they are reproduced.
+        out: where to write the data, in any format, and only if they are reproduced. `recipe` is never written.
         density: a custom density again, since a recipe does not store it.
         label_noise: a noise function again, since a recipe does not store that either.
         progress: whether a long run shows a bar; by default only on a terminal.
@@ -69,6 +70,9 @@ def replay(
     Returns:
         How well the data agree with the recipe's.
     """
+    if out is not None:
+        with protecting(checked_path("recipe", recipe)):
+            check_dataset_path(out, 0, 0)
     try:
         fields = documents.loads(checked_path("recipe", recipe).read_bytes(), FORMAT, VERSION)
         if fields["kind"] not in _KINDS:
@@ -96,7 +100,7 @@ def replay(
             for _ in fingerprinted(source, compare, progress):
                 pass
         else:
-            record(source, out, progress, compare)
+            record(source, out, progress, compare, has_recipe=same_file(recipe, recipe_path(out)))
     except _NotReproduced:
         pass
     return outcomes[0]
