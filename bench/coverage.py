@@ -1,11 +1,10 @@
 """How often annealing's 95% interval covers an error near 1e-9, with the fewest replicas that a run may stop at."""
 
-from scipy import stats
-
 from bench.harness import in_fresh_process, target
 from bench.rare import request
 
-SEEDS = 100
+SEEDS = 400
+LEAST = 372  # 93% of them, which is two standard errors under 95%
 CASES = "Gumbel, k = 5", "Student t, k = 2", "box", "four bumps", "two scales, 30 features"
 
 
@@ -23,5 +22,4 @@ def covered(name):
 def main():
     for name in CASES:
         hits, trusted = in_fresh_process(covered, name)
-        # An interval that covers 95% of the time falls under this once in a thousand tries.
-        target(f"{name}: {trusted} converged; covered", hits, at_least=stats.binom.ppf(1e-3, SEEDS, 0.95))
+        target(f"{name}: {trusted} of {SEEDS} converged; covered", hits, at_least=LEAST)

@@ -57,15 +57,15 @@ def test_plot(tmp_path):
     assert len(figure.legends[0].texts) == 2 and (tmp_path / "curve.png").stat().st_size
 
 
-@pytest.mark.parametrize(("df", "least"), [(1, 0.91), (3, 0.94), (30, 0.95)])
-def test_intervals_cover_skewed_errors(df, least):
+@pytest.mark.parametrize("df", [1, 3, 30])
+def test_intervals_cover_skewed_errors(df):
     """A model with df free parameters has an excess that is about χ² over training sets."""
     trials = 20_000
     values = np.random.default_rng(0).chisquare(df, (5, trials)) / 1e4
     found = over_repeats(values, np.full(values.shape, 1e-9))
-    assert ((found.low < df / 1e4) & (df / 1e4 < found.high)).mean() > least - 5 * math.sqrt(0.1 / trials)
+    assert ((found.low < df / 1e4) & (df / 1e4 < found.high)).mean() > 0.95 - 5 * math.sqrt(0.1 / trials)
     none = over_repeats(np.zeros((5, 1)), np.full((5, 1), 1e-3))
-    assert none.low == 0 and 3 / 5000 < none.high < 0.01
+    assert none.low == 0 and 3 / 5000 < none.high < 0.03
 
 
 def test_models_share_their_rows_and_repeat_with_the_seed():

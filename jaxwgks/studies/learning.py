@@ -17,6 +17,7 @@ from jaxwgks.evaluation.evaluate import check_problem
 from jaxwgks.evaluation.metrics import ALPHA, Metric, metric
 from jaxwgks.evaluation.predictors import Predictor
 from jaxwgks.evaluation.rows import DrawnRows, seed_for
+from jaxwgks.montecarlo.sampling.intervals import student_reach
 from jaxwgks.problems.problem import Problem
 from jaxwgks.studies import estimators
 
@@ -55,18 +56,16 @@ def _checked_models(models: Any) -> dict[str, Any]:
 
 
 def over_repeats(values: Floats, stderrs: Floats) -> Metric:
-    """Averages over the repeats, with Student's interval in log scale, since a few bad runs make much of the mean.
+    """Averages over the repeats, with a skewed interval in log scale, since a few bad runs make much of the mean.
 
     `stderrs` holds each run's standard error from its test rows. The spread between the runs includes that
     noise, but can be smaller by luck.
     """
-    from scipy.special import stdtrit
-
     repeats, mean = len(values), values.mean(0)
     stderr = np.sqrt(np.maximum(values.var(0, ddof=1), (stderrs**2).mean(0)) / repeats)
     scale = np.maximum(mean, stderr)  # A mean of 0 still has an interval.
-    reach = stdtrit(repeats - 1, 1 - ALPHA / 2) * stderr / scale
-    return metric(mean, stderr, mean * np.exp(-reach), np.minimum(mean + scale * np.expm1(reach), 1))
+    below, above = (reach * stderr / scale for reach in student_reach(repeats, ALPHA))
+    return metric(mean, stderr, mean * np.exp(-below), np.minimum(mean + scale * np.expm1(above), 1))
 
 
 def _excess_error(model: Any, rows: DrawnRows, names: list[str], frame: list[Any] | None) -> Metric:

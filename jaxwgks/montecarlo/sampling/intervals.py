@@ -9,6 +9,9 @@ import numpy as np
 from jaxwgks.base.checks import Floats
 
 TINY = float(np.finfo(float).tiny)
+# The skewness that `student_reach` allows for, which is an exponential distribution's. That of annealing's
+# replicas is smaller for every density of `python -m bench coverage`.
+_SKEWNESS = 2.0
 
 
 def standard_error(variance: Any, n: Any, xp: Any = np) -> Any:
@@ -17,6 +20,19 @@ def standard_error(variance: Any, n: Any, xp: Any = np) -> Any:
     It is never under 1/n, since a run cannot rule out what it would see once.
     """
     return xp.sqrt(xp.maximum(variance, 1 / n) / n)
+
+
+def student_reach(n: int, alpha: float) -> tuple[float, float]:
+    """Returns how many standard errors an interval reaches below and above the mean of n positive values.
+
+    A sample that lacks the rare large values has a low mean and a low spread at once, so Student's interval ends
+    too low. A skewness g moves its quantiles by g·(2z² + 1)/(6√n), the first term of their Edgeworth expansion.
+    Such a sample understates its skewness too, so the upper end allows for a fixed one, and the lower end for none.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    t, z = float(stdtrit(max(n - 1, 1), 1 - alpha / 2)), float(ndtri(1 - alpha / 2))
+    return t, t + _SKEWNESS * (2 * z * z + 1) / (6 * math.sqrt(n))
 
 
 def is_resolved(error: Any, high: Any) -> Any:
@@ -116,8 +132,8 @@ class BoundedMean:
 class ReplicaMean:
     """offset + scale·(the mean of independent, unbiased replicas of `size` samples, which have no useful bound).
 
-    Its interval is Student's, on the log scale. That is trusted only with an effective sample size of
-    `LEAST_EFFECTIVE` replicas, and while their drift, whose mean is 0 in theory, shows no bias. Otherwise the
+    Its interval is that of `student_reach`, on the log scale. That is trusted only with an effective sample size
+    of `LEAST_EFFECTIVE` replicas, and while their drift, whose mean is 0 in theory, shows no bias. Otherwise the
     interval is the whole range.
     """
 
@@ -176,15 +192,13 @@ class ReplicaMean:
         return self._drifts | found_none | (self.missed > 2 * self._stderr)
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
-        from scipy.special import stdtrit
-
         mean, stderr = self._mean, self._stderr
         trusted = (self.sums[0] ** 2 > self.LEAST_EFFECTIVE * self.sums[1]) & ~self._drifts
         spread = np.where(trusted, stderr, 0) / np.where(trusted, mean, 1)
-        factor = np.exp(stdtrit(max(self._runs - 1, 1), 1 - alpha / 2) * spread)
+        below, above = student_reach(self._runs, alpha)
         bound = np.where((mean == 0) & ~self._drifts, -2 * math.log(alpha / 2) * stderr, 1)
-        high = np.where(trusted, mean * factor, bound) + self.MISSED_FACTOR * self.missed
-        low = np.where(trusted, mean / factor, 0)
+        high = np.where(trusted, mean * np.exp(above * spread), bound) + self.MISSED_FACTOR * self.missed
+        low = np.where(trusted, mean * np.exp(-below * spread), 0)
         return self.offset + self.scale * low, self.offset + self.scale * high.clip(0, 1)
 
 
