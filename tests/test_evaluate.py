@@ -192,6 +192,19 @@ def test_columns_go_by_name():
         jw.evaluate(renamed.fit(frame.set_axis([names[1], "b"], axis=1), y), THREE, X=X)
 
 
+def test_the_interval_holds_for_a_clustering_at_chance():
+    """The best of 30! assignments to random clusters looks better than chance, which every one of them has."""
+    problem, runs = jw.Problem(30, lam=6.0), 10
+    clusters = np.random.default_rng(0).integers(30, size=(runs, N))
+    found = [
+        jw.evaluate(
+            lambda X, seed=seed: clusters[seed], problem, n_samples=N, match_labels=True, seed=seed
+        ).error
+        for seed in range(runs)
+    ]
+    assert_covers(sum(error.low <= 29 / 30 <= error.high for error in found), runs)
+
+
 def test_a_clustering_function_sees_the_true_proportions():
     seen = []
     jw.evaluate(lambda X: seen.append(X) or threshold(X), SKEWED, n_samples=N, match_labels=True)

@@ -1,7 +1,6 @@
 """How far a classifier is from the best possible one."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.evaluation import clusters, columns, predictors
 from jaxwgks.evaluation.alignment import index_of
-from jaxwgks.evaluation.metrics import Metric
+from jaxwgks.evaluation.metrics import Metric, widened
 from jaxwgks.evaluation.predictors import Prediction, Predictor
 from jaxwgks.evaluation.probabilities import Reliability, checked_clip
 from jaxwgks.evaluation.rows import DrawnRows, GivenRows, ScoredRows
@@ -159,17 +158,22 @@ def evaluate(
         bar.total = n * (1 + match_labels + (rows.priors is None))
         shares = rows.shares(bar.update) if rows.priors is None else rows.priors
         _warn_of_rare_class(rows, shares)
-        batches: Iterator[tuple[Floats, Prediction]]
-        matching = None
-        if match_labels:
-            batches, matching = clusters.matched(predictor, rows, bar.update)
-        elif predictor.is_stored:
-            batches = zip(rows.batches(), map(predictor.classify(given).of_rows, rows.parts()), strict=True)
-        else:
-            parts = zip(rows.batches(), rows.parts(), strict=True)
-            batches = ((x, predictor.classify(x, part)) for x, part in parts)
-        card = Scorecard(rows, shares, matrix, clip)
-        for x, prediction in batches:
-            card.add(rows.truth(x), prediction)
-            bar.update(len(x))
-        return Evaluation(**card.results(), n_samples=n, matching=matching)
+
+        def scores(whole: Prediction | None) -> dict[str, Any]:
+            """Scores a prediction for all the rows, or else asks the model batch by batch."""
+            card = Scorecard(rows, shares, matrix, clip)
+            for x, part in zip(rows.batches(), rows.parts(), strict=True):
+                card.add(rows.truth(x), predictor.classify(x, part) if whole is None else whole.of_rows(part))
+                bar.update(len(x))
+            return card.results()
+
+        if not match_labels:
+            return Evaluation(
+                **scores(predictor.classify(given) if predictor.is_stored else None), n_samples=n
+            )
+        best, matching, held_out = clusters.matched(predictor, rows, bar.update)
+        fields = scores(best)
+        if held_out is not None:
+            bar.total += n
+            fields |= {name: widened(fields[name], other) for name, other in scores(held_out).items()}
+        return Evaluation(**fields, n_samples=n, matching=matching)

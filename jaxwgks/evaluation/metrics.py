@@ -39,6 +39,13 @@ def metric(value: Any, stderr: Any, low: Any, high: Any) -> Metric:
     return Metric(*(frozen(np.array(field, float)) if np.ndim(field) else float(field) for field in fields))
 
 
+def widened(found: Metric, other: Metric) -> Metric:
+    """Returns the first metric, with an interval that holds the other's too."""
+    return metric(
+        found.value, found.stderr, np.minimum(found.low, other.low), np.maximum(found.high, other.high)
+    )
+
+
 def exactly(value: float) -> Metric:
     return metric(value, 0.0, value, value)
 

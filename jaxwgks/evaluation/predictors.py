@@ -76,7 +76,8 @@ class Predictor:
             Labels(names),
             index,
         )
-        self._model, self._stored = (None, aligned(model, index)) if self.is_stored else (model, None)
+        self._model: Any = None if self.is_stored else model
+        self._stored = aligned(model, index) if self.is_stored else None
         self.has_probabilities = hasattr(self._model, "predict_proba")
         self._one_column: bool | None = (
             None  # The first batch shows whether that is a label or a probability.
