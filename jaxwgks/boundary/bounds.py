@@ -41,14 +41,17 @@ def _design_effect(tree: Crossings) -> float:
 
 
 def share_stderr(tree: Crossings, n: int) -> float:
-    """Returns the standard error of count/n, for a tree on n rows."""
-    share = tree.count / n
+    """Returns the standard error of cross_edges/n, for a tree on n rows."""
+    share = tree.cross_edges / n
     return math.sqrt(share * (1 - share) * _design_effect(tree) / n)
 
 
 def henze_penrose(tree: Crossings, n: int, k: int) -> tuple[float, float]:
-    """Returns c·(1 - √(1 - r/c)) and r at the two ends of Wilson's interval for r = count/n, where c = (k - 1)/k."""
-    chance, share = (k - 1) / k, tree.count / n
+    """Returns c·(1 - √(1 - r/c)) and r at the two ends of Wilson's interval for r = cross_edges/n.
+
+    Here c = (k - 1)/k, the error of chance.
+    """
+    chance, share = (k - 1) / k, tree.cross_edges / n
     stderr, weight = share_stderr(tree, n), _Z**2 * _design_effect(tree) / n
     upper = (share + weight / 2 + math.hypot(_Z * stderr, weight / 2)) / (1 + weight)
     lower = min(share**2 / (1 + weight) / upper, chance)  # The product of the two ends is known.

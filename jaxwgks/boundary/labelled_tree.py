@@ -20,13 +20,13 @@ class Crossings(NamedTuple):
     Attributes:
         edges: pairs of row numbers. The tree with the fewest cross edges leaves out the edges between copies of a row.
         crosses: whether each of them joins different classes.
-        count: the cross edges of the whole tree.
+        cross_edges: how many do in the whole tree.
         rows: how many rows lie on one.
     """
 
     edges: Integers
     crosses: Flags
-    count: int
+    cross_edges: int
     rows: int
 
 

@@ -108,22 +108,29 @@ def measure_boundary(
             *doubts(features, codes, names, tree.distinct_rows),
         ]
         random, fewest, most = tree.at_random(seed), tree.fewest(), tree.max_cross_edges()
-    tied = most - fewest.count > _TIES_THAT_MATTER * (n - 1)
+    tied = most - fewest.cross_edges > _TIES_THAT_MATTER * (n - 1)
     caveat = bounds.caveat(
-        features, points, names, codes, random.count, scaled=scale is not None, tied=tied, doubted=bool(notes)
+        features,
+        points,
+        names,
+        codes,
+        random.cross_edges,
+        scaled=scale is not None,
+        tied=tied,
+        doubted=bool(notes),
     )
     if tied and ties == "fewest":
         notes.append(
-            f"equal distances or duplicate rows allow trees with {fewest.count:,} to {most:,} cross edges; the "
+            f"equal distances or duplicate rows allow trees with {fewest.cross_edges:,} to {most:,} cross edges; the "
             "results are for the fewest, and may understate the difficulty: measuring with "
-            f'ties="random" gives {random.count:,} cross edges and an N1 of {random.rows / n:.3g}'
+            f'ties="random" gives {random.cross_edges:,} cross edges and an N1 of {random.rows / n:.3g}'
         )
     for note in notes:
         warnings.warn(note, AccuracyWarning, stacklevel=2)
     # A tree that was chosen by its labels bounds nothing, so the bounds always come from the random one.
     low, high = (None, None) if caveat else bounds.henze_penrose(random, n, k)
     chosen = random if ties == "random" else fewest
-    length, stderr = chosen.count / (n - 1), bounds.share_stderr(chosen, n) * n / (n - 1)
+    length, stderr = chosen.cross_edges / (n - 1), bounds.share_stderr(chosen, n) * n / (n - 1)
     return Boundary(
-        length, chosen.count, most, chosen.rows / n, low, high, n, d, k, scale, ties, caveat, stderr
+        length, chosen.cross_edges, most, chosen.rows / n, low, high, n, d, k, scale, ties, caveat, stderr
     )

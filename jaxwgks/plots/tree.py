@@ -78,7 +78,7 @@ def plot_tree(
 
     names = feature_names if feature_names is not None else getattr(X, "columns", ("x0", "x1"))
     across, up = (literal(f"{name} ({scale})" if scale else str(name)) for name in names)
-    title = f"Boundary length {tree.count / (n - 1):.3g}: {tree.count:,} of {n - 1:,} edges"
+    title = f"Boundary length {tree.cross_edges / (n - 1):.3g}: {tree.cross_edges:,} of {n - 1:,} edges"
     axes.set(xlabel=across, ylabel=up, title=title)
     axes.set_aspect("equal", "datalim")  # Otherwise the tree would not look minimal.
     return finish(figure, path)
