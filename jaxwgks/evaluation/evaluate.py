@@ -81,12 +81,13 @@ def check_problem(problem: Any) -> None:
 def _warn_of_rare_class(rows: ScoredRows, shares: Floats) -> None:
     counts = rows.n * shares / rows.max_weight
     if (fewest := counts.min()) < _FEW_ROWS:
+        name = rows.problem.class_names[counts.argmin()]
         drawn = isinstance(rows, DrawnRows) and fewest > 0
         remedy = (
             f"raise n_samples above {_FEW_ROWS * rows.n / fewest:.3g}" if drawn else "score more rows of it"
         )
         warnings.warn(
-            f"{rows.n:,} rows hold about {fewest:.2g} of class {counts.argmin()}, too few for its error and the "
+            f"{rows.n:,} rows hold about {fewest:.2g} of class {name!r}, too few for its error and the "
             f"balanced error; go by their intervals, or {remedy}",
             AccuracyWarning,
             stacklevel=3,
