@@ -28,7 +28,12 @@ def drawn(monkeypatch):
     from jaxwgks.montecarlo.engine.run import Run
 
     spans, draw = [], Run._draw
-    monkeypatch.setattr(Run, "_draw", lambda run, span: spans.append(span[:2]) or draw(run, span))
+
+    def recorded(run, span):
+        spans.extend([span] if span[1] else [])  # An empty chunk only compiles the program.
+        return draw(run, span)
+
+    monkeypatch.setattr(Run, "_draw", recorded)
     return spans
 
 

@@ -51,7 +51,8 @@ def test_a_tile_of_rows_is_under_twice_the_request(n):
 
 def test_tiles_count_the_whitened_copies():
     dense = [D.gaussian(np.eye(40) + 0.01 * c) for c in range(1, 33)]
-    model = jw.Problem(32, lam=1, density=dense, centers=np.eye(32, 40))._model
+    definition = jw.Problem(32, lam=1, density=dense, centers=np.eye(32, 40)).definition
+    model = definition.source.model(definition.labels)
     assert posterior._values_a_row(model) >= 32 * 40
 
 

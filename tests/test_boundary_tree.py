@@ -65,7 +65,7 @@ def test_the_tree_is_minimal(shape, d, monkeypatch):
         for max_clusters, small in ((1, 0), (1, 512), (2048, 0)):  # each way of searching far away
             monkeypatch.setattr(forest, "_SMALL_COMPONENT", small)
             monkeypatch.setattr(forest, "_MAX_CLUSTERS", max_clusters)
-            edges, _ = spanning_tree(X)
+            edges = spanning_tree(X)
             graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(X),) * 2)
             assert (len(edges), connected_components(graph)[0]) == (len(X) - 1, 1)
             np.testing.assert_allclose(lengths(X, edges), shortest, rtol=1e-11)
@@ -76,15 +76,8 @@ def test_the_tree_is_minimal(shape, d, monkeypatch):
 def test_few_rows_in_any_unit(n, unit):
     for d in (2, 20):
         X = np.random.default_rng(n).standard_normal((n, d))
-        edges, unique = spanning_tree(X * unit)
-        assert unique and sorted(np.sort(edges).tolist()) == sorted(kruskal(X).tolist())
-
-
-def test_uniqueness_is_decided_exactly():
-    assert spanning_tree(np.arange(20.0)[:, None] * [1, 1])[1]
-    assert not spanning_tree(lattice(2, 2))[1]
-    assert not spanning_tree(np.array([[0.0], [0.0], [1.0]]))[1]
-    assert not spanning_tree(np.eye(70))[1]
+        edges = spanning_tree(X * unit)
+        assert sorted(np.sort(edges).tolist()) == sorted(kruskal(X).tolist())
 
 
 @pytest.mark.parametrize("values", [2, 30])
@@ -116,13 +109,19 @@ def test_measures_follow_their_definitions(k):
         found = jw.measure_boundary(np.column_stack([X, np.full(200, 0.1)]), y, scale=scale)
         assert found.cross_edges == found.max_cross_edges == len(cross)
         assert (found.boundary_length, found.n1) == (len(cross) / 199, len(np.unique(cross)) / 200)
-        c = (k - 1) / k
-        # Wilson's interval for the share r of cross edges, with as many rows as its standard error implies.
-        r, z = len(cross) / 200, 1.959963984540054
-        weight = z**2 * (found.length_stderr * 199 / 200) ** 2 / (r * (1 - r))
-        lower, upper = np.minimum(sorted(np.roots([1 + weight, -2 * r - weight, r * r])), c)
-        assert found.bayes_error_high == pytest.approx(upper)
-        assert found.bayes_error_low == pytest.approx(c * (1 - math.sqrt(1 - lower / c)))
+
+
+@pytest.mark.parametrize("k", [2, 5])
+def test_the_bounds_follow_their_definition(k):
+    rng, n, c = np.random.default_rng(k), 8000, (k - 1) / k
+    X = rng.random((n, 1))
+    found = jw.measure_boundary(X, (k * X[:, 0] + rng.random(n) / 2).astype(int) % k)
+    # Wilson's interval for the share r of cross edges, with as many rows as its standard error implies.
+    r, z = found.cross_edges / n, 1.959963984540054
+    weight = z**2 * (found.length_stderr * (n - 1) / n) ** 2 / (r * (1 - r))
+    lower, upper = np.minimum(sorted(np.roots([1 + weight, -2 * r - weight, r * r])), c)
+    assert found.bayes_error_high == pytest.approx(upper)
+    assert found.bayes_error_low == pytest.approx(c * (1 - math.sqrt(1 - lower / c)))
 
 
 def test_the_bounds_hold_a_known_bayes_error():
@@ -139,10 +138,10 @@ def test_ties_give_the_extreme_counts_whatever_the_order_names_and_units(d, k):
     rng = np.random.default_rng([d, k])
     X = rng.integers({1: 60, 2: 10, 3: 5, 14: 2}[d], size=(150, d)).astype(float)
     y = rng.integers(k, size=150)
-    found = jw.measure_boundary(X, y)
+    found = jw.measure_boundary(X, y, ties="fewest")
     counts = [np.diff(y[kruskal(X, y, prefer)]).astype(bool).sum() for prefer in (False, True)]
     assert [found.cross_edges, found.max_cross_edges] == counts
-    assert jw.measure_boundary(0.1 * X + 0.7, y) == found
+    assert jw.measure_boundary(0.1 * X + 0.7, y, ties="fewest") == found
     for scale in (None, "minmax", "standard"):
         order, names = rng.permutation(150), rng.permutation(list("wxyz"))
         assert jw.measure_boundary(X[order], names[y[order]], scale=scale) == jw.measure_boundary(
@@ -153,7 +152,7 @@ def test_ties_give_the_extreme_counts_whatever_the_order_names_and_units(d, k):
 @pytest.mark.filterwarnings("ignore:.* rows repeat an earlier")
 def test_duplicates_that_hide_the_difficulty_draw_a_warning():
     with pytest.warns(jw.AccuracyWarning, match="2 to 99 cross edges"):
-        found = jw.measure_boundary([[0]] * 50 + [[1]] * 50, [0, 1] * 50)
+        found = jw.measure_boundary([[0]] * 50 + [[1]] * 50, [0, 1] * 50, ties="fewest")
     assert found.n1 == 0.04
 
 

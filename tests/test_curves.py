@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import warnings
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +14,7 @@ import jaxwgks as jw
 from jaxwgks.curves.search.passes import Passes
 from jaxwgks.curves.tables.density.lookup import COLUMNS
 from jaxwgks.montecarlo.engine import checkpoint
+from jaxwgks.quadrature.errors import Quadrature
 
 D = jw.densities
 # A second feature, along which both classes lie at the same place, changes no error but makes them need sampling.
@@ -61,17 +61,26 @@ def test_interpolation_alone_between_errors_and_between_k(white):
     assert white.edge_length([0.1, 0.2], [[2], [7], [9]]).shape == (3, 2) and white.method == "exact"
 
 
+def only(curves, k):
+    """Returns the table without the curves that were added between these k, as a table by sampling would be."""
+    kept = np.isin(curves.k, k)
+    return dataclasses.replace(curves, **{name: getattr(curves, name)[kept] for name in COLUMNS})
+
+
 @pytest.mark.parametrize("k", [[2, 100], [2, 10, 100], [2, 3, 10, 10**4], [2, 5, 10, 100, 10**6]])
-def test_sparse_k_are_right_or_warn(k):
-    curves, warned = jw.build_curves(k, density=None, errors=[1e-6, 0.3]), 0
+def test_a_table_stores_the_k_that_it_needs_and_one_that_lacks_them_refuses(k):
+    curves, refused = jw.build_curves(k, density=None, errors=[1e-6, 0.3]), 0
     for between in np.unique(np.geomspace(2, k[-1], 12).round()):
         for error in (1e-6, 1e-3, 0.3):
-            with warnings.catch_warnings(record=True) as seen:
-                warnings.simplefilter("always")
-                lam = curves.edge_length(error, between)
-            warned += len(seen)
-            assert seen or abs(jw.bayes_error(lam, between) / error - 1) < 0.02
-    assert warned
+            assert abs(jw.bayes_error(curves.edge_length(error, between), between) / error - 1) < 0.02
+            try:
+                assert (
+                    abs(jw.bayes_error(only(curves, k).edge_length(error, between), between) / error - 1)
+                    < 0.02
+                )
+            except ValueError as refusal:
+                refused += "too far apart" in str(refusal)
+    assert refused
 
 
 def two_scales(lam):
@@ -300,13 +309,39 @@ def test_rows_follow_the_bend_of_an_error_floor(weight, scale, rtol):
     np.testing.assert_allclose(true_error(curves.lam, curves.k), curves.error, rtol=min(rtol, 1e-3))
 
 
-def test_a_floor_that_moves_between_the_stored_k_is_met_to_4_percent_or_warned_of():
-    density, true_error = floor(0.1, 1e4)
-    curves = jw.build_curves([5, 10, 20, 50, 100, 200], density=density, errors=[0.05, 0.2])
-    errors, k = np.broadcast_arrays(np.geomspace(0.08, 0.11, 500), np.array([[7.0], [14], [30], [70]]))
-    lam, *_, gauged = curves._read(errors, k)
-    silent = gauged <= 2 * curves.rtol
-    assert silent.mean() > 0.3 and np.abs(true_error(lam, k) / errors - 1)[silent].max() < 0.04
+def test_a_floor_that_moves_between_the_stored_k_is_met():
+    (density, true_error), given = floor(0.1, 1e4), [5, 10, 20, 50, 100, 200]
+    curves = jw.build_curves(given, density=density, errors=[0.05, 0.2])
+    errors, k = np.broadcast_arrays(
+        np.geomspace(0.08, 0.11, 300), np.array([[7.0], [14], [30], [43], [70], [163]])
+    )
+    assert np.abs(true_error(curves.edge_length(errors, k), k) / errors - 1).max() < 2 * curves.rtol
+    lam, *_, doubt = only(curves, given).read(errors, k)
+    served = doubt <= 2 * curves.rtol
+    assert served.any() and np.abs(true_error(lam, k) / errors - 1)[served].max() < 2 * curves.rtol
+
+
+def test_curves_without_sampling_continue_from_a_checkpoint(tmp_path, monkeypatch):
+    call = {"k": [2, 3, 4], "density": D.laplace(), "errors": [0.1, 0.3]}
+    work, done = Quadrature._at_steps, []
+
+    def counted(quadrature, size, steps, lam):
+        if limit and len(done) >= limit:
+            raise KeyboardInterrupt
+        done.extend(lam)
+        return work(quadrature, size, steps, lam)
+
+    monkeypatch.setattr(Quadrature, "_at_steps", counted)
+    limit = 0
+    whole, total = jw.build_curves(**call), len(done)
+    done[:], limit = [], total // 2
+    with pytest.raises(KeyboardInterrupt):
+        jw.build_curves(**call, checkpoint=tmp_path / "run")
+    limit = 0
+    assert np.array_equal(jw.build_curves(**call, checkpoint=tmp_path / "run").lam, whole.lam)
+    assert len(done) == total
+    with pytest.raises(ValueError, match="another density"):
+        jw.build_curves(**call | {"density": D.laplace(2)}, checkpoint=tmp_path / "run")
 
 
 @pytest.mark.slow

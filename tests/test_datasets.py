@@ -122,5 +122,5 @@ def test_random_states():
     for make in (np.random.default_rng, np.random.RandomState):
         state = make(1)
         assert from_random_state(make(1)) == from_random_state(state) != from_random_state(state)
-    with pytest.raises(ValueError, match="random_state must be None"):
+    with pytest.raises(ValueError, match="random_state must be a"):
         from_random_state(-1)

@@ -9,7 +9,7 @@ from scipy import stats
 from truth import assert_agrees, overlap_error, simplex, student_t_error
 
 import jaxwgks as jw
-from jaxwgks.densities.audit import audit
+from jaxwgks.densities.facts import audited
 from jaxwgks.models.build import as_model
 from jaxwgks.models.geometry import layout
 
@@ -155,7 +155,7 @@ def test_a_bad_density_is_refused(density, cause):
 
 def test_a_spherical_density_must_fall_with_distance():
     with pytest.raises(ValueError, match="rises"):
-        audit(jw.Density(BUMPS.sample, BUMPS.log_prob, spherical=True), 1)
+        audited(jw.Density(BUMPS.sample, BUMPS.log_prob, spherical=True), 1)
 
 
 @pytest.mark.parametrize(

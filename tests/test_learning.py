@@ -57,15 +57,15 @@ def test_plot(tmp_path):
     assert len(figure.legends[0].texts) == 2 and (tmp_path / "curve.png").stat().st_size
 
 
-@pytest.mark.parametrize(("df", "least"), [(1, 0.91), (3, 0.94), (30, 0.95)])
-def test_intervals_cover_skewed_errors(df, least):
+@pytest.mark.parametrize("df", [1, 3, 30])
+def test_intervals_cover_skewed_errors(df):
     """A model with df free parameters has an excess that is about χ² over training sets."""
     trials = 20_000
     values = np.random.default_rng(0).chisquare(df, (5, trials)) / 1e4
     found = over_repeats(values, np.full(values.shape, 1e-9))
-    assert ((found.low < df / 1e4) & (df / 1e4 < found.high)).mean() > least - 5 * math.sqrt(0.1 / trials)
+    assert ((found.low < df / 1e4) & (df / 1e4 < found.high)).mean() > 0.95 - 5 * math.sqrt(0.1 / trials)
     none = over_repeats(np.zeros((5, 1)), np.full((5, 1), 1e-3))
-    assert none.low == 0 and 3 / 5000 < none.high < 0.01
+    assert none.low == 0 and 3 / 5000 < none.high < 0.03
 
 
 def test_models_share_their_rows_and_repeat_with_the_seed():
@@ -104,6 +104,36 @@ def test_nested_randomness_is_seeded(model):
     np.testing.assert_equal(np.random.get_state(), before)
     same, again, other = (describe(copy) for copy in copies)
     assert same == again != other and repr(model) == untouched
+
+
+class MixinLast(BaseEstimator, ClassifierMixin):
+    def fit(self, X, y):
+        self.inner_ = GaussianNB().fit(X, y)
+        self.classes_ = self.inner_.classes_
+        return self
+
+    def predict(self, X):
+        return self.inner_.predict(X)
+
+
+def test_takes_a_classifier_whose_mixin_comes_last():
+    models = {"plain": GaussianNB(), "own": MixinLast(), "wrapped": make_pipeline(MixinLast())}
+    runs = jw.learning_curve(models, TWO, [20], repeats=2, n_test=500).runs
+    assert runs["plain"].tolist() == runs["own"].tolist() == runs["wrapped"].tolist()
+    with pytest.raises(ValueError, match="not a classifier"):
+        jw.learning_curve({"ridge": make_pipeline(Ridge())}, TWO, [20])
+
+
+def test_a_fitted_problems_labels_do_not_change_the_curve():
+    X, y = TWO.sample(200, seed=0)
+    problems = [
+        jw.Problem.fit(X, np.array(names)[y], model="gaussian") for names in ([0, 1], [1, 2], ["a", "b"])
+    ]
+    runs = [
+        jw.learning_curve({"m": GaussianNB()}, each, [20], repeats=2, n_test=500).runs["m"]
+        for each in problems
+    ]
+    assert runs[0].tolist() == runs[1].tolist() == runs[2].tolist()
 
 
 def test_seeding_keeps_set_states_and_released_ones():

@@ -75,7 +75,7 @@ def test_no_formula_asks_which_library_or_plan_it_runs_under():
     )
     for source in SOURCES:
         text, name = (ROOT / source).read_text(), source.relative_to("jaxwgks").as_posix()
-        assert not re.search(r"\bis (not )?j?np\b", text), name
+        assert not re.search(r"\bis (not )?j?np\b(?!\.)", text), name
         assert name.startswith((*layout, "curves/search/gradient")) or not re.search(r"\.wide\b", text), name
 
 

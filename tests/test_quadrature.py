@@ -229,7 +229,7 @@ TAILS = [
 class UnevenGrid:
     """Stands in for the quadrature with a closed form, whose curve bends where each axis stops mattering."""
 
-    one_bump = True
+    one_bump, memory = True, None
 
     def __init__(self, tail, sides, steps):
         self.tail, self.sides, self.steps = tail, sides, steps
@@ -394,3 +394,18 @@ def test_float32_rounding_is_not_taken_for_a_jump():
         return jax.grad(lambda scale: K.bayes_error(3.0, 2, density=D.gaussian(loc=loc, scale=scale)))(1.0)
 
     close(jax.lax.map(in_scale, jnp.array([0.0, 3, 30, 1000])), 1.5 * stats.norm.pdf(1.5), 0.01)
+
+
+def test_the_inverse_meets_rtol_at_many_targets_on_a_curve_with_corners(monkeypatch):
+    """Along each axis of a grid a box's error ends in a corner, and impulsive noise bends into a floor."""
+    monkeypatch.setattr(inverse, "chance", lambda classes, k: 1 - 1 / k)
+    rng = np.random.default_rng(0)
+    tails = (
+        lambda x: np.maximum(1 - x, 0) / 2,
+        lambda x: 0.99 * stats.norm.sf(x) + 0.01 * stats.norm.sf(x / 300),
+    )
+    for tail in (*tails, *TAILS) * 8:
+        axes, n, rtol = rng.integers(1, 4), rng.integers(17, 80), rng.choice([1e-2, 1e-3, 1e-4])
+        grid = UnevenGrid(tail, rng.integers(2, 6, axes), np.exp(rng.uniform(0, 2, axes)))
+        k, targets = np.full(n, float(grid.sides.prod())), 0.49 * 10 ** rng.uniform(-4, 0, n)
+        close(grid.at(None, inverse.edge_lengths(grid, targets, k, rtol).lam, k)[:, 0], targets, rtol)

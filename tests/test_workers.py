@@ -73,7 +73,7 @@ def all_layers_at_once(warp, x):
 @pytest.mark.filterwarnings("ignore:Warp leaves")
 @pytest.mark.parametrize("d", [1, 5])
 def test_a_warp_by_layers_is_the_same_map_and_the_fused_one_keeps_its_bits(d):
-    (warp,) = jw.Problem(d + 1, lam=3, transforms=[jw.transforms.Warp()])._model.maps
+    (warp,) = jw.Problem(d + 1, lam=3, transforms=[jw.transforms.Warp()]).definition.source.placement.maps
     x, apply = np.random.default_rng(0).normal(size=(64, d)), jax.jit(lambda warp, x: warp.apply(x, None))
     with runtime.pinned():
         expected = np.asarray(jax.jit(all_layers_at_once)(warp, x))

@@ -1,7 +1,6 @@
 """How far a classifier is from the best possible one."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +11,9 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import AccuracyWarning
 from jaxwgks.evaluation import clusters, columns, predictors
-from jaxwgks.evaluation.metrics import Metric
-from jaxwgks.evaluation.predictors import Prediction
+from jaxwgks.evaluation.alignment import index_of
+from jaxwgks.evaluation.metrics import Metric, widened
+from jaxwgks.evaluation.predictors import Prediction, Predictor
 from jaxwgks.evaluation.probabilities import Reliability, checked_clip
 from jaxwgks.evaluation.rows import DrawnRows, GivenRows, ScoredRows
 from jaxwgks.evaluation.scorecard import Scorecard
@@ -81,12 +81,13 @@ def check_problem(problem: Any) -> None:
 def _warn_of_rare_class(rows: ScoredRows, shares: Floats) -> None:
     counts = rows.n * shares / rows.max_weight
     if (fewest := counts.min()) < _FEW_ROWS:
+        name = rows.problem.class_names[counts.argmin()]
         drawn = isinstance(rows, DrawnRows) and fewest > 0
         remedy = (
             f"raise n_samples above {_FEW_ROWS * rows.n / fewest:.3g}" if drawn else "score more rows of it"
         )
         warnings.warn(
-            f"{rows.n:,} rows hold about {fewest:.2g} of class {counts.argmin()}, too few for its error and the "
+            f"{rows.n:,} rows hold about {fewest:.2g} of class {name!r}, too few for its error and the "
             f"balanced error; go by their intervals, or {remedy}",
             AccuracyWarning,
             stacklevel=3,
@@ -111,9 +112,11 @@ def evaluate(
     model agrees with the Bayes rule adds no noise. Rare classes are drawn more often, and weighted back.
 
     Args:
-        model: a fitted classifier with `predict`, and optionally `predict_proba` and `classes_`; or a
-            function from X (n, d) to labels (n,) or probabilities (n, k). One that was fitted on a DataFrame
-            gets DataFrames with its columns. Labels run from 0 to k - 1, or are `problem.class_names`.
+        model: a fitted classifier with `predict`, and optionally `predict_proba` and `classes_`; a function of
+            the rows (n, d); or, with `X`, stored predictions as an array, a Series or a DataFrame. A prediction
+            is one of `problem.class_names`, a probability for each class, or with two classes that of the
+            second. Named columns are matched to the classes by name, and rows to those of `X` by index. A
+            model that was fitted on a DataFrame gets DataFrames with its columns.
         problem: the distribution whose true posteriors the model is scored against.
         X: rows to score in place of fresh ones, from any distribution: an (n, d) array, or a DataFrame whose
             columns are matched to `problem.feature_names`.
@@ -134,6 +137,8 @@ def evaluate(
     """
     check_problem(problem)
     predictors.check_model(model)
+    if X is None and predictors.is_stored(model):
+        raise ValueError("stored predictions need the rows that they are for; pass those as X")
     k, match_labels, seed = problem.k, checks.flag("match_labels", match_labels), seeds.as_integer(seed)
     matrix = None if cost is None else checks.cost_matrix(cost, k)
     clip = None if clip is None else checked_clip(clip, k)
@@ -146,6 +151,7 @@ def evaluate(
     else:
         n = checks.count("the number of rows in X", len(given), 2)
     prepare = columns.model_input(model, problem.feature_names, frame)
+    predictor = Predictor(model, prepare, problem.class_names, index_of(X))
 
     with progress_bar(n, "evaluating", progress, "rows") as bar:
         # A function may cluster the rows that it is given, and must then see the true proportions.
@@ -154,15 +160,22 @@ def evaluate(
         bar.total = n * (1 + match_labels + (rows.priors is None))
         shares = rows.shares(bar.update) if rows.priors is None else rows.priors
         _warn_of_rare_class(rows, shares)
-        batches: Iterator[tuple[Floats, Prediction]]
-        if match_labels:
-            batches, matching = clusters.matched(model, prepare, rows, bar.update)
-        else:
-            reader = predictors.LabelReader(problem.class_names)
-            batches = ((x, predictors.classify(model, prepare, x, reader)) for x in rows.batches())
-            matching = None
-        card = Scorecard(rows, shares, matrix, clip)
-        for x, prediction in batches:
-            card.add(rows.truth(x), prediction)
-            bar.update(len(x))
-        return Evaluation(**card.results(), n_samples=n, matching=matching)
+
+        def scores(whole: Prediction | None) -> dict[str, Any]:
+            """Scores a prediction for all the rows, or else asks the model batch by batch."""
+            card = Scorecard(rows, shares, matrix, clip)
+            for x, part in zip(rows.batches(), rows.parts(), strict=True):
+                card.add(rows.truth(x), predictor.classify(x, part) if whole is None else whole.of_rows(part))
+                bar.update(len(x))
+            return card.results()
+
+        if not match_labels:
+            return Evaluation(
+                **scores(predictor.classify(given) if predictor.is_stored else None), n_samples=n
+            )
+        best, matching, held_out = clusters.matched(predictor, rows, bar.update)
+        fields = scores(best)
+        if held_out is not None:
+            bar.total += n
+            fields |= {name: widened(fields[name], other) for name, other in scores(held_out).items()}
+        return Evaluation(**fields, n_samples=n, matching=matching)
