@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxwgks.base import forks as _forks  # noqa: F401  (It must be watching before the first fork.)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from jaxwgks import densities as densities

@@ -20,6 +20,7 @@ FILE = TableFile("jaxwgks curves", 1, COLUMNS, ("density", "rtol", "seed", "meth
 TOLERANCES = 2  # a look-up's error is within this many rtol of its target, or it is refused
 _CAUTION = 1.5  # the estimated error of interpolation in k has been seen to fall short by this factor
 _UNLIKE = 3.0  # a ratio between neighbouring curves' slopes that smooth ones stay under
+_NEARBY = 1.02  # a ratio of errors that is wide enough to leave a lucky spot beside an error floor
 _NEIGHBOURS = 4  # the stored k through which a cubic passes
 
 
@@ -154,6 +155,14 @@ class Curves:
         return np.stack([line.lam(error), line.slope(error), line.spread(error)])
 
     def _between(self, stored: Floats, error: Floats, k: Floats) -> Floats:
+        """The estimated error of interpolation can vanish by luck, so it is the largest of three at nearby errors."""
+        found = self._interpolated(stored, error, k)
+        for factor in (1 / _NEARBY, _NEARBY):
+            nearby = np.clip(error_of(surplus(error, k) * factor, k), *self.error_range)
+            found[3] = np.maximum(found[3], self._interpolated(stored, nearby, k)[3])
+        return found
+
+    def _interpolated(self, stored: Floats, error: Floats, k: Floats) -> Floats:
         """Interpolates log λ by a polynomial. Leaving out the first or the last stored k estimates its error."""
         from scipy.interpolate import BarycentricInterpolator
 
