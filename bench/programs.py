@@ -93,7 +93,7 @@ def quadrature(function, value, k, centers=None):
 
 
 def recursion(size):
-    found = Quadrature.of(10**6, D.laplace(), None, None)
+    found = Quadrature.of((D.laplace(),), None, None, 10**6)
     with plans.using(GPU):
         lam, steps = np.ones(batch_size(size, 10**4)), steps_for(1, 10**6, size, True)
     function = _under_the_gpu_plan(partial(by_step, "simplex", size), lam.size)

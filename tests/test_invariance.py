@@ -133,8 +133,10 @@ def test_a_shared_location_costs_a_float32_kernel_no_digits(far):
     assert_agrees(K.smoothed_error(jax.random.key(0), np.float32(0.45), 2, far, 10**5), 0.25 / 10**2.5, truth)
 
 
-def test_centres_whose_gaps_float32_loses_draw_a_warning():
-    with pytest.warns(jw.AccuracyWarning, match="rounds away the gaps"):
+def test_centres_whose_gaps_float32_loses_are_refused():
+    with pytest.raises(ValueError, match="float32 is too coarse"):
+        jw.Problem(2, lam=2, centers=[[1e8], [1e8 + 1]]).sample_jax(10)
+    with pytest.raises(ValueError, match="rounds away the gaps"):
         K.smoothed_error(jax.random.key(0), np.float32(2), 3, None, 100, centers=[[0], [1e8], [1e8 + 1]])
 
 

@@ -47,7 +47,8 @@ def compiled(n_static: int = 0) -> Callable[[Callable[..., Any]], Any]:
 
             if plans.scoped() or not is_traced(operands):
                 return under(plans.current(), *operands)
-            # JAX ties a NumPy array to one float type while any program holds it, so the caller's gets a view.
+            # JAX remembers one float type for each NumPy array object that a program holds. The caller's trace may use
+            # another type than ours, so it gets new objects that view the same data.
             operands = jax.tree.map(lambda leaf: leaf.view() if type(leaf) is np.ndarray else leaf, operands)
             # Inside a caller's trace, the device is not known until the whole program is lowered.
             here = plans.for_device()

@@ -1,6 +1,5 @@
 """Data with a chosen boundary length, and twins of real data."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.base.results import warn
 from jaxwgks.base.seeds import RandomState, from_random_state
 from jaxwgks.boundary.inputs import as_classes, tree_points
 from jaxwgks.boundary.labeling.draws import Request, cut_count, draw_labels, draw_points
@@ -108,12 +107,10 @@ def label_boundary(
         tree = LabelledTree(scaled(points, scale), np.zeros(len(points), np.int64), bar)
         edges = tree.at_random(0).edges  # This is the tree that `measure_boundary` counts by default.
     if request.cuts and tree.distinct_rows < len(points) > 2:
-        warnings.warn(
+        warn(
             f"{len(points) - tree.distinct_rows:,} of the points repeat an earlier one, so several trees join the "
             f"copies; the labels cut {request.cuts:,} edges of one, and measure_boundary may count another. Remove "
-            "the repeats for an exact count",
-            AccuracyWarning,
-            stacklevel=2,
+            "the repeats for an exact count"
         )
     return _label(edges, request, count, seed, progress)
 
@@ -201,11 +198,9 @@ def _request(
         cuts, k, checks.priors(weights, k, "weights"), checks.choice("labeling", labeling, LABELINGS)
     )
     if cuts == 0 < length:
-        warnings.warn(
+        warn(
             f"boundary_length {length:g} rounds to no edge of {n - 1:,}, so all the rows share one class; "
-            f"the least with two classes is {1 / (n - 1):.3g}",
-            AccuracyWarning,
-            stacklevel=3,
+            f"the least with two classes is {1 / (n - 1):.3g}"
         )
     return request
 
@@ -230,9 +225,7 @@ def _warn_if_off(labels: Integers, weights: Floats, cuts: int) -> None:
         shown = np.sort(np.argsort(-gaps, kind="stable")[:_CLASSES_SHOWN])
         reached, asked = (", ".join(f"{v:.3g}" for v in values[shown]) for values in (worst, weights))
         which = f" for classes {', '.join(map(str, shown))}" if len(shown) < len(weights) else ""
-        warnings.warn(
+        warn(
             f"the class proportions reached{which} are {reached}, not {asked}: the search found none closer "
-            f"with {cuts:,} cross edges on this tree; change the boundary length, weights or number of rows",
-            AccuracyWarning,
-            stacklevel=4,
+            f"with {cuts:,} cross edges on this tree; change the boundary length, weights or number of rows"
         )

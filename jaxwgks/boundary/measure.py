@@ -1,12 +1,11 @@
 """The boundary length of labelled data."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from jaxwgks.base import checks, seeds
-from jaxwgks.base.results import AccuracyWarning, brief
+from jaxwgks.base.results import brief, warn
 from jaxwgks.boundary import bounds
 from jaxwgks.boundary.doubts import described, dominance, doubts, feature_spreads
 from jaxwgks.boundary.inputs import as_classes, as_features
@@ -126,7 +125,7 @@ def measure_boundary(
             f'ties="random" gives {random.cross_edges:,} cross edges and an N1 of {random.rows / n:.3g}'
         )
     for note in notes:
-        warnings.warn(note, AccuracyWarning, stacklevel=2)
+        warn(note)
     # A tree that was chosen by its labels bounds nothing, so the bounds always come from the random one.
     low, high = (None, None) if caveat else bounds.henze_penrose(random, n, k)
     chosen = random if ties == "random" else fewest

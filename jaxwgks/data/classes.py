@@ -147,6 +147,10 @@ class ClassSource(Source):
         return found
 
     def on_device(self, labels: Labels, request: Request, integer: Any) -> tuple[Array, Array]:
+        if request.dtype == np.float32 and self.placement.is_too_coarse(request.dtype):
+            raise ValueError(
+                "float32 is too coarse for this problem, and rounding would change its Bayes error; enable x64 in JAX"
+            )
         n = request.n or 0
         self.check_rows(
             n, request.dtype, self.n_features, memory.fits_device

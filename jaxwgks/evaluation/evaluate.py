@@ -1,6 +1,5 @@
 """How far a classifier is from the best possible one."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks, seeds
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
-from jaxwgks.base.results import AccuracyWarning
+from jaxwgks.base.results import warn
 from jaxwgks.evaluation import clusters, columns, predictors
 from jaxwgks.evaluation.alignment import index_of
 from jaxwgks.evaluation.metrics import Metric, widened
@@ -86,11 +85,9 @@ def _warn_of_rare_class(rows: ScoredRows, shares: Floats) -> None:
         remedy = (
             f"raise n_samples above {_FEW_ROWS * rows.n / fewest:.3g}" if drawn else "score more rows of it"
         )
-        warnings.warn(
+        warn(
             f"{rows.n:,} rows hold about {fewest:.2g} of class {name!r}, too few for its error and the "
-            f"balanced error; go by their intervals, or {remedy}",
-            AccuracyWarning,
-            stacklevel=3,
+            f"balanced error; go by their intervals, or {remedy}"
         )
 
 

@@ -107,7 +107,8 @@ def _log_change(union: halfspace.Union, found: halfspace.Draws, m: int) -> Array
         None
     ]  # (K, d, n), to the points
     squares = (gaps * gaps).sum(1)
-    # An error lies about √(-2·log e) from its centre. The flow changes over that distance, and so has no spikes.
+    # A misclassified point lies about √(-2·log e) from its centre. Averaging the centres' moves over that distance
+    # keeps the flow smooth, and so the gradient's variance small.
     width = jnp.maximum(1, -2 * lax.stop_gradient(union.log_bound))
     near = jax.nn.softmax(-squares / (2 * width), axis=0)[:, None]
     relative = moves - (near * moves).sum(0, keepdims=True)

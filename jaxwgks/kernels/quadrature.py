@@ -240,7 +240,8 @@ def _edge_lengths(classes: Classes, error: Array) -> Array:
             (classes, jnp.log(jnp.where(valid & (target < at_chance), target, 0.99 * chance)))
         )
         lam = _rough_root(fixed, surveys, lax.stop_gradient(chance), log_target)
-        # One Newton step on the finer resolution. With the slope held, its derivatives are the implicit ones.
+        # One Newton step refines λ on the finer resolution. Its slope carries no gradient, so differentiating the step
+        # gives the derivative of the implicit function theorem.
         slope = lax.stop_gradient(jax.grad(partial(_fine, fixed, surveys))(lam))
         reached = _checked_error(classes, surveys, lam)
         valid &= (target >= at_chance) | (jnp.abs(reached - target) <= 2 * _AGREEMENT * target)

@@ -81,7 +81,7 @@ def sample_moments(
 
     def totals(rows: Rows, live: Array) -> Array:
         labels = model.labels(rows, lam.dtype)
-        # Each weight is 1. Its gradient is that of the sample's chance of being drawn, where no path gives it.
+        # Each weight equals 1, but carries the score-function gradient of parameters that do not move the samples.
         offset, log_weight = scored_noise(model.densities, rows, labels, model.dim, lam.dtype)
         if model.priors is not None:
             log_prior = jnp.log(model.priors)[labels]

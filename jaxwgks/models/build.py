@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
-from jaxwgks.base.results import warn
 from jaxwgks.densities.audit import is_sum_at
 from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.density import Density, altered, as_density, at_origin, refreshed
@@ -40,9 +39,8 @@ def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: 
     if isinstance(centers, np.ndarray):
         centers = centers - np.clip(0, centers.min((0, 1)), centers.max((0, 1)))
         if not keeps_gaps(centers.reshape(-1, centers.shape[2]), dtype):
-            warn(
-                f"{dtype} rounds away the gaps between centres this far out, so the result may be wrong; use "
-                "float64, or leave out the far classes"
+            raise ValueError(
+                f"{dtype} rounds away the gaps between centres this far out; use float64, or leave out the far classes"
             )
     centers, priors = (None if value is None else jnp.asarray(value, dtype) for value in (centers, priors))
     if priors is not None and priors.shape != (k,):

@@ -39,7 +39,7 @@ class IndependentSimplex(ClassModel):
             bounded(log_terms, self.densities[0], offset + lam * (own - place), offset if guarded else None)
             for place in (step, -j * step, 0)
         )
-        # Less the largest of the three, the terms of a flat density are exactly 0, so that its ties stay ties.
+        # Subtracting the largest of the three makes a flat density's terms exactly 0, so rounding breaks no tie.
         top = lax.stop_gradient(jnp.maximum(jnp.maximum(below, at), above))
         top = jnp.where(jnp.isneginf(top), 0, top)
         later = running_sum(below - top, reverse=True)

@@ -89,7 +89,8 @@ class WhiteSimplex(ClassModel):
             slots = block * size + 1 + lax.iota(jnp.uint32, size)
             return stored(normal(stored(threefry(rows.key, rows.index[None, :], slots[:, None])), a.dtype))
 
-        # On a CPU the next noise rides in the loop's state. Drawn in line, XLA would draw it for each cell.
+        # On a CPU each step draws the next step's noise and passes it on in the loop's state. If a step drew its own,
+        # XLA would draw it again for every cell.
         def add_block(block: Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
             block, (z, best, winner, odds) = jnp.uint32(block), state
             index = (block * size + lax.iota(jnp.uint32, size)).astype(a.dtype)[None, :, None]

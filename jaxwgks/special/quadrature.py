@@ -112,7 +112,8 @@ def log_error_with_priors(a: Array, priors: Array) -> Array:
     zero = xp.zeros_like(a)
     median = bisect(lambda x: log_cdf(x - fixed).sum() + math.log(2), zero, zero + 8, 8)
     center = rough_mode(a + xp.where(is_top, nothing, b).max(), median)
-    # A class that mostly loses has its errors outside the window; its wins are inside, so count those.
+    # For a class that is mostly misclassified, the window covers where it is right and not where it is wrong. So its
+    # error is taken as 1 minus its chance of being right.
     mostly_loses = a + b < median - 1
 
     def at_node(x: Array) -> Array:
@@ -120,7 +121,7 @@ def log_error_with_priors(a: Array, priors: Array) -> Array:
         hazards = log_hazard(x - b)
         top = xp.where(is_top, hazards, 0).sum(-1, keepdims=True)
         rest = logsumexp(xp.where(is_top, nothing, hazards))[..., None]
-        # Leaving one class out cancels nothing, as the top class has the largest hazard and stays in.
+        # A class's rivals are the total less that class. No digits cancel, since the largest term stays in the total.
         others = top + xp.log1p(xp.exp(rest - top) - xp.where(is_top, 0, xp.exp(hazards - top)))
         others = xp.where(is_top, rest, others)
         log_beaten = xp.where(others < -40, others, xp.log(-xp.expm1(-xp.exp(xp.maximum(others, -40)))))

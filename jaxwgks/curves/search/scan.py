@@ -29,7 +29,7 @@ def scales(model: ClassModel) -> tuple[float, float]:
     """Returns the λ at which the classes begin to part, and one past which their bulks no longer meet."""
     from scipy.spatial import cKDTree
 
-    # These densities look the same in fewer dimensions, and may have more than can be drawn.
+    # A spherical or independent density has the same spread on every feature, so 64 stand for a million.
     alike = model.on_simplex and model.densities[0].dim is None
     dim = (
         min(model.dim, 64)
@@ -123,7 +123,7 @@ class Scan:
         last = after[0] - above[after[0]] if after.size else min(first + 2, self.lams.size - 1)
         lam, error = (self.lams[first - 1], self.errors[first - 1]) if first else (0.0, self.curve.top)
         guess = np.interp(target, [self.errors[first], error], [self.lams[first], lam])
-        # On a steep curve the neighbours' errors are far from the target, but variance keeps in step with error.
+        # The neighbours' errors may be far from the target, so their variance is scaled in proportion to the error.
         near = slice(max(first - 1, 0), first + 1)
         variance = target * ((self.stderrs**2 * self.n)[near] / np.maximum(self.errors[near], target)).max()
         return Crossing(

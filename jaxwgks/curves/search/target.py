@@ -150,7 +150,8 @@ def _solve_target(scan: Scan, curve: SampledCurve, target: Target, solver: str, 
     answer = checked(curve, target, root)._replace(other_crossings=others, solver=solver)
     model = curve.example.model
     if (model.priors is not None or not model.shared) and curve.top - target.error < 20 * target.stderr:
-        # Such a curve starts flat, so its slope is no guide: λ may lie anywhere short of where it has surely fallen.
+        # Such a curve is flat near λ = 0, so its slope understates the uncertainty of λ. That is widened to reach the
+        # first grid point whose error is clearly below the target.
         fallen = scan.lams[scan.errors + 3 * scan.stderrs < target.error - 2 * target.stderr]
         answer = answer._replace(
             x_stderr=max(answer.x_stderr, answer.x / 2, (fallen[:1].sum() - answer.x) / 2)
@@ -162,7 +163,7 @@ def _rare_root(scan: Scan, curve: SampledCurve, target: Target) -> tuple[Root, b
     """Follows the curve on from the end of the grid. Returns the root, and whether the error rises again."""
     start = min(max(COUNTABLE, 3 * target.error), (target.error + curve.top) / 2)
     bracket, _, others = scan.first_crossing(start, start / 10)
-    # Where the curve may rise again, the passes keep the grid's points to each doubling.
+    # If the curve may rise again, a pass at most doubles λ, so that it is scanned as densely as the grid was.
     stretch = 1e6 if survey(curve.example.model)[1] else 2.0
     earlier = scan.lams[
         (scan.errors > min(10 * start, (start + curve.top) / 2)) & (scan.lams < bracket.guess)

@@ -32,7 +32,8 @@ class Newton(Solver):
         x = bracket.guess
         secant, secant_stderr = secant_slope(curve, target, x)
         slope, stderr = curve.log_slope(x, solver.pilot_samples(curve, target))
-        # A jump in the density leaves out part of the gradient, so it must match the secant, and be sharp.
+        # Automatic differentiation misses the part of the slope that comes from a jump in the density. So the gradient
+        # is used only if it agrees with a finite difference and is clearly negative.
         noise = min(3 * math.hypot(secant_stderr, stderr), -0.25 * secant)
         if slope < -5 * stderr and abs(slope - secant) <= noise - 0.05 * secant:
             return State(Root(x, slope / x, target.error), bracket)

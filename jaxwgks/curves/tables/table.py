@@ -1,6 +1,5 @@
 """The lookup table of the erfcinv law (Frasch et al. 2011, section 3.3), and its file."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from jaxwgks import __version__
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.results import AccuracyWarning, frozen
+from jaxwgks.base.results import frozen, warn
 from jaxwgks.curves.tables.files import Columns, Notes, TableFile, read_table
 from jaxwgks.io.atomic import PathLike
 
@@ -89,7 +88,7 @@ class Table:
         if between.any():
             from scipy.interpolate import make_interp_spline
 
-            # The shift grows nearly as the root of log k. The gap to a lower degree gauges the error.
+            # The shift grows nearly as √(log k). A spline of lower degree differs by about the error of this one.
             x, at = (np.sqrt(np.log(values)) for values in (self.k, k[between]))
             degree = min(5, x.size - 1)
             degrees = (degree, 3 if degree == 5 else degree - 1)
@@ -97,11 +96,9 @@ class Table:
             gap_error = np.abs(shift[between] - rough)
             loose = gap_error > np.maximum(_INTERPOLATION_ERROR, self.shift_stderr[row[between]])
             if loose.any():
-                warnings.warn(
+                warn(
                     f"the table's rows are too far apart near k = {checks.show(k[between][loose][0])}: the "
-                    f"shift may be off by {gap_error[loose][0]:.1g}; build a table with more rows",
-                    AccuracyWarning,
-                    stacklevel=3,
+                    f"shift may be off by {gap_error[loose][0]:.1g}; build a table with more rows"
                 )
         return shift
 

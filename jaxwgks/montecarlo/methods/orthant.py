@@ -106,7 +106,8 @@ def _spherical_margins(rows: Rows, k: Array, model: ClassModel) -> Any:
     common shift. The last vertex then lies along the diagonal."""
     noise = stored(model.noise(rows, rows.index, k.dtype))
     last = noise.sum(1) / (model.k**0.5 - 1)
-    # The own column stays out: XLA may compute it twice, and at λ = 0 a last bit would then decide.
+    # The maximum leaves out the sample's own coordinate. XLA may round it differently in two places, and at λ = 0
+    # that last bit would decide whether the sample is an error.
     margins = SQRT2 * (jnp.maximum(noise[:, 1:].max(1, initial=-jnp.inf), last) - noise[:, 0])
     return None, lambda _, line: (None, margins)
 
