@@ -233,6 +233,7 @@ class UnevenGrid:
 
     def __init__(self, tail, sides, steps):
         self.tail, self.sides, self.steps = tail, sides, steps
+        self.has_corners = tail(np.array(1.0)) == 0
         self.classes, self.scales = None, (1 / steps.max(), 2 / steps.min())
 
     def at(self, size, lam, k):
@@ -404,7 +405,7 @@ def test_the_inverse_meets_rtol_at_many_targets_on_a_curve_with_corners(monkeypa
         lambda x: np.maximum(1 - x, 0) / 2,
         lambda x: 0.99 * stats.norm.sf(x) + 0.01 * stats.norm.sf(x / 300),
     )
-    for tail in (*tails, *TAILS) * 8:
+    for tail in tails * 10 + tails[:1] * 100:
         axes, n, rtol = rng.integers(1, 4), rng.integers(17, 80), rng.choice([1e-2, 1e-3, 1e-4])
         grid = UnevenGrid(tail, rng.integers(2, 6, axes), np.exp(rng.uniform(0, 2, axes)))
         k, targets = np.full(n, float(grid.sides.prod())), 0.49 * 10 ** rng.uniform(-4, 0, n)

@@ -21,7 +21,7 @@ _LEAST_MISS = 0.05  # of `rtol`; an interpolation that seems better than this ha
 _STENCIL = 5  # points that interpolate. Leaving some out gauges their error
 # A kink between two points can be far worse than it looks. So a target gets a point this near in depth, which is
 # about 10% of its error, unless its doubt is under this share of the tolerance. A few targets always get one.
-_NEAR, _SURELY_SMOOTH, _FEW = 0.1, 0.02, 16
+_NEAR, _SURELY_SMOOTH, _FEW = 0.1, 0.2, 16
 
 
 class Roots(NamedTuple):
@@ -73,8 +73,8 @@ def _through(x: Floats, y: Floats, at: Floats, taken: Any) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
-    """Interpolates one k's first crossing of each target."""
+def _estimates(lam: Floats, error: Floats, targets: Floats, corners: bool) -> Estimates:
+    """Interpolates one k's first crossing of each target. `corners` says whether the curve may have any."""
     above = np.searchsorted(-np.minimum.accumulate(error), -targets).clip(1)
     high = np.minimum(above, lam.size - 1)
     low, depth, wanted = high - 1, _depth(error), _depth(targets)
@@ -87,6 +87,15 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
     usable = (near >= 0) & (near < lam.size)
     near = near.clip(0, lam.size - 1)
     usable &= (stretch[near] == stretch[low][:, None]) & (stretch[low] == stretch[high])[:, None]
+    # From the three points before the bracket, and from the three after it.
+    sides = [
+        unit[:, 0]
+        * np.sinh(
+            _through(depth[near[:, side]], np.arcsinh(lam[near[:, side]] / unit), wanted, usable[:, side])
+        )
+        for side in (slice(_STENCIL - 3, _STENCIL), slice(_STENCIL, _STENCIL + 3))
+        if corners
+    ]
     order = np.argsort(np.where(usable, np.abs(depth[near] - wanted[:, None]), np.inf), axis=1)[:, :_STENCIL]
     near, usable = (np.take_along_axis(part, order, 1) for part in (near, usable))
     x, y, place = depth[near], np.arcsinh(lam[near] / unit), np.arange(_STENCIL)
@@ -99,6 +108,8 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
     # five points and that without the second nearest, and between those through the nearest four and three.
     doubt = np.maximum(np.abs(best - without_second), np.abs(four - three) / 4)
 
+    for side in sides:  # With a corner in the bracket, extrapolation from one of its sides is right.
+        doubt = np.maximum(doubt, np.abs(best - side))
     across = (depth[high] - depth[low]) / (lam[high] - lam[low])
     local = (x[:, 1] - x[:, 0]) / (lam[near[:, 1]] - lam[near[:, 0]])
     steepness = np.where(usable[:, 1], local, across)
@@ -122,7 +133,12 @@ def _estimates(lam: Floats, error: Floats, targets: Floats) -> Estimates:
 
 
 def _refined(
-    table: Table, targets: Floats, column: Integers, tolerance: float, sure: float = np.inf
+    table: Table,
+    targets: Floats,
+    column: Integers,
+    tolerance: float,
+    sure: float = np.inf,
+    corners: bool = False,
 ) -> Estimates:
     """Each round adds one point to each gap that holds a target which interpolation misses by too much.
 
@@ -131,7 +147,9 @@ def _refined(
     order = np.argsort(column, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(column[order])) + 1)
     for rounds in range(_MOST_ROUNDS + 1):
-        each = [_estimates(table.lam, table.error[:, column[own[0]]], targets[own]) for own in groups]
+        each = [
+            _estimates(table.lam, table.error[:, column[own[0]]], targets[own], corners) for own in groups
+        ]
         found = Estimates(*(np.concatenate(parts)[np.argsort(order)] for parts in zip(*each, strict=True)))
         open_ = (found.miss > tolerance) | ((found.distance > _NEAR) & (found.miss > sure))
         lam, above = found.lam[open_], found.above[open_]
@@ -187,8 +205,12 @@ def edge_lengths(
     k: Floats,
     rtol: float,
     report: Callable[[int], Any] = lambda done: None,
+    everywhere: bool = True,
 ) -> Roots:
-    """Returns the first λ at which each target, from `RAREST` up to chance, is met within about `rtol`."""
+    """Returns the first λ at which each target, from `RAREST` up to chance, is met within `rtol`.
+
+    Without `everywhere` it takes far fewer points, and may miss by several times `rtol` at a sharp bend.
+    """
     counts, column = np.unique(k, return_inverse=True)
     least, most = np.ones(counts.size), np.zeros(counts.size)
     np.minimum.at(least, column, targets)
@@ -217,9 +239,8 @@ def edge_lengths(
     ):  # Those cost nothing, and the rounds add what they lack.
         seeds = np.array(sorted(quadrature.memory.precise))
     table.add(np.append(seeds, dips[dips < guess.lam.max()]))
-    found = _refined(
-        table, targets, column, 0.5 * rtol, -1 if targets.size <= _FEW else _SURELY_SMOOTH * rtol
-    )
+    sure = -1 if targets.size <= _FEW else _SURELY_SMOOTH * rtol if everywhere else np.inf
+    found = _refined(table, targets, column, 0.5 * rtol, sure, everywhere and quadrature.has_corners)
     ends = np.stack([found.above - 1, found.above]).clip(max=table.lam.size - 1)
     known = table.error[ends, column]
     nearer = np.abs(_depth(known) - _depth(targets)).argmin(0), np.arange(targets.size)

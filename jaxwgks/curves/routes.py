@@ -21,6 +21,8 @@ Report = Callable[[int], Any]  # is told how many more edge lengths have been wo
 _AT_ONCE = 16  # edge lengths between two reports, or a GPU's batch
 # The inverse looks at about this many edge lengths for one target, and at no more than the second for any number.
 _LEAST_LOOKS, _MOST_LOOKS = 8, 64
+# From this tolerance on, a table's rows are solved ten times as closely as it needs, which covers their sharp bends.
+_LOOSE_TABLE = 0.01
 
 
 class Route(ABC):
@@ -42,8 +44,8 @@ class Route(ABC):
     def edge_lengths(self, targets: Floats, k: Floats, rtol: float, report: Report) -> Roots:
         """Returns the first λ at which each error falls to its target, from `rarest` up to chance."""
 
-    def with_memory(self, memory: Memory) -> "Route":
-        """Returns the route as one that keeps its work, if that is worth keeping."""
+    def for_table(self, memory: Memory, rtol: float) -> "Route":
+        """Returns the route as a table with this tolerance uses it, with its work kept in `memory`."""
         return self
 
 
@@ -92,11 +94,13 @@ class Exact(Route):
 class ByQuadrature(Route):
     name = "quadrature"
 
-    def __init__(self, quadrature: Quadrature) -> None:
-        self._quadrature, self.rarest = quadrature, quadrature.rarest
+    def __init__(self, quadrature: Quadrature, everywhere: bool = True) -> None:
+        self._quadrature, self._everywhere, self.rarest = quadrature, everywhere, quadrature.rarest
 
-    def with_memory(self, memory: Memory) -> Route:
-        return ByQuadrature(replace(self._quadrature, memory=memory, expected=_MOST_LOOKS))
+    def for_table(self, memory: Memory, rtol: float) -> Route:
+        return ByQuadrature(
+            replace(self._quadrature, memory=memory, expected=_MOST_LOOKS), rtol < _LOOSE_TABLE
+        )
 
     def _expecting(self, looks: int) -> Quadrature:
         return replace(self._quadrature, expected=max(looks, self._quadrature.expected))
@@ -119,7 +123,9 @@ class ByQuadrature(Route):
         found = Roots(np.zeros(k.size), np.zeros(k.size), np.full(k.size, -1.0), np.zeros(k.size, bool))
         if (below := ~checks.is_at(targets, chance(quadrature.classes, k))).any():
             for field, values in zip(
-                found, edge_lengths(quadrature, targets[below], k[below], rtol, report), strict=True
+                found,
+                edge_lengths(quadrature, targets[below], k[below], rtol, report, self._everywhere),
+                strict=True,
             ):
                 field[below] = values
         return found

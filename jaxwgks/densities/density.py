@@ -50,7 +50,9 @@ class Density:
         self.params = dict(params or {})
         self.dim = None if dim is None else checks.count("dim", dim)
         self.spherical, self.normalized, self.independent = map(bool, (spherical, normalized, independent))
-        self.fingerprint = _fingerprint(self, self.dim or 2)  # so that a caller's own `jit` sees a change too
+        # With this a caller's own `jit` sees a change too. A library's distribution is wrapped anew by every call.
+        is_wrapper = self.functions == (foreign.sample, foreign.log_prob)
+        self.fingerprint = Fingerprint(0, None) if is_wrapper else _fingerprint(self, self.dim or 2)
 
     def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         """Draws from the density.

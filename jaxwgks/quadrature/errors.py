@@ -122,6 +122,11 @@ class Quadrature:
         return self.classes.is_spherical or all(each.one_bump for each in self._surveys)
 
     @property
+    def has_corners(self) -> bool:
+        """Whether the error's slope may jump, as it does where two boxes stop overlapping."""
+        return not self.classes.is_spherical and any(each.has_jumps for each in self._surveys)
+
+    @property
     def scales(self) -> tuple[float, float]:
         """A λ at which the classes have barely begun to part, and one past which no two bumps meet."""
         steps = np.abs([step for step in self.classes.arrangement.steps if step])

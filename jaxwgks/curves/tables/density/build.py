@@ -53,7 +53,7 @@ def build_curves(
         errors: Bayes errors, each of which gets a row for every k whose chance lies above it. The least and
             the greatest bound the table, and more rows are added between them. By default 0.001 to 0.9.
         rtol: each row's error has a 95% interval within this fraction of it; from 1e-4 to 0.2. Without
-            sampling the rows are within 0.001 even if it is wider. A look-up is within twice `rtol`, or is refused.
+            sampling the rows aim at 0.001 even if it is wider. A look-up is within twice `rtol`, or is refused.
         centers: "axes", "circle", "grid", or for a single k an array; the simplex by default.
         max_samples: as in `solve_edge_length`.
         seed, progress: as in `estimate_error`.
@@ -101,7 +101,7 @@ def build_curves(
             for route, own in parts:
                 if route:
                     memory = Memory(saved.sums, saved.save_if_due) if saved else Memory({}, lambda: None)
-                    tracer = Tracer(route.with_memory(memory), memory, table, bar.update)
+                    tracer = Tracer(route.for_table(memory, rtol), memory, table, bar.update)
                     tracer.add(k[own])
                     if curve.serves_fewer(k[own].max()):
                         tracer.fill_gaps(k[own], MOST_CURVES)
