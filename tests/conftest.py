@@ -8,6 +8,10 @@ import pytest
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Two test processes whose OpenMP threads each spin on every core slow scikit-learn's fits a hundredfold.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Most tests spend longer on compiling than on running, and these take a fifth off that.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+)
 
 
 @pytest.fixture(autouse=True, scope="session")

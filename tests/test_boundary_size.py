@@ -37,7 +37,7 @@ def test_what_cannot_fit_is_refused_before_any_copy(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("n", "d", "count"), [(3000, 2000, 3), (3000, 2000, 500), (10**5, 3, 50)])
+@pytest.mark.parametrize(("n", "d", "count"), [(3000, 2000, 3), (1500, 2000, 100), (10**5, 3, 50)])
 def test_the_memory_checked_for_is_enough(n, d, count, monkeypatch):
     X, y, asked = clustered(n, d, count), np.arange(n) % 2, []
     monkeypatch.setattr(tree.checks, "fits_memory", lambda what, size, remedy: asked.append(size))

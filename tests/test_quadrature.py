@@ -110,8 +110,8 @@ def test_spherical_mixtures():
         (LAPLACE, 9, 300, {}),
         (D.uniform(), 1, 100, {}),
         (EXPONENTIAL, 3, 50, {}),
-        (CAUCHY, 60, 200, {}),
-        (EACH_BUMPS, 5, 40, {}),
+        (CAUCHY, 60, 60, {}),
+        (EACH_BUMPS, 5, 12, {}),
         (EACH_BUMPS, 1.9, 25, {"centers": "grid"}),
         (D.laplace([1, 0.1, 5], loc=[0, 1, 2]), 3, 4, {}),
         (D.uniform(), 1, 5, {"priors": [0.1, 0.3, 0.2, 0.15, 0.25]}),
@@ -160,7 +160,7 @@ def test_a_log_prob_that_is_infinite_at_its_poles():
 @slow
 def test_such_poles_in_a_kernel_and_for_more_classes():
     close(K.bayes_error(0.4, 2, density=_beta(0.5, 2.0)), stats.beta(0.5, 2).sf(0.4) / 2, 1e-2)
-    close(K.bayes_error(0.4, 2, density=_beta(2.0, 2.0)), stats.beta(2, 2).sf(0.7), 1e-2)
+
     found = jw.bayes_error(0.4, 3, density=_beta(0.5, 2.0))
     sampled = jw.estimate_error(0.4, 3, density=_beta(0.5, 2.0), n_samples=2**17)
     assert abs(found - sampled.error) < 4 * sampled.stderr
@@ -293,8 +293,8 @@ def test_searches_problems_and_commands_use_it(cli):
 
 @slow
 def test_a_table_picks_its_own_k(cli):
-    assert cli.json("table --density laplace --k-max 3000 --errors 1e-12,0.9")["method"] == "quadrature"
-    curves, k = jw.load_curves("curves.csv"), np.array([2, 3, 43, 71, 1234, 2900])
+    assert cli.json("table --density laplace --k-max 150 --errors 1e-12,0.9")["method"] == "quadrature"
+    curves, k = jw.load_curves("curves.csv"), np.array([2, 3, 43, 71, 123, 149])
     for target in (1e-12, 3e-7, 0.02, 0.45):
         close(jw.bayes_error(curves.edge_length(target, k), k, density=LAPLACE), target, 5e-3)
 

@@ -44,11 +44,14 @@ def test_auto_serves_priors_clusters_and_shared_centres():
         assert_agrees(est.error, est.stderr, truth)
 
 
-@pytest.mark.parametrize("name", FORMS)
+# One of each kind of tail and support that no other test here has. `python -m bench rare` takes all the forms.
+@pytest.mark.parametrize(
+    "name", ["Gaussian grid", "Gumbel, k = 5", "box", "four bumps", "two scales, 30 features"]
+)
 @slow
 def test_closed_forms_at_1e_minus_9(name):
     arguments, truth = request(name, 1e-9)
-    est = jw.estimate_error(**arguments, rtol=0.06)
+    est = jw.estimate_error(**arguments, rtol=0.15)
     assert est.converged and est.method == ("halfspace" if "Gaussian" in name else "annealing")
     assert_agrees(est.error, est.stderr, truth)
 

@@ -18,6 +18,7 @@ _MOST_OCTAVES = 500  # which the heaviest tails that the densities allow stay wi
 _MOST_ROUNDS = 64  # enough to halve a bracket down to rounding, as the end of a bounded density needs
 _ROUGH = 0.05  # the relative tolerance of the rough pass
 _LEAST_MISS = 0.05  # of `rtol`; an interpolation that seems better than this has been lucky
+_MARGIN = 0.01  # of a gap; a point there shrinks the bracket a hundredfold if the estimate was right
 _STENCIL = 5  # points that interpolate. Leaving some out gauges their error
 # A kink between two points can be far worse than it looks. So a target gets a point this near in depth, which is
 # about 10% of its error, unless its doubt is under this share of the tolerance. A few targets always get one.
@@ -161,8 +162,13 @@ def _refined(
 
 
 def _split(table: Table, wishes: Floats, above: int) -> float:
-    """Returns the wish nearest to the middle of its gap, which helps the others most."""
-    return float(wishes[np.abs(wishes - table.lam[above - 1 : above + 1].mean()).argmin()])
+    """Returns the wish nearest to the middle of its gap, which helps the others most.
+
+    It is kept off the gap's ends, where a new point would all but repeat an old one.
+    """
+    ends = table.lam[above - 1 : above + 1]
+    wish, margin = wishes[np.abs(wishes - ends.mean()).argmin()], _MARGIN * np.ptp(ends)
+    return float(np.clip(wish, ends[0] + margin, ends[-1] - margin) if margin else wish)
 
 
 def _scanned(quadrature: Quadrature, k: Floats, least: Floats, report: Callable[[int], Any]) -> Table:
