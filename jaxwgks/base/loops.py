@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxwgks.base import plans
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.base.spellings import Operation
 
@@ -79,11 +80,6 @@ def map_in_batches(f: Callable[[Any], Any], xs: Any, batch: int) -> Any:
 map_in_batches.in_jax(lambda f, xs, batch: lax.map(f, xs, batch_size=batch))
 
 
-@Operation
 def map_in_turn(f: Callable[[Any], Any], xs: Any, at_once: int) -> Any:
-    """Applies `f` to each of `xs`. A CPU takes them one by one, and the GPU plan `at_once`, to hide its launches."""
-    return np.stack([f(x) for x in xs])
-
-
-map_in_turn.in_jax(lambda f, xs, at_once: lax.map(f, xs))
-map_in_turn.in_gpu_plan(lambda f, xs, at_once: lax.map(f, xs, batch_size=at_once if at_once > 1 else None))
+    """Applies `f` in JAX to each of `xs`: one by one on a CPU, and `at_once` in the GPU plan, to hide its launches."""
+    return lax.map(f, xs, batch_size=at_once if plans.current().wide and at_once > 1 else None)
