@@ -17,10 +17,30 @@ def _density(fields: Any) -> Any:
     return {**fields, "fingerprint": {"summary": None, **fields["fingerprint"]}}
 
 
+def _column(fields: Fields) -> Fields:
+    """A column listed its categories, or packed its distinct numbers, and refused any other category."""
+    values, kept = fields["values"], {name: fields[name] for name in ("name", "dtype", "has_gaps")}
+    if isinstance(values, list):
+        return {**kept, "kind": "category", "categories": values, "pool": None}
+    return {**kept, "kind": "whole" if values.startswith("<i") else "number", "categories": [], "pool": None}
+
+
+def _trees(fields: Fields) -> Fields:
+    """The trees of version 3 held real values, and were another model than the one that has their name now."""
+    fields, columns = dict(fields), fields["columns"]
+    parts = {name: fields.pop(name) for name in ("column_models", "scores")}
+    parts["values"] = [own["values"] if isinstance(own["values"], str) else None for own in columns]
+    return {**fields, "model": "trees with real values", "columns": [*map(_column, columns)], "parts": parts}
+
+
 def _problem(fields: Fields) -> Fields:
     """Versions 1 to 3 left out these fields where they had these values. A derived problem had no stream of its own."""
     fields = {"model": "classes", "names": _NO_NAMES, "fit_report": None, "stream": "", **fields}
-    return {**fields, "density": _density(fields["density"])} if "density" in fields else fields
+    if fields["fit_report"]:
+        fields["fit_report"] = {**fields["fit_report"], "closest_share": None, "closest_share_stderr": None}
+    return (
+        _trees(fields) if fields["model"] == "trees" else {**fields, "density": _density(fields["density"])}
+    )
 
 
 def _recipe(fields: Fields) -> Fields:

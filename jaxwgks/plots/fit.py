@@ -9,7 +9,7 @@ from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
 from jaxwgks.problems.problem import Problem
 from jaxwgks.twins.inputs import dense
-from jaxwgks.twins.trees.table import as_data_frame
+from jaxwgks.twins.table import as_data_frame
 
 _MADE_ROWS = 20_000  # The made bars then show no noise of their own.
 _MOST_PANELS, _PANELS_A_ROW = 36, 4  # More would not fit a page.

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.problems.schema import is_custom, is_of_trees
+from jaxwgks.twins.schema import LEGACY_MODEL
 
 
 def _call(name: str, fields: dict[str, Any]) -> str:
@@ -48,10 +49,14 @@ def _describe_classes(fields: dict[str, Any]) -> str:
 
 
 def _describe_trees(fields: dict[str, Any]) -> str:
+    if fields["model"] == LEGACY_MODEL:
+        column, classifiers = "the real values in a leaf of a decision tree", "a logistic regression"
+    else:
+        column, classifiers = "a regression and a decision tree", "linear classifiers"
     return (
-        "and were fitted to real data, whose own Bayes error is unknown. Each column was drawn from the real values "
-        "in a leaf of a decision tree on the columns before it. Each class was drawn from the softmax of a "
-        f"logistic regression plus boosted trees, scaled by λ = {fields['lam']:.8g}. "
+        f"and were fitted to real data, whose own Bayes error is unknown. Each column was drawn from {column} on "
+        f"the columns before it. Each class was drawn from the softmax of {classifiers} plus boosted trees, scaled "
+        f"by λ = {fields['lam']:.8g}. "
     )
 
 

@@ -111,19 +111,21 @@ class Problem(Sampling):
     ) -> "Problem":
         """A problem that resembles real data. Its `fit_report` says how closely.
 
-        Its Bayes error and posteriors are those of the fitted model, and not of the data. It needs scikit-learn,
-        and with trees also pandas.
+        Its Bayes error and posteriors are those of the fitted model, and not of the data. It stores no value or
+        category that fewer than five rows hold, but it is not differentially private. It needs scikit-learn, and
+        unless the model is "gaussian" also pandas.
 
         Args:
             X: (n, d) features: a DataFrame, whose column names become `feature_names`, or an array, which may be
                 masked or sparse.
             y: n labels of any kind. The distinct ones become `class_names`, and their shares the priors.
             model: "gaussian" fits a regularised Gaussian, or a mixture of them, to each class. "trees" also takes
-                categories, booleans and gaps, and makes rows with X's own columns, dtypes and values. "auto" is
-                "gaussian" for numbers without gaps or for several components, and otherwise "trees".
+                categories, booleans, dates, durations and gaps, and makes rows with X's own columns and dtypes.
+                "auto" is "gaussian" only if every column holds decimal numbers, some of them negative, and held-out
+                rows bear the Gaussians out. Centres, `select` and `jit` need "gaussian".
             bayes_error: of the labels as delivered. It is met by moving the Gaussians' means apart or together,
                 or by scaling the trees' scores. Without it λ is 1, which is the fit itself.
-            n_components: the Gaussians in each class, or fewer in a class with fewer distinct rows.
+            n_components: the Gaussians in each class, or fewer where one would hold under five rows.
             label_noise: as for `Problem`; with trees, a rate or a matrix.
             seed: fixes the random parts of the fit and of its report.
             progress: whether long work shows a bar; by default only on a terminal.

@@ -13,15 +13,15 @@ from jaxwgks.data.noise import checked_noise
 from jaxwgks.data.source import Definition, Labels, Measurement, Source
 from jaxwgks.densities.schema import decode_density, is_same_density
 from jaxwgks.transforms.steps import TRANSFORMS
+from jaxwgks.twins import schema as trees
 from jaxwgks.twins.report import FitReport
-from jaxwgks.twins.trees import schema as trees
-from jaxwgks.twins.trees.source import TreeSource
+from jaxwgks.twins.source import TableSource
 
 FORMAT, VERSION = "jaxwgks problem", 4
 
 
 def is_of_trees(fields: dict[str, Any]) -> bool:
-    return bool(fields["model"] == "trees")
+    return fields["model"] in (trees.MODEL, trees.LEGACY_MODEL)
 
 
 def is_custom(density: dict[str, Any]) -> bool:
@@ -62,7 +62,7 @@ def encode(definition: Definition, error: Measurement) -> dict[str, Any]:
     }
     if isinstance(source, ClassSource):
         return fields | _encode_classes(source, labels)
-    assert isinstance(source, TreeSource)
+    assert isinstance(source, TableSource)
     return fields | trees.encode(source)
 
 

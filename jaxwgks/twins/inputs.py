@@ -1,4 +1,4 @@
-"""Reads the X and y of `Problem.fit`, chooses the model, and warns of columns that do not belong."""
+"""Reads the X and y of `Problem.fit`, and warns of columns that do not belong."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,9 +11,9 @@ from jaxwgks.boundary.doubts import described, doubts
 from jaxwgks.boundary.inputs import Features, as_classes
 from jaxwgks.data.columns import Names, column_names
 from jaxwgks.io.roles import is_id, is_row_number
-from jaxwgks.twins.trees.table import TableSchema
-
-MODELS = ("auto", "gaussian", "trees")
+from jaxwgks.twins.report import row_keys
+from jaxwgks.twins.table import TableSchema, as_data_frame
+from jaxwgks.twins.times import KINDS as TIME_KINDS
 
 
 def dense(X: Any) -> Any:
@@ -41,28 +41,18 @@ def _is_numeric(X: Any) -> bool:
         return False
 
 
-def chosen_model(X: Any, model: Any, n_components: int) -> str:
-    model = checks.choice("model", model, MODELS)
-    if model == "trees" and n_components > 1:
-        raise ValueError(
-            'n_components counts the Gaussians in a class, and model="trees" has none; leave it out'
-        )
-    if model == "auto":
-        return "gaussian" if n_components > 1 or _is_numeric(X) else "trees"
-    return model
-
-
 def gaussian_rows(X: Any) -> Floats:
     """Returns X as finite floats, with booleans as 0 and 1."""
     if _is_numeric(X):
         return checks.points("X", X)
     if getattr(X, "dtype", None) == np.dtype(bool) and not np.ma.is_masked(X):
         return checks.points("X", np.asarray(X, float))
-    for column in TableSchema.of(X).columns:
-        if column.has_gaps or not all(map(_reads_as_number, column.values)):
+    for name, entries in as_data_frame(X).items():
+        is_time = entries.dtype.kind in "mM"
+        if entries.hasnans or is_time or not all(map(_reads_as_number, entries)):
+            held = "gaps" if entries.hasnans else "dates or durations" if is_time else "categories"
             raise ValueError(
-                f"column {column.name!r} has {'gaps' if column.has_gaps else 'categories'}, and Gaussians need a "
-                'number in every cell; use model="trees"'
+                f'column {name!r} has {held}, and Gaussians need a number in every cell; use model="trees"'
             )
     return checks.points("X", np.asarray(X, object))
 
@@ -102,22 +92,26 @@ def names_of(X: Any, y: Any, classes: list[Any]) -> Names:
     return Names(columns if is_named else None, classes, label if isinstance(label, str) else None)
 
 
-def row_keys(rows: Any) -> Any:
-    """Returns one value for each row, which is equal only for equal rows."""
-    rows = np.ascontiguousarray(rows + 0)  # Adding 0 turns -0.0 into 0.0.
-    return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+def content_warnings(
+    table: TableSchema | None, cells: Floats, labels: Integers, names: list[str] | None
+) -> Iterator[str]:
+    """Yields warnings of repeated rows, of columns that give the label away, and of those that are mostly pooled."""
+    descriptions = described(names, len(cells))
+    ranks = np.column_stack([np.unique(own, return_inverse=True)[1] for own in cells]).astype(float)
+    features = Features(ranks, np.zeros(len(cells), bool) if table is None else table.is_category)
+    yield from doubts(features, labels, descriptions, len(np.unique(row_keys(np.vstack([ranks.T, labels])))))
+    for column, own, description in zip(table.columns if table else (), cells, descriptions, strict=False):
+        if column.pool is not None and 2 * (pooled := int((own == column.pool).sum())) > len(own):
+            yield (
+                f"{pooled:,} of {len(own):,} rows hold a rare category in {description}, and the twin pools all of "
+                "those as one; leave it out if it is an ID, or give it broader categories"
+            )
 
 
-def leak_warnings(features: Features, labels: Integers, names: list[str] | None) -> Iterator[str]:
-    """Yields the warnings of `measure_boundary` about repeated rows and columns that give the label away."""
-    distinct = len(np.unique(row_keys(np.column_stack([features.values, labels]))))
-    return doubts(features, labels, described(names, features.values.shape[1]), distinct)
-
-
-def id_warnings(numbers: dict[int, Floats], names: list[str] | None, n_features: int) -> Iterator[str]:
-    """Yields the warnings of `read_dataset` about IDs, from the values in each column of numbers."""
-    descriptions = described(names, n_features)
-    for j, values in numbers.items():
-        name = names[j] if names else ""
-        if is_id(name, values) or is_row_number(name, values):
-            yield f"{descriptions[j]} looks like a row number or an ID, yet counts as a feature; leave it out if so"
+def id_warnings(table: TableSchema | None, cells: Floats, names: list[str] | None) -> Iterator[str]:
+    """Yields the warnings of `read_dataset` about IDs."""
+    for j, description in enumerate(described(names, len(cells))):
+        name, values = names[j] if names else "", cells[j, ~np.isnan(cells[j])]
+        is_number = table is None or table.columns[j].kind not in ("category", "boolean", *TIME_KINDS)
+        if is_number and values.size and (is_id(name, values) or is_row_number(name, values)):
+            yield f"{description} looks like a row number or an ID, yet counts as a feature; leave it out if so"

@@ -1,5 +1,6 @@
-"""A twin of a real table: p(x) from one decision tree a column, and p(y | x) from a fitted classifier.
+"""A twin of any table: p(x) column by column from regressions and trees, and p(y | x) from stacked classifiers.
 
-The two are modelled apart, so the posterior is exact for any kind of column, and a poor p(x) cannot invent signal.
-Only `training` needs scikit-learn. The rest is NumPy, so that a stored twin replays without it.
+`grid`, `marginal`, `terms`, `tree`, `features` and `model` hold what is stored, and use it without
+scikit-learn. `reading`, `relations`, `growing`, `regression`, `feature_fit`, `boosting`, `score_fit` and `fit`
+find it.
 """

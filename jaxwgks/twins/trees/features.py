@@ -1,109 +1,176 @@
-"""p(x), column by column: a tree on the earlier columns leads to a leaf, and the value is one of that leaf's."""
+"""p(x), drawn column by column.
 
-from typing import NamedTuple
+A row first draws a class, which keeps clusters together and is thrown away afterwards. Each column then has a *step*.
+It draws a *state*: a category, a gap, a value that many rows share, or "some other number". For that last state it
+draws an *amount*. Both are predicted from the terms of the earlier columns by a regression and then a tree.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.twins.trees.table import Levels
+from jaxwgks.twins.trees.marginal import normal_quantile
+from jaxwgks.twins.trees.terms import NumberTerms, Terms, places_of
+from jaxwgks.twins.trees.tree import Tree, ticks_of
 
-# For each column of categories, the rank by which a tree compares each level. Numbers are compared by level.
-Ranks = dict[int, Levels]
-
-SUM_SHIFT = 24  # The weights of a sum are fixed-point numbers with this many binary places.
-
-
-def ranked(levels: Levels, columns: Integers, ranks: Ranks, rows: Integers | None = None) -> Levels:
-    """Returns the given columns of all or some rows, with each category replaced by its rank."""
-    result = levels[columns] if rows is None else levels.take(levels.shape[1] * columns[:, None] + rows)
-    for place, column in enumerate(columns.tolist()):
-        if column in ranks:
-            result[place] = ranks[column][result[place]]
-    return result
+MOST_CLASS_TERMS = 128  # Only this many classes get an indicator, since each takes memory in every row.
 
 
-def with_sum(inputs: Levels, weights: Integers) -> Levels:
-    """Appends the inputs' weighted sum to them. It is exact in whole numbers, so every machine finds the same leaf."""
-    total = np.einsum("j,jn->n", weights, inputs) >> SUM_SHIFT
-    return np.vstack([inputs, total.astype(np.int32)])
-
-
-class Tree(NamedTuple):
-    """A decision tree whose root is node 0.
+class Rows:
+    """Real or made rows, sorted by class, with the terms of the columns that they have so far.
 
     Attributes:
-        inputs: the columns that it reads.
-        ranks: of those inputs that hold categories.
-        weights: whole numbers, one for each input. The weighted sum of the inputs is one more input, the last.
-        split_input: for each node, the number of the input that it compares; -1 at a leaf.
-        threshold: for each node, the highest rank that goes to the left.
-        children: (nodes, 2), the left and the right one.
+        cells: (columns, rows).
+        terms, ticks: (terms, rows). The indicators of the classes come after the terms of the columns.
+        of_class: the rows of each class.
+    """
+
+    def __init__(self, terms: Terms, classes: Integers, k: int) -> None:
+        self._terms, self.places = terms, places_of(terms)
+        self.class_terms = self.places[-1].stop + np.arange(min(k, MOST_CLASS_TERMS))
+        self.cells = np.empty((len(terms), len(classes)))
+        self.terms = np.empty((self.class_terms[-1] + 1, len(classes)))
+        self.ticks = np.empty(self.terms.shape, np.int8)
+        self.terms[self.class_terms] = classes == np.arange(len(self.class_terms))[:, None]
+        self.ticks[self.class_terms] = ticks_of(self.terms[self.class_terms])
+        ends = np.searchsorted(classes, np.arange(k + 1)).tolist()
+        self.of_class = [*map(slice, ends[:-1], ends[1:])]
+
+    def add(self, column: int, cells: Floats) -> None:
+        self.cells[column], place = cells, self.places[column]
+        self._terms[column].fill(column, self.cells, self.terms[place])
+        self.ticks[place] = ticks_of(self.terms[place])
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A linear regression, and a tree that reads the regression's outputs and then its inputs.
+
+    Attributes:
+        inputs: the terms that it reads.
+        slopes: (1 + classes, outputs, inputs + 1), with the intercepts last. The first serve all rows.
+        classes: those that add slopes of their own.
+        tree: finds a row's leaf.
     """
 
     inputs: Integers
-    ranks: Ranks
-    weights: Integers
-    split_input: Integers
-    threshold: Integers
-    children: Integers
+    slopes: Floats
+    classes: Integers
+    tree: Tree
 
-    def columns_read(self) -> Integers:
-        """Returns the columns that some node compares, alone or in the weighted sum."""
-        compared = np.isin(np.arange(len(self.inputs) + 1), self.split_input)
-        return np.asarray(self.inputs[compared[:-1] | (compared[-1] & (self.weights != 0))])
-
-    def leaves(self, levels: Levels, chosen: Integers | None = None) -> Integers:
-        """Returns the node at which each row ends, for all rows or the chosen ones."""
-        inputs = with_sum(ranked(levels, self.inputs, self.ranks, chosen), self.weights)
-        n, cells = inputs.shape[1], inputs.ravel()
-        offsets, children = self.split_input * n, self.children.ravel()
-        leaves, rows, nodes = np.zeros(n, np.int64), np.arange(n), np.zeros(n, np.int64)
-        while rows.size:
-            offset = offsets.take(nodes)
-            if (ended := offset < 0).any():
-                leaves[rows[ended]] = nodes[ended]
-                going = np.flatnonzero(~ended)
-                rows, nodes, offset = rows.take(going), nodes.take(going), offset.take(going)
-            nodes = children.take(2 * nodes + (cells.take(offset + rows) > self.threshold.take(nodes)))
-        return leaves
+    def __call__(self, rows: Rows) -> tuple[Floats, Integers]:
+        """Returns the (outputs, rows) predictions, and each row's leaf."""
+        x = rows.terms[self.inputs]
+        predictions = self.slopes[0, :, :-1] @ x + self.slopes[0, :, -1:]
+        for c, own in zip(self.classes, self.slopes[1:], strict=True):
+            predictions[:, rows.of_class[c]] += own[:, :-1] @ x[:, rows.of_class[c]] + own[:, -1:]
+        leaves = self.tree.leaves(np.vstack([ticks_of(predictions), rows.ticks[self.inputs]]))
+        return predictions, leaves.astype(np.int64)
 
 
-class PooledTree(NamedTuple):
-    """A tree whose leaves hold real values of one column, and so its distribution given the columns before it.
+@dataclass(frozen=True, eq=False)
+class States:
+    """Draws a column's state from the (leaves, states) `chances` of the predictor's leaf."""
+
+    predictor: Predictor
+    chances: Floats
+
+    def draw(self, rows: Rows, uniforms: Floats) -> Integers:
+        leaves, edges = self.predictor(rows)[1], np.cumsum(self.chances, axis=1)
+        # Leaf i owns the interval from 2i to 2i + 1, so one search serves all leaves.
+        edges = edges / edges[:, -1:] + 2 * np.arange(len(edges))[:, None]
+        return np.asarray(edges.ravel().searchsorted(2 * leaves + 1 - uniforms) % edges.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Amounts:
+    """Draws a number by way of its normal score.
 
     Attributes:
-        tree: finds a row's leaf.
-        pool: the levels of the real rows, sorted by leaf and then by level, so that it keeps no row together.
-        starts: node i owns `pool[starts[i]:starts[i + 1]]`.
+        predictor: of the score.
+        residuals: (2, leaves), the mean and the standard deviation of the normal residual in each leaf.
+        scores, values: the points between which the number is a linear function of its score.
     """
 
-    tree: Tree
-    pool: Levels
-    starts: Integers
+    predictor: Predictor
+    residuals: Floats
+    scores: Floats
+    values: Floats
 
-    @classmethod
-    def of(cls, tree: Tree, levels: Levels, column: int) -> "PooledTree":
-        """Sorts the real rows into the tree's leaves. They must include those that the tree was grown on."""
-        leaves, own = tree.leaves(levels), levels[column]
-        sizes = np.bincount(leaves, minlength=len(tree.threshold))
-        # The cast keeps the lower half, which is the level.
-        pool = np.sort(leaves << 32 | own).astype(np.int32)
-        return cls(tree, pool, np.append(0, np.cumsum(sizes)))
+    def draw_scores(self, rows: Rows, uniforms: Floats) -> Floats:
+        predictions, leaves = self.predictor(rows)
+        noise = normal_quantile(uniforms + 2.0**-55)  # A uniform value of 0 would give an infinite one.
+        return np.asarray(
+            predictions[0] + self.residuals[0].take(leaves) + self.residuals[1].take(leaves) * noise
+        )
 
-
-# A column's distribution is an equal mixture over some trees. Several blur the edges of each other's leaves.
-ColumnModel = tuple[PooledTree, ...]
+    def draw(self, rows: Rows, uniforms: Floats) -> Floats:
+        return np.interp(self.draw_scores(rows, uniforms), self.scores, self.values)
 
 
-def draw_levels(models: tuple[ColumnModel, ...], uniforms: Floats) -> Levels:
-    """Returns rows of p(x) as (columns, rows) levels, from uniform values in [0, 1) of the same shape."""
-    levels = np.empty(uniforms.shape, np.int32)
-    for column, model in enumerate(models):
-        # The whole part of the scaled value picks a tree, and its fraction a value in the leaf.
-        fractions, picks = np.modf(uniforms[column] * len(model))
-        for pick, (tree, pool, starts) in enumerate(model):
-            rows = np.flatnonzero(picks == pick)
-            leaves = tree.leaves(levels, rows if len(model) > 1 else None)
-            first, size = starts[leaves], starts[leaves + 1] - starts[leaves]
-            levels[column, rows] = pool[first + (fractions[rows] * size).astype(np.int64)]
-    return levels
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Draws one column, or its rest if it has a relation to others.
+
+    Attributes:
+        column: its place in the table.
+        values: what each state gives. NaN is a gap, and infinity stands for an amount.
+        states: None if there is only one.
+        amounts: None if no state needs them.
+        rivals: columns of 0 and 1 in which a 1 makes this column 0, as in a one-hot code.
+        limits: the least and the largest number that may result.
+    """
+
+    column: int
+    values: Floats
+    states: States | None
+    amounts: Amounts | None
+    rivals: Integers
+    limits: Floats
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return [part.predictor for part in (self.states, self.amounts) if part]
+
+    def draw(self, terms: Terms, rows: Rows, numbers: Floats, uniforms: Iterator[Floats]) -> None:
+        """Adds the column to the rows. `numbers` are their cells with a number behind each gap, for sums to use."""
+        n, own = numbers.shape[1], terms[self.column]
+        x = self.values.take(self.states.draw(rows, next(uniforms)) if self.states else np.zeros(n, int))
+        if not isinstance(own, NumberTerms):
+            return rows.add(self.column, x)
+        gaps = np.isnan(x)
+        other = self.amounts.draw(rows, next(uniforms)) if self.amounts else np.nan_to_num(self.values[0])
+        x = np.where(np.isfinite(x), x, other)
+        if own.relation:
+            x += own.relation.base(numbers)
+        x[(numbers[self.rivals] == 1).any(0)] = 0
+        numbers[self.column] = own.grid.nearest(x.clip(*self.limits))
+        return rows.add(self.column, np.where(gaps, np.nan, numbers[self.column]))
+
+
+def classes_at(priors: Floats, uniforms: Floats) -> Integers:
+    return np.cumsum(priors)[:-1].searchsorted(uniforms, "right")
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The `priors` of the class that is drawn first, and the `steps` in their order."""
+
+    priors: Floats
+    steps: tuple[Step, ...]
+
+    @property
+    def n_uniforms(self) -> int:
+        return 1 + sum(len(step.predictors) for step in self.steps)
+
+    def draw(self, terms: Terms, uniforms: Floats) -> Floats:
+        """Returns (columns, rows) cells, from (n_uniforms, rows) values in [0, 1)."""
+        classes = classes_at(self.priors, uniforms[0])
+        order = np.argsort(classes, kind="stable")
+        rows, in_order = Rows(terms, classes[order], len(self.priors)), (own[order] for own in uniforms[1:])
+        numbers = np.empty_like(rows.cells)
+        for step in self.steps:
+            step.draw(terms, rows, numbers, in_order)
+        return rows.cells.take(np.argsort(order), axis=1)

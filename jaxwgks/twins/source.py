@@ -1,4 +1,4 @@
-"""The source of a twin with trees, whose rows have a real table's columns, dtypes, values and gaps."""
+"""The source of a twin with trees, whose rows have a real table's columns, dtypes and gaps."""
 
 import itertools
 import math
@@ -15,18 +15,17 @@ from jaxwgks.base.results import warn
 from jaxwgks.data.noise import transition_matrix
 from jaxwgks.data.rows import Share
 from jaxwgks.data.source import Batch, Labels, Measurement, Request, Source
-from jaxwgks.twins.trees.calibration import (
+from jaxwgks.twins.calibration import (
     Calibration,
     LabelModel,
     Reference,
     estimated,
-    log_softmax,
     tolerance_for,
 )
-from jaxwgks.twins.trees.features import ColumnModel
-from jaxwgks.twins.trees.rows import BLOCK_ROWS, MadeRows, TableDraw
-from jaxwgks.twins.trees.scores import Scores
-from jaxwgks.twins.trees.table import TableSchema
+from jaxwgks.twins.model import TableModel, log_softmax
+from jaxwgks.twins.rows import BLOCK_ROWS, MadeRows, TableDraw
+from jaxwgks.twins.table import TableSchema
+from jaxwgks.twins.times import KINDS as TIME_KINDS
 
 
 def _batch(rows: MadeRows) -> Batch:
@@ -34,22 +33,21 @@ def _batch(rows: MadeRows) -> Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class TreeSource(Source):
-    """Rows come from `features`, and their classes from the calibrated `scores`. A batch's rows are `MadeRows`."""
+class TableSource(Source):
+    """Rows come from the `model`, and their classes from its calibrated scores. A batch's rows are `MadeRows`."""
 
     table: TableSchema
-    features: tuple[ColumnModel, ...]
-    scores: Scores
+    model: TableModel
     calibration: Calibration
     reference: Reference
 
     @property
     def k(self) -> int:
-        return self.scores.k
+        return self.model.k
 
     @property
     def n_features(self) -> int:
-        return len(self.features)
+        return len(self.table.columns)
 
     @property
     def edge_length(self) -> float:
@@ -72,16 +70,8 @@ class TreeSource(Source):
         return estimated(self.reference, self.label_model(labels).information)
 
     def feature_roles(self) -> list[str]:
-        varies = np.array([len(c.values) + c.has_gaps > 1 for c in self.table.columns])
-        read = self.scores.columns_read() & varies & (self.edge_length > 0)
-        related = read.copy()
-        links = [
-            (column, source)
-            for column, model in enumerate(self.features)
-            for pooled in model
-            for source in pooled.tree.columns_read()
-            if varies[source]
-        ]
+        read = self.model.columns_scored() & (self.edge_length > 0)
+        related, links = read.copy(), self.model.links()
         for column, source in reversed(links):  # Informative columns are drawn from these.
             related[source] |= related[column]
         for column, source in links:  # These are drawn from any related column.
@@ -93,30 +83,27 @@ class TreeSource(Source):
 
         The score reads the order of a column's values too, so even a tiny rounding matters if it makes them equal.
         """
-        moves = {}
-        for j in narrowed:
-            if (places := self.table.columns[j].places_in_float32()) is None:
-                return j
-            if (places != np.arange(len(places))).any():
-                moves[j] = np.append(0, places + 1)
-        if not moves:
+        if not narrowed:
             return None
         as_fitted = self.label_model(labels._replace(priors=self.calibration.priors))
-        rows = TableDraw(self.features, self.scores, as_fitted, Request(None, 0, False)).rows(0, BLOCK_ROWS)
+        rows = TableDraw(self.model, as_fitted, Request(None, 0, False)).rows(0, BLOCK_ROWS)
+        with np.errstate(over="ignore"):
+            single = rows.cells.astype(np.float32)
+        if overflowing := [j for j in narrowed if np.isinf(single[j]).any()]:
+            return overflowing[0]
         exact = np.exp(self._log_posterior_of(labels, rows.scores))
         weights = self.label_model(labels).weights[rows.clean_labels]
 
         def change(columns: Any) -> float:
             """Returns the mean total variation of the posteriors when these columns are rounded."""
-            levels = rows.levels.copy()
-            for j in columns:
-                levels[j] = moves[j][levels[j]]
-            rounded = np.exp(self._log_posterior_of(labels, self.scores(levels)))
+            cells = rows.cells.copy()
+            cells[columns] = single[columns]
+            rounded = np.exp(self._log_posterior_of(labels, self.model.scores(cells)))
             return float(np.average(np.abs(rounded - exact).sum(1), weights=weights)) / 2
 
-        if change(moves) <= tolerance_for(float(np.average(1 - exact.max(1), weights=weights))):
+        if change(narrowed) <= tolerance_for(float(np.average(1 - exact.max(1), weights=weights))):
             return None
-        return max(moves, key=lambda j: change([j]))
+        return max(narrowed, key=lambda j: change([j]))
 
     def _warn_of_float32(self, labels: Labels, narrowed: list[int]) -> None:
         if (j := self._too_coarse(labels, narrowed)) is not None:
@@ -126,14 +113,14 @@ class TreeSource(Source):
             )
 
     def row_bytes(self, dtype: np.dtype[Any]) -> int:
-        return 24 * self.n_features + 32 * self.k + 32  # Levels, cells and scores each get copied.
+        return 24 * self.n_features + 32 * self.k + 32  # Cells, entries and scores each get copied.
 
     def _draw(self, labels: Labels, request: Request) -> TableDraw:
         if request.dtype == np.float32:
             self._warn_of_float32(
                 labels, [j for j, column in enumerate(self.table.columns) if column.narrows]
             )
-        return TableDraw(self.features, self.scores, self.label_model(labels), request)
+        return TableDraw(self.model, self.label_model(labels), request)
 
     def whole(self, labels: Labels, request: Request) -> Batch:
         self.check_rows(request.n or 0, request.dtype)
@@ -145,8 +132,10 @@ class TreeSource(Source):
         return (_batch(draw.rows(first, first + share.length)) for first in firsts)
 
     def on_device(self, labels: Labels, request: Request, integer: Any) -> tuple[Array, Array]:
-        if names := [column.name for column in self.table.columns if not column.is_number]:
-            raise ValueError(f"a JAX array cannot hold the categories of column {names[0]!r}; use sample")
+        for column in self.table.columns:
+            if column.kind in ("category", *TIME_KINDS):
+                held = "categories" if column.kind == "category" else f"{column.kind}s"
+                raise ValueError(f"a JAX array cannot hold the {held} of column {column.name!r}; use sample")
         if request.dtype == np.float32:  # Here whole numbers become floats too.
             self._warn_of_float32(
                 labels, [j for j, column in enumerate(self.table.columns) if not column.narrows]
@@ -171,16 +160,16 @@ class TreeSource(Source):
     ) -> Any:
         if not isinstance(X, list | tuple) and is_traced(X):
             raise ValueError(
-                'a problem with model="trees" has no posterior under jit, vmap or grad: it is a step function, '
-                'computed in NumPy; for that, fit with model="gaussian"'
+                'a problem with model="trees" has no posterior under jit, vmap or grad: it is computed in '
+                'NumPy; for that, fit with model="gaussian"'
             )
         frame = self.table.in_order(X, names)
         size = len(frame) * (8 * self.n_features + 16 * self.k)
         checks.fits_memory(f"the posteriors of {len(frame):,} rows", size, "pass fewer rows at a time")
-        levels, log_p = self.table.levels_of(frame), np.empty((len(frame), self.k))
+        cells, log_p = self.table.cells_of(frame), np.empty((len(frame), self.k))
         for first in range(0, len(frame), BLOCK_ROWS):
             part = slice(first, first + BLOCK_ROWS)
-            log_p[part] = self._log_posterior_of(labels, self.scores(levels[:, part]))
+            log_p[part] = self._log_posterior_of(labels, self.model.scores(cells[:, part]))
         return finish(log_p)
 
     def read_rows(self, X: Any, names: list[str]) -> tuple[Any, list[Any] | None]:
@@ -196,10 +185,10 @@ class TreeSource(Source):
         return self.table.names if self.table.array_dtype is None else None
 
     def for_user(self, rows: MadeRows, dtype: np.dtype[Any]) -> Any:
-        return self.table.rows_at(rows.levels, dtype)
+        return self.table.rows_at(rows.cells, dtype)
 
     def for_file(self, rows: MadeRows, dtype: np.dtype[Any], names: list[str]) -> Any:
-        return self.table.for_file().frame_at(rows.levels, dtype).set_axis(names, axis=1)
+        return self.table.for_file().frame_at(rows.cells, dtype).set_axis(names, axis=1)
 
     def as_numbers(self, rows: MadeRows) -> Floats:
-        return self.table.numbers_at(rows.levels)
+        return np.ascontiguousarray(rows.cells.T)

@@ -8,21 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.twins.trees.features import Ranks, ranked
-from jaxwgks.twins.trees.table import Column, Levels, TableSchema
+from jaxwgks.twins.legacy.features import Levels, Ranks, ranked
 
 MOST_LEAVES = 16  # A set of a boosted tree's leaves then fits the bits of a uint16.
 _ROWS_AT_ONCE = 2048  # The leaf sets of this many rows in 100 trees stay in a core's cache.
-
-
-def _standardised(column: Column, levels: Levels) -> Floats:
-    """Returns the column's distinct values, scaled to mean 0 and variance 1 over the rows with these levels."""
-    if len(column.values) < 2:
-        return np.zeros(len(column.values))
-    # Going through [0, 1] first keeps huge and tiny units from overflowing the squares.
-    unit = (column.values / 2 - column.values[0] / 2) / (column.values[-1] / 2 - column.values[0] / 2)
-    seen = unit[levels[levels > 0] - 1]
-    return np.asarray((unit - seen.mean()) / seen.std())
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +25,6 @@ class Design:
 
     standardised: tuple[Floats | None, ...]
     widths: Integers
-
-    @classmethod
-    def of(cls, table: TableSchema, levels: Levels) -> "Design":
-        pairs = zip(table.columns, levels, strict=True)
-        standardised = tuple(_standardised(c, own) if c.is_number else None for c, own in pairs)
-        return cls(standardised, np.array([2 if c.is_number else c.n_levels for c in table.columns]))
 
     def matrix(self, levels: Levels) -> Any:
         """Returns the sparse (rows, inputs) matrix, in which each column of the table fills one entry a row."""

@@ -16,10 +16,8 @@ from jaxwgks.base.random.shuffle import dealt, new_deck
 from jaxwgks.base.random.streams import named_stream
 from jaxwgks.data.rows import checked_counts
 from jaxwgks.data.source import Request
-from jaxwgks.twins.trees.calibration import LabelModel, log_softmax
-from jaxwgks.twins.trees.features import ColumnModel, draw_levels
-from jaxwgks.twins.trees.scores import Scores
-from jaxwgks.twins.trees.table import Levels
+from jaxwgks.twins.calibration import LabelModel
+from jaxwgks.twins.model import TableModel, log_softmax
 
 BLOCK_ROWS = 2**13  # Stored recipes depend on this.
 _MOST_AT_ONCE = 2**14  # This many candidates bound the memory. The number has no effect on the rows.
@@ -28,11 +26,11 @@ _MOST_DROPPED = 1e9  # This many candidates take about an hour.
 
 
 class MadeRows(NamedTuple):
-    """Rows of a twin: their (columns, rows) levels, their (k, rows) scores, and their labels after and before
+    """Rows of a twin: their (columns, rows) cells, their (k, rows) scores, and their labels after and before
     noise.
     """
 
-    levels: Levels
+    cells: Floats
     scores: Floats
     labels: Integers
     clean_labels: Integers
@@ -62,11 +60,9 @@ def places_in_class(labels: Integers) -> Integers:
 class TableDraw:
     """The data set that a request asks for."""
 
-    def __init__(
-        self, features: tuple[ColumnModel, ...], scores: Scores, label_model: LabelModel, request: Request
-    ) -> None:
+    def __init__(self, model: TableModel, label_model: LabelModel, request: Request) -> None:
         n = request.n
-        self._features, self._scores, self._label_model = features, scores, label_model
+        self._model, self._label_model = model, label_model
         # With n in its name, a stream gives a training set and a test set of another size no common rows.
         self._seed, self._name = request.seed, f"twin{request.stream} {n or 'endless'}"
         self.n: Any = n or math.inf
@@ -83,15 +79,15 @@ class TableDraw:
 
     def _candidates(self, random: HostRandom, expected: float) -> tuple[MadeRows, Floats]:
         """Returns the stream's next candidates, each with a uniform value to accept it by."""
-        count, d = min(math.ceil(expected) + _SPARE, _MOST_AT_ONCE), len(self._features)
+        count, d = min(math.ceil(expected) + _SPARE, _MOST_AT_ONCE), self._model.n_uniforms
         # A candidate's values are adjacent in the stream, so the count does not change any candidate.
         uniforms = random.uniform((count, d + 3)).T
         for_class, for_noise, for_acceptance = uniforms[d:]
-        levels = draw_levels(self._features, uniforms[:d])
-        scores = self._scores(levels)
+        cells = self._model.draw(uniforms[:d])
+        scores = self._model.scores(cells)
         clean = _chosen(np.exp(log_softmax(self._label_model.calibration.logits(scores))), for_class)
         labels = _chosen(self._label_model.transitions.T[:, clean], for_noise)
-        return MadeRows(levels, scores, labels, clean), for_acceptance
+        return MadeRows(cells, scores, labels, clean), for_acceptance
 
     def _independent(self, random: HostRandom, size: int) -> MadeRows:
         weights, parts = self._label_model.weights, []
@@ -103,7 +99,7 @@ class TableDraw:
         return _joined(parts)
 
     def _with_classes(self, random: HostRandom, classes: Integers) -> MadeRows:
-        lacking, parts = np.bincount(classes, minlength=self._scores.k), []
+        lacking, parts = np.bincount(classes, minlength=self._model.k), []
         while lacking.any():
             rows, _ = self._candidates(random, (lacking / self._label_model.calibration.priors).max())
             parts.append(rows.at(places_in_class(rows.clean_labels) < lacking[rows.clean_labels]))

@@ -18,8 +18,7 @@ from jaxwgks.base.results import warn
 from jaxwgks.data.difficulty import warn_if_next_to_chance
 from jaxwgks.data.source import Measurement
 from jaxwgks.special.roots import first_crossing
-from jaxwgks.twins.trees.features import ColumnModel, draw_levels
-from jaxwgks.twins.trees.scores import Scores
+from jaxwgks.twins.model import TableModel, log_softmax
 
 _BLOCK_ROWS = 2**13  # This many rows hide NumPy's cost for each call, and still stay in the cache.
 _FIRST_ROWS = 2**17  # These give a typical error a standard error of 4e-4.
@@ -31,6 +30,10 @@ _PRIOR_TOLERANCE = 0.02  # The sample grows until a rare class's share has this 
 _LARGEST_LAM = 4.0**8  # Scores are log odds, so only ties are still in doubt here.
 # The intercepts give the priors this closely on the sample, which is far below its own noise.
 _BALANCE = 1e-7
+_MATCHING_ROWS = 2**14  # These give an error to 0.001, which is finer than held-out real rows do.
+_MOST_FACTOR = (
+    4.0  # A fit that needs its scores scaled by more than this is simply poor, and its report says so.
+)
 
 
 class Calibration(NamedTuple):
@@ -56,18 +59,13 @@ def tolerance_for(error: float) -> float:
     return min(_ERROR_TOLERANCE, _RELATIVE_TOLERANCE * error)
 
 
-def log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(0)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(0)))
-
-
 class Reference:
     """The scores of the reference sample, which grows on demand and always begins with the same rows."""
 
-    def __init__(self, features: tuple[ColumnModel, ...], scores: Scores, progress: bool | None) -> None:
-        self._features, self._scores, self._progress = features, scores, progress
-        self._drawn = np.empty((scores.k, 0))
-        self.most_rows = max(2**15, _MOST_SCORES // scores.k)  # Many classes still need rows of each.
+    def __init__(self, model: TableModel, progress: bool | None) -> None:
+        self._model, self._progress = model, progress
+        self._drawn = np.empty((model.k, 0))
+        self.most_rows = max(2**15, _MOST_SCORES // model.k)  # Many classes still need rows of each.
         self.first_rows = min(_FIRST_ROWS, self.most_rows)
 
     def scores(self, n: int) -> Floats:
@@ -78,11 +76,17 @@ class Reference:
             blocks = [drawn]
             with progress_bar(n - drawn.shape[1], "calibrating", self._progress, "rows") as bar:
                 for first in range(drawn.shape[1], n, _BLOCK_ROWS):
-                    uniforms = HostRandom(first, "reference").uniform((len(self._features), _BLOCK_ROWS))
-                    blocks.append(self._scores(draw_levels(self._features, uniforms)))
+                    uniforms = HostRandom(first, "reference").uniform((self._model.n_uniforms, _BLOCK_ROWS))
+                    blocks.append(self._model.scores(self._model.draw(uniforms)))
                     bar.update(_BLOCK_ROWS)
             self._drawn = drawn = np.concatenate(blocks, axis=1)
         return drawn[:, :n]
+
+    def scaled(self, model: TableModel, factor: float) -> "Reference":
+        """Returns the sample of a model that differs only by this factor on its scores, without drawing it again."""
+        result = Reference(model, self._progress)
+        result._drawn = factor * self._drawn
+        return result
 
     def rows_needed(self, n: int, excess: float) -> int:
         """Returns the rows for a standard error that is `excess` times too large on n rows, with a fifth to spare."""
@@ -223,6 +227,26 @@ def _search(
     return at(
         float(first_crossing(gap, np.float64(start.calibration.lam), close, gap_at_zero=chance - target))
     )
+
+
+def factor_towards(reference: Reference, priors: Floats, held_out: Measurement) -> float:
+    """Returns the factor on the scores, nearest to 1, that puts the Bayes error within a standard error of `held_out`.
+
+    Made rows fill some of the space between tight clusters of real ones, and so more of them lie in doubt.
+    """
+    scores, chance = reference.scores(_MATCHING_ROWS), 1 - float(priors.max())
+
+    def at(factor: float) -> LabelModel:
+        return LabelModel(_calibrated(scores, factor, priors, None), priors, np.eye(len(priors)))
+
+    error = (fit := at(1.0)).error(scores).value
+    target = float(np.clip(error, held_out.value - held_out.stderr, held_out.value + held_out.stderr))
+    if target == error or not scores.any():
+        return 1.0
+    furthest = _MOST_FACTOR if target < error else 1 / _MOST_FACTOR
+    if (at(furthest).error(scores).value - target) * (error - target) >= 0:
+        return furthest
+    return _search(scores, target, fit, chance)[0].calibration.lam
 
 
 def calibrate_to(reference: Reference, target: float, fit: LabelModel) -> tuple[LabelModel, Measurement]:

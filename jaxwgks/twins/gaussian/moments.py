@@ -15,7 +15,8 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.densities import gaussian, mixture
-from jaxwgks.twins.relations import Residuals, residuals
+from jaxwgks.twins.disclosure import LEAST_ROWS, without_exceptions
+from jaxwgks.twins.gaussian.relations import Residuals, residuals
 
 _LEAST_SHRINKAGE = 1e-6  # This keeps a covariance invertible where a column is a copy of another.
 # A feature that never varies needs some spread, and gets this share of max(1, |value|).
@@ -63,7 +64,7 @@ def _group(z: Floats, memberships: Floats) -> Group:
 
 def _groups(z: Floats, count: int, random_state: int) -> list[Group]:
     """Returns the components of one class's mixture, or the class itself."""
-    if count == 1 or (count := min(count, len(np.unique(z, axis=0)))) == 1:
+    if count == 1 or (count := min(count, len(np.unique(z, axis=0)), len(z) // LEAST_ROWS)) <= 1:
         return [_group(z, np.ones(len(z)))]
     kind = import_extra("sklearn.mixture", "study").GaussianMixture
     spread = z.std(0)
@@ -72,6 +73,9 @@ def _groups(z: Floats, count: int, random_state: int) -> list[Group]:
         warnings.simplefilter("ignore", import_extra("sklearn.exceptions", "study").ConvergenceWarning)
         model = kind(count, reg_covar=_MIXTURE_RIDGE, random_state=random_state).fit(own)
     memberships = model.predict_proba(own)
+    # A component around a few rows would give them away, so the mixture is fitted again with one fewer.
+    if np.bincount(memberships.argmax(1), minlength=count).min() < LEAST_ROWS:
+        return _groups(z, count - 1, random_state)
     memberships[memberships < _LEAST_MEMBERSHIP * memberships.max(1, keepdims=True)] = 0
     memberships /= memberships.sum(1, keepdims=True)
     return [_group(z, share) for share in memberships.T if share.any()]
@@ -136,14 +140,20 @@ def _mixed(correlation: Floats, scale: Floats, mixing: Floats) -> tuple[Floats, 
 
 
 def fit_gaussians(
-    x: Floats, labels: Integers, n_components: int, random_state: int, advance: Callable[[], Any]
+    x: Floats,
+    labels: Integers,
+    priors: Floats,
+    n_components: int,
+    random_state: int,
+    advance: Callable[[], Any],
 ) -> dict[str, Any]:
     """Returns the keywords of a `Problem` that at λ = 1 is the fit, and at λ = 0 has every class mean at the
     overall one.
 
-    Every label from 0 to the largest must occur. It calls `advance` once a class.
+    A class without rows gets the one Gaussian of all the rows. It calls `advance` once a class.
     """
-    (n, d), sizes = x.shape, np.bincount(labels)
+    seen, labels = np.unique(labels, return_inverse=True)
+    (n, d), sizes, x = x.shape, np.bincount(labels), without_exceptions(x, labels)
     count = len(sizes) * n_components
     checks.fits_memory(f"{count:,} covariances of {d:,} features", 200 * count * d * d + 48 * n * d)
     varies = np.ptp(x, axis=0) > 0
@@ -180,4 +190,10 @@ def fit_gaussians(
         ]
         densities.append(parts[0] if len(parts) == 1 else mixture(parts, weights))
         centers.append(spread * (mean @ mixing))
-    return {"k": len(sizes), "density": densities, "centers": np.array(centers), "priors": sizes / n}
+    all_densities, all_centers = [None] * len(priors), np.zeros((len(priors), d))
+    if len(seen) < len(priors):
+        overall = fit_gaussians(x, np.zeros(n, int), np.ones(1), 1, random_state, advance)
+        all_densities = overall["density"] * len(priors)
+    for c, density, center in zip(seen, densities, centers, strict=True):
+        all_densities[c], all_centers[c] = density, center
+    return {"k": len(priors), "density": all_densities, "centers": all_centers, "priors": priors}

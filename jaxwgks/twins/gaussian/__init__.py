@@ -1,0 +1,1 @@
+"""A twin with a Gaussian, or a mixture of them, for each class."""

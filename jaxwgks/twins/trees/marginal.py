@@ -1,0 +1,125 @@
+"""The distribution of one column of numbers, in a form that holds no rare value.
+
+Its knots are the values that enough rows share, and the means of blocks of the other rows. A value's *normal score* is
+the standard normal quantile of its rank, and is linear between the knots.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jaxwgks.base.checks import Floats
+from jaxwgks.twins.disclosure import LEAST_ROWS
+from jaxwgks.twins.trees.grid import Grid
+
+BLOCK_ROWS = 2 * LEAST_ROWS  # A block then holds several values, since each is held by fewer than LEAST_ROWS.
+_MOST_BLOCKS = 128  # Beyond these, more knots would only follow noise.
+_LEAST_END = 0.25  # A tail that stays on one side of 0 keeps at least this share of its last block's mean.
+
+
+def normal_quantile(shares: Floats) -> Floats:
+    from scipy.special import ndtri
+
+    return np.asarray(ndtri(shares))
+
+
+def _block_sizes(n: int) -> Floats:
+    """Splits n sorted rows into blocks, which are small at both ends so that they can follow the tails."""
+    count = max(1, min(n // BLOCK_ROWS, _MOST_BLOCKS))
+    widths = np.sin(np.pi * (np.arange(count) + 0.5) / count) ** 2
+    spare = np.rint(np.cumsum(widths) / widths.sum() * (n - count * BLOCK_ROWS))
+    return np.asarray(BLOCK_ROWS + np.diff(spare, prepend=0))
+
+
+def _block_knots(values: Floats, grid: Grid) -> tuple[Floats, Floats]:
+    """Returns knots for some sorted rare values, with a tail at each end, and how many values lie below each."""
+    sizes = _block_sizes(len(values))
+    starts = np.cumsum(sizes) - sizes
+    means = np.add.reduceat(values / np.repeat(sizes, sizes.astype(int)), starts.astype(int))
+    below = starts + sizes / 2
+    if len(means) == 1:
+        lower = upper = 2 * np.abs(values - means[0]).mean()  # This is exact for evenly spread values.
+    else:  # Each tail goes on as a normal one would, up to where the last row is expected.
+        z = normal_quantile(np.array([0.5, *below[:2]]) / len(values))
+        lower, upper = np.diff(means)[[0, -1]] * (z[1] - z[0]) / (z[2] - z[1])
+    low, high = means[0] - lower, means[-1] + upper
+    low = max(low, _LEAST_END * means[0]) if values[0] >= 0 else low
+    high = min(high, _LEAST_END * means[-1]) if values[-1] <= 0 else high
+    return grid.halfway(np.array([low, *means, high])), np.array([0, *below, len(values)])
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """Attributes:
+    knots: rising values.
+    shares: (knots, 2), the share of the rows below each knot, and up to and including it.
+    """
+
+    knots: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, values: Floats, grid: Grid) -> "Marginal | None":
+        """Returns the distribution of some values on the grid, or None if they are too few to be described."""
+        if (n := len(values)) < LEAST_ROWS:
+            return None
+        distinct, counts = np.unique(values, return_counts=True)
+        # The outermost rows are drawn in, since one far value would show in the mean of its block.
+        values, outer = np.sort(values), min(LEAST_ROWS - 1, (n - 1) // 4)
+        values = values.clip(values[outer], values[-1 - outer])
+        is_shared = np.isin(values, distinct[counts >= LEAST_ROWS])
+        knots, held = np.unique(values[is_shared], return_counts=True)
+        rare_below = np.zeros(len(knots))
+        if n - held.sum() >= BLOCK_ROWS:
+            blocks, counted = _block_knots(values[~is_shared], grid)
+            # A shared value at either end is a bound, such as 0 or 100%.
+            low, high = (values[end] if is_shared[end] else blocks[end] for end in (0, -1))
+            shared, knots = knots, np.union1d(knots, blocks.clip(low, high))
+            rare_below = np.interp(knots, blocks, counted)
+            rare_below[[0, -1]] = counted[[0, -1]]
+            held = np.bincount(np.searchsorted(knots, shared), held, len(knots))
+        if not knots.size:
+            return None
+        up_to = rare_below + np.cumsum(held)
+        shares = np.column_stack([up_to - held, up_to]) / up_to[-1]
+        return cls(knots, shares.clip(0.5 / n, 1 - 0.5 / n))
+
+    @property
+    def masses(self) -> Floats:
+        """The share of the rows that hold exactly each knot."""
+        return self.shares[:, 1] - self.shares[:, 0]
+
+    @cached_property
+    def _pieces(self) -> tuple[Floats, Floats, Floats]:
+        """For each knot: the score at it, the score just above it, and the rise from there to the next knot."""
+        edges = normal_quantile(self.shares)
+        return normal_quantile(self.shares.mean(1)), edges[:, 1], np.append(edges[1:, 0] - edges[:-1, 1], 0)
+
+    def scores(self, x: Floats) -> Floats:
+        """Returns the normal scores, with 0 for a gap. A shared value gets that of the middle of its rows."""
+        at, above, rise = self._pieces
+        inside = np.fmax(np.minimum(x, self.knots[-1]), self.knots[0])
+        place = self.knots.searchsorted(inside, "right") - 1
+        part = (inside - self.knots.take(place)) / np.diff(self.knots, append=np.inf).take(place)
+        scores = np.where(part > 0, above.take(place) + part * rise.take(place), at.take(place))
+        scores[np.isnan(x)] = 0
+        return scores
+
+    @cached_property
+    def _moments(self) -> tuple[float, float]:
+        """The mean and the standard deviation, as shares of the range, which keeps their squares in range."""
+        ends = np.repeat(self._in_range(self.knots), 2)
+        middles, weights = (ends[1:] + ends[:-1]) / 2, np.diff(self.shares.ravel())
+        mean = np.average(middles, weights=weights)
+        return mean, np.sqrt(np.average((middles - mean) ** 2 + np.diff(ends) ** 2 / 12, weights=weights))
+
+    def _in_range(self, x: Floats) -> Floats:
+        return np.asarray((x - self.knots[0]) / (self.knots[-1] - self.knots[0]))
+
+    def standardised(self, x: Floats) -> Floats:
+        """Returns x in standard deviations from the mean, with 0 for a gap. It stops half a range past either end."""
+        mean, spread = self._moments
+        result = (self._in_range(x).clip(-0.5, 1.5) - mean) / spread
+        result[np.isnan(x)] = 0
+        return np.asarray(result)

@@ -1,0 +1,107 @@
+"""All that a twin with trees stores of its table."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.twins.model import TableModel
+from jaxwgks.twins.trees.features import Features
+from jaxwgks.twins.trees.terms import NumberTerms, Terms, columns_behind, read_terms
+from jaxwgks.twins.trees.tree import Ticks, Tree, ticks_of
+
+
+@dataclass(frozen=True, eq=False)
+class Booster:
+    """A sum of `trees`. `values` is (trees, leaves, k), or has only the second class's if there are two."""
+
+    trees: tuple[Tree, ...]
+    values: Floats
+
+    def __call__(self, ticks: Ticks) -> Floats:
+        total = np.zeros((ticks.shape[1], self.values.shape[2]))
+        for tree, values in zip(self.trees, self.values, strict=True):
+            total += values.take(tree.leaves(ticks), axis=0)
+        return total.T
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The evidence for each class, log p(c | x) - log p(c), up to a term that all classes share.
+
+    Attributes:
+        described: the classes that have enough rows to be described. The features say nothing about the others.
+        priors: of the described classes, among themselves.
+        slopes: (2, described, terms), on both forms of the terms.
+        intercepts: (described,).
+        booster: adds to the last classes.
+    """
+
+    described: Integers
+    priors: Floats
+    slopes: Floats
+    intercepts: Floats
+    booster: Booster
+
+    def scaled(self, factor: float) -> "Scores":
+        booster = replace(self.booster, values=factor * self.booster.values)
+        return replace(
+            self, slopes=factor * self.slopes, intercepts=factor * self.intercepts, booster=booster
+        )
+
+    def terms_read(self) -> Integers:
+        in_trees = [tree.inputs for tree in self.booster.trees]
+        return np.concatenate([np.flatnonzero(self.slopes.any((0, 1))), *in_trees])
+
+    def __call__(self, terms: Floats, k: int) -> Floats:
+        """Returns the (k, rows) scores of the rows whose terms `read_terms` gave."""
+        own = (self.slopes @ terms).sum(0) + self.intercepts[:, None]
+        own[-self.booster.values.shape[2] :] += self.booster(ticks_of(terms[0]))
+        if len(own) == k:
+            return np.asarray(own)
+        scores = np.zeros((k, terms.shape[2]))
+        if own.any():  # A score of 0 then stands for the mixture of the described classes.
+            scores[self.described] = own - np.logaddexp.reduce(own + np.log(self.priors)[:, None])
+        return scores
+
+
+@dataclass(frozen=True, eq=False)
+class TreeModel(TableModel):
+    n_classes: int
+    terms: Terms
+    features: Features
+    evidence: Scores
+
+    @property
+    def k(self) -> int:
+        return self.n_classes
+
+    @property
+    def n_uniforms(self) -> int:
+        return self.features.n_uniforms
+
+    def draw(self, uniforms: Floats) -> Floats:
+        return self.features.draw(self.terms, uniforms)
+
+    def scores(self, cells: Floats) -> Floats:
+        return self.evidence(read_terms(self.terms, cells), self.k)
+
+    def columns_scored(self) -> NDArray[np.bool_]:
+        return np.isin(np.arange(len(self.terms)), columns_behind(self.terms, self.evidence.terms_read()))
+
+    def links(self) -> list[tuple[int, int]]:
+        """Columns that read the class that is drawn first depend on each other through it."""
+        links, first_class_term = [], sum(own.width for own in self.terms)
+        with_class: list[int] = []
+        for step in self.features.steps:
+            own = self.terms[step.column]
+            used = np.concatenate([np.zeros(0, int), *(each.inputs for each in step.predictors)])
+            sources = columns_behind(self.terms, used) + step.rivals.tolist()
+            if isinstance(own, NumberTerms) and own.relation:
+                sources += own.relation.parents.tolist()
+            if (used >= first_class_term).any():
+                sources += with_class[-1:]
+                with_class.append(step.column)
+            links += [(step.column, source) for source in sources]
+        return links

@@ -1,0 +1,153 @@
+"""Finds the rules that tie columns together in their own units, which normal scores would blur.
+
+A total is the sum of its parts, an end follows its start, and a one-hot code has a single 1. Of the columns in a rule,
+the one with the most spread is made from the others.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxwgks.base.checks import Floats, Integers
+from jaxwgks.twins.disclosure import LEAST_ROWS, varies_in_enough_rows
+from jaxwgks.twins.trees.grid import Grid
+from jaxwgks.twins.trees.terms import Relation
+
+_MOST_LEFT = 0.005  # Other columns determine one if they leave less than this share of its variance.
+_EXACT = 1e-13  # Correlations cannot resolve a smaller share than this.
+_SIGMAS = 4  # A weight within this many standard errors of 0, or of a round number, is taken for it.
+_ROWS_A_PARENT = 4  # With fewer rows for each parent, chance alone would explain much of a column.
+_LEAST_ROWS = 20  # Fewer complete rows show no rule.
+_LEAST_COMPLETE = 0.1  # Columns whose gaps would leave a smaller share of complete rows take no part.
+_MOST_DISORDER = 0.005  # One column follows another if it does so in all but this share of the rows.
+_LEAST_DISORDER = (
+    10  # That is a rule only if shuffled rows would break it this many times, and 4 times as often.
+)
+_MOST_TIED = 0.1  # A column with more rows at one value would lose that value as a sum.
+_SCREENED_ROWS = 64  # This many rows rule out nearly every pair, at a small cost.
+_ORDER_FIRST = (
+    4  # An order is kept in preference to a sum, unless the sum leaves this many times less variance.
+)
+
+
+def _complete(cells: Floats, columns: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+    """Returns the columns that take part, and the rows that have no gap in any of them."""
+    present, rows, kept = ~np.isnan(cells), np.ones(cells.shape[1], bool), []
+    for j in columns[np.argsort(-present[columns].sum(1), kind="stable")]:
+        if (rows & present[j]).sum() >= max(_LEAST_ROWS, _LEAST_COMPLETE * len(rows)):
+            rows &= present[j]
+            kept.append(j)
+    return np.sort(np.array(kept, np.int64)), rows
+
+
+def _explaining(correlation: Floats, column: int, most: int) -> list[int]:
+    """Returns earlier columns that determine this one, each time adding the one that explains the most."""
+    left, shared = np.ones(column + 1), correlation[column, : column + 1].copy()
+    factors, chosen = np.zeros((min(most, column), column + 1)), []
+    for i in range(len(factors)):
+        gains = np.where(left > _EXACT, shared**2 / left.clip(_EXACT), 0)[:-1]
+        if left[-1] < _EXACT or not gains.any():
+            break
+        chosen.append(best := int(gains.argmax()))
+        factors[i] = (correlation[best, : column + 1] - factors[:i, best] @ factors[:i]) / np.sqrt(left[best])
+        left, shared = left - factors[i] ** 2, shared - factors[i] * factors[i, -1]
+        left[best] = 0
+    return chosen if left[-1] < _MOST_LEFT else []
+
+
+def _rounded(weight: float, margin: float) -> float:
+    """Returns the number with the fewest digits that lies within the margin of the weight."""
+    return next(
+        each for digits in range(17) if abs((each := float(f"{weight:.{digits}e}")) - weight) <= margin
+    )
+
+
+def _weights(z: Floats, spreads: Floats, column: int, parents: list[int]) -> dict[int, float]:
+    """Returns the weight of each parent that matters, in the columns' own units, from standardised rows."""
+    while parents:
+        inverse = np.linalg.pinv(z[parents].T)
+        slopes = inverse @ z[column]
+        left = max((z[column] - slopes @ z[parents]).var(), _EXACT**2)
+        margins = _SIGMAS * np.sqrt(left * (inverse**2).sum(1) * z.shape[1] / (z.shape[1] - len(parents) - 1))
+        if left > _MOST_LEFT:
+            break
+        if (strengths := np.abs(slopes) / margins).min() > 1:
+            units = spreads[column] / spreads[parents]
+            rounded = np.array([*map(_rounded, slopes * units, margins * units)])
+            # Round numbers that each suit alone may not suit together, where the parents are much alike.
+            added = ((rounded / units - slopes) @ z[parents]).var() * z.shape[1]
+            suits = added <= _SIGMAS**2 * len(parents) * left
+            return dict(zip(parents, rounded if suits else slopes * units, strict=True))
+        # Two weak parents may stand in for each other, so only the weaker half of them goes at once.
+        weak = np.argsort(strengths)[: max(1, (strengths <= 1).sum() // 2)]
+        parents = np.delete(parents, weak).tolist()
+    return {}
+
+
+def _is_ordered(first: Floats, second: Floats) -> bool:
+    """Tells whether `second` is at least `first` in nearly every row, and not merely because it is larger."""
+    broken, by_chance = (second < first).sum(), np.searchsorted(np.sort(second), first).mean()
+    return bool(broken <= _MOST_DISORDER * len(first) and by_chance >= max(_LEAST_DISORDER, 4 * broken))
+
+
+def _in_order_with(x: Floats, column: int) -> list[int]:
+    """Returns the earlier columns that this one always follows, or always precedes."""
+    if np.unique(x[column], return_counts=True)[1].max() > _MOST_TIED * x.shape[1]:
+        return []
+    signs = np.sign(x[column, :_SCREENED_ROWS] - x[:column, :_SCREENED_ROWS])
+    hopeful = np.flatnonzero(np.minimum((signs < 0).sum(1), (signs > 0).sum(1)) <= 2).tolist()
+    return [j for j in hopeful if _is_ordered(x[j], x[column]) or _is_ordered(x[column], x[j])]
+
+
+def find_relations(cells: Floats, columns: Integers, roundings: Floats) -> dict[int, Relation]:
+    """Returns the relations among these columns of numbers, in an order that puts parents first.
+
+    `roundings` bounds the rounding error of each column's cells.
+    """
+    columns, rows = _complete(cells, columns)
+    columns = np.array([j for j in columns if np.ptp(cells[j, rows]) > 0], np.int64)
+    if len(columns) < 2:
+        return {}
+    x = cells[columns][:, rows]
+    ranges = np.ptp(x, axis=1)  # Dividing by these first keeps the squares in range.
+    z = (x - x.mean(1, keepdims=True)) / ranges[:, None]
+    order = np.argsort(spreads := z.std(1) * ranges, kind="stable")
+    x, z, spreads, columns = x[order], (z / z.std(1, keepdims=True))[order], spreads[order], columns[order]
+    correlation, is_common = z @ z.T / z.shape[1], varies_in_enough_rows(x)
+    # The diagonal of the Cholesky factor holds what all the earlier columns leave of each.
+    left = np.diag(np.linalg.cholesky(correlation + _MOST_LEFT**4 * np.eye(len(z)))) ** 2
+
+    def spread_left(j: int, weights: dict[int, float]) -> float:
+        return float(((x[j] - sum(w * x[i] for i, w in weights.items())) / spreads[j]).var())
+
+    relations = {}
+    for j in np.flatnonzero(is_common).tolist():
+        parents = _explaining(correlation, j, z.shape[1] // _ROWS_A_PARENT) if left[j] < _MOST_LEFT else []
+        # The weight of a column that varies in only a few rows would tell of those, unless it is a plain part.
+        weights = {i: w for i, w in _weights(z, spreads, j, parents).items() if is_common[i] or abs(w) == 1}
+        if pairs := [{i: 1.0} for i in _in_order_with(x, j) if is_common[i]]:
+            pair = min(pairs, key=lambda each: spread_left(j, each))
+            if not weights or spread_left(j, pair) < _ORDER_FIRST * spread_left(j, weights):
+                weights = pair
+        if weights:
+            found = Relation(columns[list(weights)], np.array(list(weights.values())), Grid())
+            rest = found.rest(cells[columns[j]], cells)
+            rounding = roundings[columns[j]] + np.abs(found.weights) @ roundings[found.parents]
+            grid = Grid.of(rest[~np.isnan(rest)], rounding, or_finest=True)
+            relations[int(columns[j])] = Relation(found.parents, found.weights, grid)
+    return relations
+
+
+def find_rivals(cells: Floats, columns: Integers, relations: dict[int, Relation]) -> NDArray[np.bool_]:
+    """Tells for each pair of columns whether both hold 0 and 1, and never a 1 in the same row by some rule."""
+    ones, rivals = cells == 1, np.zeros((len(cells), len(cells)), bool)
+    flags = columns[(ones | (cells == 0) | np.isnan(cells))[columns].all(1)]
+    together = ones[flags].astype(float) @ ones[flags].T
+    rivals[np.ix_(flags, flags)] = (
+        np.outer(np.diag(together), np.diag(together)) >= LEAST_ROWS * ones.shape[1]
+    )
+    for relation in relations.values():  # Two rare columns of one code would seldom meet even by chance.
+        if (relation.weights == -1).all():
+            members = np.intersect1d(relation.parents, flags)
+            rivals[np.ix_(members, members)] = True
+    rivals[np.ix_(flags, flags)] &= together == 0
+    return rivals
