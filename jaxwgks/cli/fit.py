@@ -1,5 +1,7 @@
 """`jaxwgks fit`."""
 
+import contextlib
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ from jaxwgks.cli import options, reading
 from jaxwgks.cli.generate import add_label_noise, problem_fields
 from jaxwgks.cli.options import Args, count, number
 from jaxwgks.cli.output import report
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
 def register(commands: Any) -> None:
@@ -26,7 +30,7 @@ def register(commands: Any) -> None:
         "--model",
         choices=("auto", "gaussian", "trees"),
         default="auto",
-        help="trees keep each column's type, values and gaps; default: gaussian for numbers without gaps, else trees",
+        help="trees keep each column's type and gaps; default: trees, unless held-out rows bear out Gaussians",
     )
     parser.add_argument("--error", type=number, help="make the problem harder or easier, to this Bayes error")
     parser.add_argument("--components", type=count, default=1, help="the Gaussians in a class; default: 1")
@@ -38,14 +42,26 @@ def register(commands: Any) -> None:
     reading.add_reading(parser)
 
 
-def _features(data: Any, model: str) -> Any:
-    """Returns the file's features as a typed DataFrame, or as plain numbers, which need no pandas, where those
-    will do.
+def _features(data: Any, model: str, declared: list[str]) -> Any:
+    """Returns the file's features as a typed DataFrame, or for Gaussians as plain numbers, which need no pandas.
+
+    A column of ISO dates becomes one of dates, unless it is among those `declared` by name to hold categories.
     """
     import numpy as np
 
-    is_plain = set(data.kinds) <= {"number", "whole"} and not np.isnan(data.X).any()
-    return data.X if is_plain and model != "trees" else data.to_frame()
+    from jaxwgks.base.extras import import_extra
+
+    if model == "gaussian" and set(data.kinds) <= {"number", "whole"} and not np.isnan(data.X).any():
+        return data.X
+    frame = data.to_frame()
+    for j, (names, _) in data.categories.items():
+        name = data.feature_names[j]
+        if name not in declared and all(map(_ISO_DATE.fullmatch, names)):
+            with contextlib.suppress(ValueError):  # Text such as 2020-13-45 stays a category.
+                frame[name] = import_extra("pandas", "data").to_datetime(
+                    frame[name].astype(object), format="ISO8601"
+                )
+    return frame
 
 
 def _fit(args: Args) -> None:
@@ -62,7 +78,7 @@ def _fit(args: Args) -> None:
             f"--out would replace the data in {args.file}; give another file, such as problem.json"
         )
     data, taken = reading.read_input(args, keep_gaps=True)
-    X = _features(data, args.model)
+    X = _features(data, args.model, reading.reading_keywords(args).get("categorical", []))
     with reading.naming_flags():
         fitted = fit_problem(
             X,

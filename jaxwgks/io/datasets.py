@@ -50,8 +50,8 @@ def write_dataset(
     `feature_names` and `label_name` take the place of x0… and y; NPZ and MAT hold them under those keys.
 
     X may be a DataFrame with the same dtypes in every batch, whose columns then name the features by default.
-    CSV, ARFF and Parquet hold its numbers, whole numbers, truth values, categories, text and gaps. NPZ and MAT
-    hold it as floats with NaN for a gap, and refuse categories and text.
+    CSV, ARFF and Parquet hold its numbers, whole numbers, truth values, categories, text, dates, durations and gaps.
+    NPZ and MAT hold it as floats with NaN for a gap, and refuse categories, text, dates and durations.
     """
     writer = WRITERS[_suffix(path)]
     classes: ClassNames

@@ -10,6 +10,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.io.numbers import LARGEST_WHOLE
 
 _KINDS = {"f": "number", "i": "whole", "u": "whole", "b": "boolean", "O": "text", "U": "text"}
+_KINDS |= {"M": "time", "m": "time"}
 
 
 def is_frame(X: Any) -> bool:
@@ -17,7 +18,7 @@ def is_frame(X: Any) -> bool:
 
 
 def kind_of(column: Any) -> str:
-    """Returns "number", "whole", "boolean", "category" or "text"."""
+    """Returns "number", "whole", "boolean", "category", "text", or "time" for dates and durations."""
     if column.dtype.name == "category":
         return "category"
     if column.dtype.kind not in _KINDS:
@@ -44,8 +45,8 @@ def as_cells(column: Any, spell: Callable[[list[str]], list[str]], gap: str) -> 
         return np.array([*spell(category_names(column)), gap], object)[column.cat.codes.to_numpy()]
     # Such columns mostly repeat their values, and each is formatted once, in its shortest exact form.
     codes, distinct = column.factorize()
-    texts = [str(value) for value in distinct.to_numpy()]
-    return np.array([*(spell(texts) if kind == "text" else texts), gap], object)[codes]
+    texts = [str(value) for value in (distinct if kind == "time" else distinct.to_numpy())]
+    return np.array([*(spell(texts) if kind in ("text", "time") else texts), gap], object)[codes]
 
 
 def as_floats(frame: Any, suffix: str) -> Floats:
@@ -53,13 +54,13 @@ def as_floats(frame: Any, suffix: str) -> Floats:
     lost = [
         repr(name)
         for name, column in frame.items()
-        if kind_of(column) in ("category", "text")
+        if kind_of(column) in ("category", "text", "time")
         or (kind_of(column) == "whole" and ((column > LARGEST_WHOLE) | (column < -LARGEST_WHOLE)).any())
     ]
     if lost:
         raise ValueError(
-            f"a {suffix} file holds the features as one array of floats, which cannot hold the categories, text or "
-            f"very large whole numbers of {', '.join(lost):.200}; write .csv, .arff or .parquet"
+            f"a {suffix} file holds the features as one array of floats, which cannot hold the categories, text, "
+            f"dates or very large whole numbers of {', '.join(lost):.200}; write .csv, .arff or .parquet"
         )
     dtype = np.float32 if all(dtype == np.float32 for dtype in frame.dtypes) else np.float64
     return np.column_stack([column.to_numpy(dtype, na_value=np.nan) for _, column in frame.items()])

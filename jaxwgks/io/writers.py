@@ -22,6 +22,7 @@ LABELS = ("y_clean", "y")
 
 _CELLS_AT_ONCE = 2**16  # A block of this many Python objects takes a few megabytes.
 _ARFF_TYPES = {"number": "numeric", "whole": "integer", "boolean": "{False,True}", "text": "string"}
+_ARFF_TYPES["time"] = "string"  # Its own type for dates holds neither durations nor every precision.
 _ARFF_ESCAPES = str.maketrans({"\\": r"\\", "'": r"\'", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 
@@ -80,7 +81,8 @@ def _csv_cells(column: Any) -> Any:
         plain = frames.kind_of(column) == "category" and _are_distinct_numbers(texts)
         return [csv_text(text, even_numbers=not plain) for text in texts]
 
-    return frames.as_cells(column, spell, "")
+    # A date or a duration is never taken for a formula or a number, so it needs no mark.
+    return frames.as_cells(column, list if frames.kind_of(column) == "time" else spell, "")
 
 
 def _csv(file: BinaryIO, header: Header, batches: Iterable[Batch]) -> None:

@@ -8,13 +8,17 @@ import numpy as np
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.plots.figure import colors, finish, literal, new_figure
 from jaxwgks.problems.problem import Problem
+from jaxwgks.twins import times
+from jaxwgks.twins.columns import Column
 from jaxwgks.twins.inputs import dense
+from jaxwgks.twins.source import TableSource
 from jaxwgks.twins.table import as_data_frame
 
 _MADE_ROWS = 20_000  # The made bars then show no noise of their own.
 _MOST_PANELS, _PANELS_A_ROW = 36, 4  # More would not fit a page.
 _MOST_BARS = 10  # A column with no more values than this gets a pair of bars for each.
 _BINS = 24
+_DAY = 86_400  # Matplotlib counts dates in days since 1970.
 _LABEL_LENGTH = 14  # Longer names of categories would overlap.
 
 
@@ -43,15 +47,33 @@ def _draw_histograms(axes: Any, real: Any, made: Any) -> None:
     )
 
 
-def _draw_column(axes: Any, name: str, real: Any, made: Any) -> None:
-    is_number = real.infer_objects().dtype.kind in "iuf"
-    if made.dtype.kind not in "iuf" and not is_number:
+def _as_shown(column: Column, entries: Any) -> Any:
+    """Returns a twin's column with rare categories pooled, and with dates and durations in days."""
+    if column.kind in times.KINDS:
+        return as_data_frame(column.cells_of(entries)[:, None] / _DAY)[0]
+    if column.kind != "category":
+        return entries
+    names = np.array([*map(str, column.categories), "(unseen)", None], object)
+    return as_data_frame(names[np.fmax(column.cells_of(entries), -1).astype(int), None])[0]
+
+
+def _draw_column(axes: Any, name: str, column: Column | None, real: Any, made: Any) -> None:
+    kind = column.kind if column else "number"
+    if column:
+        real, made = _as_shown(column, real), _as_shown(column, made)
+    if kind in ("category", "boolean"):
         _draw_bars(axes, real, made, in_order=False)
-    elif max(real.nunique(), made.nunique()) <= _MOST_BARS:
+    elif max(real.nunique(), made.nunique()) <= _MOST_BARS and kind not in ("date", "time"):
         _draw_bars(axes, real.astype(float), made.astype(float), in_order=True)
     else:
         _draw_histograms(axes, real, made)
         axes.locator_params(axis="x", nbins=4)  # Long numbers would overlap.
+    if kind in ("date", "time"):
+        from matplotlib import dates
+
+        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    name += ", in days" if kind == "duration" else ""
     gaps = real.isna().mean(), made.isna().mean()
     note = f"\ngaps: {gaps[0]:.1%} real, {gaps[1]:.1%} made" if any(gaps) else ""
     axes.set_title(literal(name) + note, fontsize=9)
@@ -79,8 +101,10 @@ def plot_fit(problem: Problem, X: Any, path: PathLike | None = None) -> Any:
     across = min(len(names), _PANELS_A_ROW)
     down = math.ceil(len(names) / across)
     figure = new_figure(max(2.9 * across, 5.5), 2.2 * down + 0.7)
+    source = problem.definition.source
     for j, name in enumerate(names):
-        _draw_column(figure.add_subplot(down, across, j + 1), name, real.iloc[:, j], made.iloc[:, j])
+        column = source.table.columns[j] if isinstance(source, TableSource) else None
+        _draw_column(figure.add_subplot(down, across, j + 1), name, column, real.iloc[:, j], made.iloc[:, j])
     labels = f"{len(real):,} real rows", f"{_MADE_ROWS:,} made rows"
     keys = [figure.axes[0].fill([], [], color=color)[0] for color in colors(2)]
     cut = (

@@ -77,7 +77,7 @@ class Reference:
             with progress_bar(n - drawn.shape[1], "calibrating", self._progress, "rows") as bar:
                 for first in range(drawn.shape[1], n, _BLOCK_ROWS):
                     uniforms = HostRandom(first, "reference").uniform((self._model.n_uniforms, _BLOCK_ROWS))
-                    blocks.append(self._model.scores(self._model.draw(uniforms)))
+                    blocks.append(self._model.draw(uniforms)[1])
                     bar.update(_BLOCK_ROWS)
             self._drawn = drawn = np.concatenate(blocks, axis=1)
         return drawn[:, :n]

@@ -9,6 +9,8 @@ from jaxwgks.base.checks import Floats, Integers
 
 # Nothing that is stored may describe fewer real rows than this. It is a common rule for official statistics.
 LEAST_ROWS = 5
+# Rarer values are described only in blocks of this many rows, each of which then holds several of them.
+BLOCK_ROWS = 2 * LEAST_ROWS
 # Where the average category is rare, as names are, some reach LEAST_ROWS by chance. None reaches this many.
 _LEAST_ROWS_AMONG_NAMES = 5 * LEAST_ROWS
 _MANY_CATEGORIES = 20  # Fewer categories than this are no list of names, however small the table is.
@@ -25,12 +27,20 @@ def in_common_group(codes: Integers) -> NDArray[np.bool_]:
     return np.bincount(codes)[codes] >= LEAST_ROWS
 
 
+def values_in_bulk(values: Floats) -> Floats:
+    """Returns the distinct values, without the rare ones if those are too few to fill a block."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct if counts[counts < LEAST_ROWS].sum() >= BLOCK_ROWS else distinct[counts >= LEAST_ROWS]
+
+
 def varies_in_enough_rows(columns: Any) -> NDArray[np.bool_]:
-    """Tells for each of some (columns, rows) whether enough rows differ from its median.
+    """Tells for each of some (columns, rows) whether enough rows differ from its commonest value.
 
     If only one row does, then a slope on that column, or a covariance with it, is that row's own value.
     """
-    return np.asarray((columns != np.median(columns, axis=1, keepdims=True)).sum(1) >= LEAST_ROWS)
+    # A value that all but a few rows hold is the median of any rows that are over twice as many as those few.
+    usual = np.median(columns[:, : 2 * LEAST_ROWS - 1], axis=1, keepdims=True)
+    return np.asarray((columns != usual).sum(1) >= LEAST_ROWS)
 
 
 def without_exceptions(x: Floats, labels: Integers) -> Floats:

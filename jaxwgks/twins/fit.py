@@ -50,7 +50,10 @@ def _error_warnings(report: Any, chance: float) -> Iterator[str]:
         and min(chance, report.held_out_error) - report.fitted_bayes_error > _FAR_APART
         and chance - report.held_out_error < min(distance, _CLEARLY * report.held_out_error_stderr)
     ):
-        yield f'{errors}, which is not clearly below chance, {chance:.3f}, so it may have fitted noise; try model="trees"'
+        yield (
+            f"{errors}, which is not clearly below chance, {chance:.3f}, so it may have fitted noise; try "
+            'model="trees"'
+        )
 
 
 def _prior_warnings(twin: Definition, classes: list[Any]) -> Iterator[str]:

@@ -14,10 +14,12 @@ _MOST_ROWS = 100_000  # More rows would cost time and memory, and barely move a 
 
 
 class Folds(NamedTuple):
-    """Attributes:
-    rows: those that take part, in their order.
-    labels: of those rows.
-    held_out: for each fold, which of those rows it holds out.
+    """A split for cross-validation, even within each class.
+
+    Attributes:
+        rows: those that take part, in their order.
+        labels: of those rows.
+        held_out: for each fold, which of those rows it holds out.
     """
 
     rows: Integers

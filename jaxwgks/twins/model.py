@@ -24,8 +24,8 @@ class TableModel(ABC):
         """How many random values a row takes."""
 
     @abstractmethod
-    def draw(self, uniforms: Floats) -> Floats:
-        """Returns rows of p(x), from (n_uniforms, rows) values in [0, 1)."""
+    def draw(self, uniforms: Floats) -> tuple[Floats, Floats]:
+        """Returns rows of p(x) and their scores, from (n_uniforms, rows) values in [0, 1)."""
 
     @abstractmethod
     def scores(self, cells: Floats) -> Floats:

@@ -11,12 +11,14 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.base.results import measured
 from jaxwgks.data.source import Measurement
+from jaxwgks.twins.disclosure import common_categories
 
 MADE_ROWS = 4096  # The report measures this many made rows, which gives a share to 0.008 or better.
 _LEAST_HELD_OUT = 10  # With fewer rows than this, the AUC and the closest share are left at 0.5 ± 0.5.
 _MOST_HELD_OUT = 2500  # This many real rows give either to about 0.01.
 _ROWS_AT_ONCE = 512  # The distances from this many made rows take a few megabytes.
 _AUC_FOLDS = 3  # More folds would cost more fits, and change the AUC little.
+_AUC_COLUMNS = 64  # Each split tries no more columns, so that a wide table does not take long.
 _MOST_CATEGORIES = 255  # scikit-learn's boosted trees take no more categories in one column.
 
 
@@ -116,9 +118,15 @@ def likeness(
     """
     if (n := min(len(labels) // 2, _MOST_HELD_OUT)) < _LEAST_HELD_OUT:
         return Measurement(0.5, 0.5), Measurement(0.5, 0.5)
+    cells = cells[:, : 2 * n].copy()
+    for own in (
+        cells[j] for j in np.flatnonzero(is_category)
+    ):  # Half of the rows leave more categories rare.
+        codes, counts = np.unique(own[:n][~np.isnan(own[:n])], return_counts=True)
+        own[~np.isin(own, codes[common_categories(counts)]) & ~np.isnan(own)] = codes.max(initial=0) + 1
     made = made_from(cells[:, :n].copy(), labels[:n], MADE_ROWS)
-    auc = _real_or_made_auc(cells[:, n : 2 * n].T, made[:, :n].T, is_category, random_state)
-    return auc, _closest_share(cells[:, : 2 * n], made, is_category)
+    auc = _real_or_made_auc(cells[:, n:].T, made[:, :n].T, is_category, random_state)
+    return auc, _closest_share(cells, made, is_category)
 
 
 def _real_or_made_auc(real: Any, made: Any, is_category: Any, random_state: int) -> Measurement:
@@ -133,6 +141,7 @@ def _real_or_made_auc(real: Any, made: Any, is_category: Any, random_state: int)
         learning_rate=0.2,  # Twice the usual step for half the usual rounds halves the time.
         max_iter=50,
         max_leaf_nodes=16,
+        max_features=min(1.0, _AUC_COLUMNS / x.shape[1]),
         min_samples_leaf=min(20, n // 5),
         categorical_features=is_category & (x.max(0) < _MOST_CATEGORIES),
         early_stopping=False,

@@ -44,7 +44,7 @@ class RealRows(NamedTuple):
     folds: Folds
 
     def error_of(self, held_out: Floats) -> Measurement:
-        """Returns the error of some (described, rows) posteriors of the held-out rows. Other classes count as missed."""
+        """Returns the error of the (described, rows) held-out posteriors. The other classes count as missed."""
         own, seen = share_of(held_out.argmax(0) != self.folds.truth), float(self.priors[self.described].sum())
         return (
             own

@@ -83,8 +83,7 @@ class TableDraw:
         # A candidate's values are adjacent in the stream, so the count does not change any candidate.
         uniforms = random.uniform((count, d + 3)).T
         for_class, for_noise, for_acceptance = uniforms[d:]
-        cells = self._model.draw(uniforms[:d])
-        scores = self._model.scores(cells)
+        cells, scores = self._model.draw(uniforms[:d])
         clean = _chosen(np.exp(log_softmax(self._label_model.calibration.logits(scores))), for_class)
         labels = _chosen(self._label_model.transitions.T[:, clean], for_noise)
         return MadeRows(cells, scores, labels, clean), for_acceptance

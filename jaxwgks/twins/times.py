@@ -9,7 +9,7 @@ from jaxwgks.base.extras import import_extra
 
 KINDS = ("date", "time", "duration")
 # A file gets these types for a column of Python objects.
-PLAIN_DTYPES = {"date": "datetime64[s]", "time": "datetime64[us]", "duration": "timedelta64[us]"}
+PLAIN_DTYPES = {"date": "date32[pyarrow]", "time": "datetime64[us]", "duration": "timedelta64[us]"}
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FINEST_TIME = 10**6  # float64 holds the seconds since 1970 to a microsecond, and no finer.

@@ -64,9 +64,10 @@ class LegacyModel(TableModel):
     def n_uniforms(self) -> int:
         return len(self._features)
 
-    def draw(self, uniforms: Floats) -> Floats:
-        pairs = zip(self._values, draw_levels(self._features, uniforms), strict=True)
-        return np.array([np.append(np.nan, values)[levels] for values, levels in pairs])
+    def draw(self, uniforms: Floats) -> tuple[Floats, Floats]:
+        levels = draw_levels(self._features, uniforms)
+        cells = [np.append(np.nan, values)[own] for values, own in zip(self._values, levels, strict=True)]
+        return np.array(cells), self._scores(levels)
 
     def scores(self, cells: Floats) -> Floats:
         return self._scores(np.array([_levels(*pair) for pair in zip(self._values, cells, strict=True)]))

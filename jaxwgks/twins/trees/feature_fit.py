@@ -26,7 +26,9 @@ _MOST_ROWS = (
 _MADE_ROWS = (
     8192  # The map from scores to values is tuned on this many made rows, which fix a share to 0.005.
 )
-_MOST_LEAVES = 96
+# The columns share this many inputs, so that the cost does not grow with their square. Each gets a number in the range.
+_ALL_INPUTS, _INPUTS = 4096, (12, 64)
+_MOST_LEAVES = 96  # More would slow the made rows, and gain little on the rows that a tree sees.
 _ROWS_A_LEAF = 2 * LEAST_ROWS  # For the chances of states. A mean and a deviation take twice as many.
 _SPLIT_LEVEL = 0.002  # A split must pass a test at this level, which is low as it is the best of many.
 _FEW_VALUES = 10  # If a column has no more values than this, each is a state.
@@ -97,16 +99,18 @@ class _Fit:
 
     def _regressed(self, rows: Integers, targets: Floats) -> tuple[Integers, Regression, Any]:
         """Returns the inputs, the regression on them, and what a tree sees of these rows."""
-        x = self._real.terms[self._known].take(rows, axis=1)
-        chosen = most_related(x, targets)
+        x = self._real.terms[self._known]
+        x = x if len(rows) == x.shape[1] else x.take(rows, axis=1)
+        chosen = most_related(x, targets, int(np.clip(_ALL_INPUTS // len(self._cells), *_INPUTS)))
         found = regression(x[chosen], targets, self._classes[rows])
         return self._known[chosen], found, ticks_of(np.vstack([found.predictions, x[chosen]]))
 
     def _tree(self, ticks: Any, targets: Any, **options: Any) -> Tree:
         return grown(ticks, targets, self._state, max_leaf_nodes=_MOST_LEAVES, **options)
 
-    def _states(self, rows: Integers, states: Integers) -> States:
-        counts = np.bincount(states)
+    def _states(self, rows: Integers, states: Integers, totals: Integers) -> States:
+        """`states` are those of the `rows`, and `totals` count each state in the whole table."""
+        counts = np.bincount(states, minlength=len(totals))
         ranks = np.argsort(np.argsort(-counts, kind="stable"))[states]
         outputs = 1 if len(counts) == 2 else min(len(counts), _MOST_OUTPUTS)
         inputs, found, ticks = self._regressed(
@@ -114,13 +118,17 @@ class _Fit:
         )
         targets = np.minimum(ranks, _MOST_TOLD_APART)
         # The likelihood-ratio statistic of a split is twice the entropy that it removes, in nats, over all rows.
-        gain = _critical(targets.max()) / (2 * np.log(2) * len(rows))
+        gain = _critical(max(1, targets.max())) / (2 * np.log(2) * len(rows))
         tree = self._tree(
             ticks, targets, criterion="entropy", min_samples_leaf=_ROWS_A_LEAF, min_impurity_decrease=gain
         )
         leaves = tree.leaves(ticks).astype(np.int64)
         chances = np.zeros((leaves.max() + 1, len(counts)))
         np.add.at(chances, (leaves, states), 1)
+        # In a large table these rows miss some states, so the scarce ones share their rows as in the whole table.
+        if (is_scarce := counts < LEAST_ROWS).any():
+            shares = totals[is_scarce] / totals[is_scarce].sum()
+            chances[:, is_scarce] = np.outer(chances[:, is_scarce].sum(1), shares)
         return States(_predictor(inputs, found, tree), chances / chances.sum(1, keepdims=True))
 
     def _amounts(self, rows: Integers, x: Floats, marginal: Marginal, made_rows: Any) -> Amounts:
@@ -142,30 +150,36 @@ class _Fit:
         places = marginal.shares.ravel() * (len(made) - 1)
         return replace(amounts, scores=np.interp(places, np.arange(len(made)), np.sort(made)))
 
+    def _targets(self, column: int, own: NumberTerms) -> tuple[Floats, Floats, Marginal | None]:
+        """Returns the numbers that the column's step draws, their states, and the distribution of the amounts."""
+        x = own.relation.rest(self._cells[column], self._cells) if own.relation else self._cells[column]
+        states, marginal = _states_of(own, x, _is_code(x[self._seen], self._categories))
+        # A gap in a parent hides the rest. Such a row borrows a state, so that it does not count as a gap.
+        if (is_hidden := np.isnan(x) & ~np.isnan(self._cells[column])).any():
+            known = states[~np.isnan(x)]
+            states[is_hidden] = known[self._random.below(len(known), is_hidden.sum())]
+        return x, states, marginal
+
     def step(self, column: int, rivals: Integers) -> Step:
-        own, x, marginal, limits = self._terms[column], self._cells[column], None, np.zeros(0)
-        is_counted, as_states = ~(self._cells[rivals] == 1).any(0), x
+        own, x, limits = self._terms[column], self._cells[column], np.zeros(0)
+        is_counted, as_states, marginal = ~(self._cells[rivals] == 1).any(0), x, None
         if isinstance(own, NumberTerms):
             limits = _limits(self._table, column, own, x)
-            x = own.relation.rest(x, self._cells) if own.relation else x
-            is_counted &= np.isnan(x) == np.isnan(self._cells[column])  # A gap in a parent hides the rest.
-            is_code = _is_code(x[self._seen], self._categories)
-            as_states, marginal = _states_of(own, x, is_code)
-            is_counted &= ~np.isinf(as_states) | (marginal is not None)
-        rows = np.flatnonzero(is_counted[self._seen])
+            x, as_states, marginal = self._targets(column, own)
+        with_amount = np.flatnonzero((is_counted & np.isinf(as_states) & ~np.isnan(x))[self._seen])
+        if marginal is None or len(with_amount) < LEAST_ROWS:
+            is_counted, marginal = is_counted & ~np.isinf(as_states), None
         # The rows of a rare state are left out, so it is neither stored nor made.
-        rows = rows[in_common_group(np.unique(as_states[self._seen[rows]], return_inverse=True)[1])]
-        values, codes = np.unique(as_states[self._seen[rows]], return_inverse=True)
+        is_counted[is_counted] = in_common_group(np.unique(as_states[is_counted], return_inverse=True)[1])
+        values, totals = np.unique(as_states[is_counted], return_counts=True)
         values = values if values.size else np.array([0.0 if rivals.size else np.nan])
-        states, amounts = self._states(rows, codes) if len(values) > 1 else None, None
-        if marginal and np.isinf(values).any():
-            made = (
-                states.draw(self._made, self._random.uniform(_MADE_ROWS))
-                if states
-                else np.zeros(_MADE_ROWS, int)
-            )
-            rows = rows[np.isinf(values[codes])]
-            amounts = self._amounts(rows, x[self._seen[rows]], marginal, np.isinf(values[made]))
+        rows, states, amounts = np.flatnonzero(is_counted[self._seen]), None, None
+        if len(values) > 1 and rows.size:
+            states = self._states(rows, values.searchsorted(as_states[self._seen[rows]]), totals)
+        if marginal:
+            made = values[states.draw(self._made, self._random.uniform(_MADE_ROWS))] if states else np.inf
+            made_rows = np.broadcast_to(np.isinf(made), _MADE_ROWS)
+            amounts = self._amounts(with_amount, x[self._seen[with_amount]], marginal, made_rows)
         step = Step(column, values, states, amounts, rivals, limits)
 
         uniforms = (self._random.uniform(_MADE_ROWS) for _ in itertools.count())
@@ -198,10 +212,13 @@ def fit_features(
 ) -> Features:
     """Returns p(x), from rows in random order. It calls `advance` once a column.
 
-    Columns with few values are drawn first, since they tend to mark groups, and the `related` ones come last.
+    Columns with few values are drawn first, since they tend to mark groups. One with more categories than a
+    regression could read comes late, and the `related` ones come last.
     """
     free = [j for j in range(len(cells)) if j not in related]
-    order = sorted(free, key=lambda j: len(np.unique(cells[j, :_MOST_ROWS]))) + related
+    counts = np.array([len(np.unique(own[:_MOST_ROWS])) for own in cells])
+    is_long = table.is_category & (counts > max(_INPUTS))
+    order = sorted(free, key=lambda j: (is_long[j], counts[j])) + related
     relations = {
         j: own.relation for j, own in enumerate(terms) if isinstance(own, NumberTerms) and own.relation
     }

@@ -7,11 +7,14 @@ draws an *amount*. Both are predicted from the terms of the earlier columns by a
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.twins.trees.marginal import normal_quantile
+from jaxwgks.twins.trees.pieces import Pieces
 from jaxwgks.twins.trees.terms import NumberTerms, Terms, places_of
 from jaxwgks.twins.trees.tree import Tree, ticks_of
 
@@ -60,13 +63,22 @@ class Predictor:
     classes: Integers
     tree: Tree
 
+    @cached_property
+    def _shared(self) -> Any:
+        """The shared slopes as a sparse matrix on the terms up to the last input, which saves a copy of the inputs."""
+        from scipy.sparse import csr_matrix
+
+        dense = np.zeros((self.slopes.shape[1], self.inputs.max(initial=0) + 1))
+        dense[:, self.inputs] = self.slopes[0, :, :-1]
+        return csr_matrix(dense)
+
     def __call__(self, rows: Rows) -> tuple[Floats, Integers]:
         """Returns the (outputs, rows) predictions, and each row's leaf."""
-        x = rows.terms[self.inputs]
-        predictions = self.slopes[0, :, :-1] @ x + self.slopes[0, :, -1:]
+        predictions = self._shared @ rows.terms[: self._shared.shape[1]] + self.slopes[0, :, -1:]
         for c, own in zip(self.classes, self.slopes[1:], strict=True):
-            predictions[:, rows.of_class[c]] += own[:, :-1] @ x[:, rows.of_class[c]] + own[:, -1:]
-        leaves = self.tree.leaves(np.vstack([ticks_of(predictions), rows.ticks[self.inputs]]))
+            part = rows.of_class[c]
+            predictions[:, part] += own[:, :-1] @ rows.terms[self.inputs, part] + own[:, -1:]
+        leaves = self.tree.leaves([*ticks_of(predictions), *(rows.ticks[i] for i in self.inputs.tolist())])
         return predictions, leaves.astype(np.int64)
 
 
@@ -77,11 +89,18 @@ class States:
     predictor: Predictor
     chances: Floats
 
+    @cached_property
+    def _edges(self) -> Pieces:
+        """Where each state starts. Leaf i owns the interval from 2i to 2i + 1, so one search serves all leaves."""
+        ends = np.cumsum(self.chances, axis=1)
+        starts = np.pad(ends[:, :-1] / ends[:, -1:], ((0, 0), (1, 0)))
+        # A last state without any chance is moved past the interval, where no rounding can reach it.
+        starts = (np.where(starts < 1, starts, 1.5) + 2 * np.arange(len(starts))[:, None]).ravel()
+        return Pieces(starts, starts, starts[1:])
+
     def draw(self, rows: Rows, uniforms: Floats) -> Integers:
-        leaves, edges = self.predictor(rows)[1], np.cumsum(self.chances, axis=1)
-        # Leaf i owns the interval from 2i to 2i + 1, so one search serves all leaves.
-        edges = edges / edges[:, -1:] + 2 * np.arange(len(edges))[:, None]
-        return np.asarray(edges.ravel().searchsorted(2 * leaves + 1 - uniforms) % edges.shape[1])
+        places = self._edges.locate(self.predictor(rows)[1] * 2 + uniforms)[0]
+        return np.asarray(places % self.chances.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +125,12 @@ class Amounts:
             predictions[0] + self.residuals[0].take(leaves) + self.residuals[1].take(leaves) * noise
         )
 
+    @cached_property
+    def _pieces(self) -> Pieces:
+        return Pieces(self.scores, self.values, self.values[1:])
+
     def draw(self, rows: Rows, uniforms: Floats) -> Floats:
-        return np.interp(self.draw_scores(rows, uniforms), self.scores, self.values)
+        return self._pieces.at(*self._pieces.locate(self.draw_scores(rows, uniforms)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,11 +164,14 @@ class Step:
         if not isinstance(own, NumberTerms):
             return rows.add(self.column, x)
         gaps = np.isnan(x)
-        other = self.amounts.draw(rows, next(uniforms)) if self.amounts else np.nan_to_num(self.values[0])
-        x = np.where(np.isfinite(x), x, other)
+        other: Any = (
+            self.amounts.draw(rows, next(uniforms)) if self.amounts else np.nan_to_num(self.values[0])
+        )
+        x = np.where(np.isfinite(x), x, other) if self.states or not self.amounts else other
         if own.relation:
             x += own.relation.base(numbers)
-        x[(numbers[self.rivals] == 1).any(0)] = 0
+        for rival in self.rivals:
+            x[numbers[rival] == 1] = 0
         numbers[self.column] = own.grid.nearest(x.clip(*self.limits))
         return rows.add(self.column, np.where(gaps, np.nan, numbers[self.column]))
 
@@ -165,12 +191,17 @@ class Features:
     def n_uniforms(self) -> int:
         return 1 + sum(len(step.predictors) for step in self.steps)
 
-    def draw(self, terms: Terms, uniforms: Floats) -> Floats:
-        """Returns (columns, rows) cells, from (n_uniforms, rows) values in [0, 1)."""
+    def draw(self, terms: Terms, uniforms: Floats) -> tuple[Rows, Integers]:
+        """Returns rows from (n_uniforms, rows) values in [0, 1), and the place among them of each row asked for."""
         classes = classes_at(self.priors, uniforms[0])
-        order = np.argsort(classes, kind="stable")
-        rows, in_order = Rows(terms, classes[order], len(self.priors)), (own[order] for own in uniforms[1:])
+        order = np.argsort(classes.astype(np.min_scalar_type(len(self.priors))), kind="stable")
+        rows, in_order = (
+            Rows(terms, classes[order], len(self.priors)),
+            (own.take(order) for own in uniforms[1:]),
+        )
         numbers = np.empty_like(rows.cells)
         for step in self.steps:
             step.draw(terms, rows, numbers, in_order)
-        return rows.cells.take(np.argsort(order), axis=1)
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return rows, places

@@ -27,7 +27,6 @@ from jaxwgks.twins.trees.feature_fit import fit_features
 from jaxwgks.twins.trees.model import TreeModel
 from jaxwgks.twins.trees.reading import terms_of
 from jaxwgks.twins.trees.score_fit import fit_scores
-from jaxwgks.twins.trees.terms import read_terms
 
 
 class TreeFit:
@@ -40,10 +39,10 @@ class TreeFit:
         checks.fits_memory(
             f"a fit of {n:,} rows in {k:,} classes", 64 * n * (width + 2 * k), "pass fewer rows"
         )
-        terms = read_terms(self._terms, real.cells[:, real.folds.rows])
+        cells = real.cells.take(real.folds.rows, axis=1)
         with progress_bar(3, "fitting the label", options.progress, "stages") as bar:
             self._scores, self.held_out = fit_scores(
-                terms, real.folds, real.described, options.random_state, bar.update
+                self._terms, cells, real.folds, real.described, options.random_state, bar.update
             )
 
     @property
@@ -58,7 +57,8 @@ class TreeFit:
             def made_from(cells: Floats, labels: Integers, n: int) -> Floats:
                 terms, related = terms_of(table, cells)
                 features = fit_features(table, terms, related, cells, labels, state, bar.update)
-                return features.draw(terms, random.uniform((features.n_uniforms, n)))
+                rows, places = features.draw(terms, random.uniform((features.n_uniforms, n)))
+                return rows.cells.take(places, axis=1)
 
             features = fit_features(
                 table, self._terms, self._related, real.cells, real.labels, state, bar.update
@@ -75,7 +75,7 @@ class TreeFit:
         reference = reference.scaled(model, factor)
         clean = LabelModel(calibrate(reference, 1.0, priors), priors, np.eye(len(priors)))
         fitted_error = estimated(reference, clean.error)
-        copied = copied_share(real.cells, model.draw(random.uniform((model.n_uniforms, MADE_ROWS))))
+        copied = copied_share(real.cells, model.draw(random.uniform((model.n_uniforms, MADE_ROWS)))[0])
 
         label_model = clean._replace(transitions=transition_matrix(options.label_noise, len(priors)))
         error = None if np.any(options.label_noise) else fitted_error

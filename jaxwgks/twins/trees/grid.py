@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxwgks.base.checks import Floats
+from jaxwgks.twins.disclosure import values_in_bulk
 
 _MOST_DECIMALS = 22  # Powers of ten are exact in float64 up to here.
 _LEAST_STEP = 8  # Times the rounding error. Any values would seem to lie on a finer grid.
@@ -25,9 +26,10 @@ class Grid:
     def of(cls, values: Floats, rounding: float, bits: int = 64, *, or_finest: bool = False) -> "Grid":
         """Returns the coarsest grid that holds the values to within `rounding`.
 
-        If there is none, `or_finest` gives the finest one that still hides such rounding errors.
+        A few rare values have no say, since the step between 0 and one of them would be that value.
+        If there is no such grid, `or_finest` gives the finest one that still hides such rounding errors.
         """
-        distinct, finest = np.unique(values), cls(bits=bits)
+        distinct, finest = values_in_bulk(values), cls(bits=bits)
         if not distinct.size or np.abs(distinct).max() >= _LARGEST_WHOLE:
             return finest
         for decimals in range(_MOST_DECIMALS + 1):

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.twins.disclosure import LEAST_ROWS
+from jaxwgks.twins.disclosure import BLOCK_ROWS, LEAST_ROWS
 from jaxwgks.twins.trees.grid import Grid
+from jaxwgks.twins.trees.pieces import Pieces
 
-BLOCK_ROWS = 2 * LEAST_ROWS  # A block then holds several values, since each is held by fewer than LEAST_ROWS.
 _MOST_BLOCKS = 128  # Beyond these, more knots would only follow noise.
 _LEAST_END = 0.25  # A tail that stays on one side of 0 keeps at least this share of its last block's mean.
 
@@ -51,9 +51,11 @@ def _block_knots(values: Floats, grid: Grid) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """Attributes:
-    knots: rising values.
-    shares: (knots, 2), the share of the rows below each knot, and up to and including it.
+    """A distribution of shared values, with evenly rising scores between them.
+
+    Attributes:
+        knots: rising values.
+        shares: (knots, 2), the share of the rows below each knot, and up to and including it.
     """
 
     knots: Floats
@@ -91,18 +93,17 @@ class Marginal:
         return self.shares[:, 1] - self.shares[:, 0]
 
     @cached_property
-    def _pieces(self) -> tuple[Floats, Floats, Floats]:
-        """For each knot: the score at it, the score just above it, and the rise from there to the next knot."""
+    def _pieces(self) -> tuple[Floats, Pieces]:
+        """The score at each knot, and those between the knots."""
         edges = normal_quantile(self.shares)
-        return normal_quantile(self.shares.mean(1)), edges[:, 1], np.append(edges[1:, 0] - edges[:-1, 1], 0)
+        return normal_quantile(self.shares.mean(1)), Pieces(self.knots, edges[:, 1], edges[1:, 0])
 
     def scores(self, x: Floats) -> Floats:
         """Returns the normal scores, with 0 for a gap. A shared value gets that of the middle of its rows."""
-        at, above, rise = self._pieces
-        inside = np.fmax(np.minimum(x, self.knots[-1]), self.knots[0])
-        place = self.knots.searchsorted(inside, "right") - 1
-        part = (inside - self.knots.take(place)) / np.diff(self.knots, append=np.inf).take(place)
-        scores = np.where(part > 0, above.take(place) + part * rise.take(place), at.take(place))
+        at_knots, between = self._pieces
+        places, parts = between.locate(x)
+        scores, exact = between.at(places, parts), np.flatnonzero(parts == 0)
+        scores[exact] = at_knots.take(places.take(exact))
         scores[np.isnan(x)] = 0
         return scores
 

@@ -1,5 +1,6 @@
 """All that a twin with trees stores of its table."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.twins.model import TableModel
 from jaxwgks.twins.trees.features import Features
-from jaxwgks.twins.trees.terms import NumberTerms, Terms, columns_behind, read_terms
+from jaxwgks.twins.trees.terms import NumberTerms, Terms, columns_behind, read_terms, standardised_numbers
 from jaxwgks.twins.trees.tree import Ticks, Tree, ticks_of
 
 
@@ -33,7 +34,7 @@ class Scores:
     Attributes:
         described: the classes that have enough rows to be described. The features say nothing about the others.
         priors: of the described classes, among themselves.
-        slopes: (2, described, terms), on both forms of the terms.
+        slopes: (2, described, terms): on the terms, and on the standardised numbers behind those that have one.
         intercepts: (described,).
         booster: adds to the last classes.
     """
@@ -54,13 +55,15 @@ class Scores:
         in_trees = [tree.inputs for tree in self.booster.trees]
         return np.concatenate([np.flatnonzero(self.slopes.any((0, 1))), *in_trees])
 
-    def __call__(self, terms: Floats, k: int) -> Floats:
-        """Returns the (k, rows) scores of the rows whose terms `read_terms` gave."""
-        own = (self.slopes @ terms).sum(0) + self.intercepts[:, None]
-        own[-self.booster.values.shape[2] :] += self.booster(ticks_of(terms[0]))
+    def __call__(self, terms: Floats, ticks: Ticks, numbers: Iterator[tuple[int, Floats]], k: int) -> Floats:
+        """Returns the (k, rows) scores. `numbers` are those of `standardised_numbers`."""
+        own = self.slopes[0] @ terms + self.intercepts[:, None]
+        for place, x in numbers if self.slopes[1].any() else ():
+            own += self.slopes[1, :, place, None] * x
+        own[-self.booster.values.shape[2] :] += self.booster(ticks)
         if len(own) == k:
             return np.asarray(own)
-        scores = np.zeros((k, terms.shape[2]))
+        scores = np.zeros((k, terms.shape[1]))
         if own.any():  # A score of 0 then stands for the mixture of the described classes.
             scores[self.described] = own - np.logaddexp.reduce(own + np.log(self.priors)[:, None])
         return scores
@@ -81,11 +84,15 @@ class TreeModel(TableModel):
     def n_uniforms(self) -> int:
         return self.features.n_uniforms
 
-    def draw(self, uniforms: Floats) -> Floats:
-        return self.features.draw(self.terms, uniforms)
+    def draw(self, uniforms: Floats) -> tuple[Floats, Floats]:
+        rows, places = self.features.draw(self.terms, uniforms)
+        own, numbers = slice(rows.class_terms[0]), standardised_numbers(self.terms, rows.cells)
+        scores = self.evidence(rows.terms[own], rows.ticks[own], numbers, self.k)
+        return rows.cells.take(places, axis=1), scores.take(places, axis=1)
 
     def scores(self, cells: Floats) -> Floats:
-        return self.evidence(read_terms(self.terms, cells), self.k)
+        terms = read_terms(self.terms, cells)
+        return self.evidence(terms, ticks_of(terms), standardised_numbers(self.terms, cells), self.k)
 
     def columns_scored(self) -> NDArray[np.bool_]:
         return np.isin(np.arange(len(self.terms)), columns_behind(self.terms, self.evidence.terms_read()))

@@ -8,9 +8,6 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.twins.disclosure import varies_in_enough_rows
 
 _PENALTIES = np.logspace(-2, 5, 15)  # In rows, for inputs of about unit variance.
-_MOST_INPUTS = (
-    64  # A regression reads no more terms, so that the cost does not grow with the columns squared.
-)
 # A class gets slopes of its own only with this many rows, in all and for each input. Fewer would be remembered.
 _LEAST_CLASS_ROWS, _CLASS_ROWS_AN_INPUT = 40, 3
 
@@ -24,13 +21,12 @@ class Regression(NamedTuple):
     residuals: Floats
 
 
-def most_related(x: Floats, targets: Floats) -> Integers:
-    """Returns the places of those (inputs, rows) that may be read and correlate most with the targets."""
-    usable = np.flatnonzero(varies_in_enough_rows(x))
-    if len(usable) <= _MOST_INPUTS:
-        return usable
-    strength = ((x @ (targets.T - targets.mean(1)))[usable] ** 2).sum(1) / x.var(1)[usable]
-    return usable[np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])]
+def most_related(x: Floats, targets: Floats, count: int) -> Integers:
+    """Returns the places of at most `count` (inputs, rows) that correlate most with the targets, and may be read."""
+    variances = np.einsum("ij,ij->i", x, x) - x.sum(1) ** 2 / x.shape[1]
+    strengths = ((x @ (targets.T - targets.mean(1))) ** 2).sum(1) / variances.clip(1e-9)
+    chosen = np.sort(np.argsort(-strengths, kind="stable")[:count])
+    return chosen[varies_in_enough_rows(x[chosen])]
 
 
 def _ridge(x: Floats, targets: Floats) -> tuple[Floats, Floats] | None:

@@ -10,9 +10,13 @@ from numpy.typing import NDArray
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.twins.disclosure import LEAST_ROWS, varies_in_enough_rows
 from jaxwgks.twins.trees.grid import Grid
+from jaxwgks.twins.trees.marginal import normal_quantile
 from jaxwgks.twins.trees.terms import Relation
 
 _MOST_LEFT = 0.005  # Other columns determine one if they leave less than this share of its variance.
+# A sum that leaves more than this share counts only if it is short, and fits twice as well as the normal scores do.
+_SURELY, _SHORT = 1e-4, 3
+_JITTER = 1e-10  # This keeps correlations positive definite where a column is a copy of another.
 _EXACT = 1e-13  # Correlations cannot resolve a smaller share than this.
 _SIGMAS = 4  # A weight within this many standard errors of 0, or of a round number, is taken for it.
 _ROWS_A_PARENT = 4  # With fewer rows for each parent, chance alone would explain much of a column.
@@ -37,6 +41,16 @@ def _complete(cells: Floats, columns: Integers) -> tuple[Integers, NDArray[np.bo
             rows &= present[j]
             kept.append(j)
     return np.sort(np.array(kept, np.int64)), rows
+
+
+def _left_by_scores(own: Floats, parents: Floats) -> float:
+    """Returns the share of the variance of a column's normal scores that those of its parents leave."""
+    from scipy.stats import rankdata
+
+    scores = normal_quantile((rankdata(np.vstack([own, parents]), axis=1) - 0.5) / len(own))
+    scores -= scores.mean(1, keepdims=True)
+    slopes = np.linalg.lstsq(scores[1:].T, scores[0], rcond=None)[0]
+    return float((scores[0] - slopes @ scores[1:]).var() / scores[0].var())
 
 
 def _explaining(correlation: Floats, column: int, most: int) -> list[int]:
@@ -114,16 +128,26 @@ def find_relations(cells: Floats, columns: Integers, roundings: Floats) -> dict[
     x, z, spreads, columns = x[order], (z / z.std(1, keepdims=True))[order], spreads[order], columns[order]
     correlation, is_common = z @ z.T / z.shape[1], varies_in_enough_rows(x)
     # The diagonal of the Cholesky factor holds what all the earlier columns leave of each.
-    left = np.diag(np.linalg.cholesky(correlation + _MOST_LEFT**4 * np.eye(len(z)))) ** 2
+    left = np.diag(np.linalg.cholesky(correlation + _JITTER * np.eye(len(z)))) ** 2
 
     def spread_left(j: int, weights: dict[int, float]) -> float:
         return float(((x[j] - sum(w * x[i] for i, w in weights.items())) / spreads[j]).var())
 
+    def sum_for(j: int) -> dict[int, float]:
+        if left[j] >= _MOST_LEFT:
+            return {}
+        parents = _explaining(correlation, j, z.shape[1] // _ROWS_A_PARENT if left[j] < _SURELY else _SHORT)
+        weights = _weights(z, spreads, j, parents)
+        if (share := spread_left(j, weights)) >= _SURELY and (
+            not 0 < len(weights) <= _SHORT or 2 * share > _left_by_scores(x[j], x[list(weights)])
+        ):
+            return {}
+        # The weight of a column that varies in only a few rows would tell of those, unless it is a plain part.
+        return {i: w for i, w in weights.items() if is_common[i] or abs(w) == 1}
+
     relations = {}
     for j in np.flatnonzero(is_common).tolist():
-        parents = _explaining(correlation, j, z.shape[1] // _ROWS_A_PARENT) if left[j] < _MOST_LEFT else []
-        # The weight of a column that varies in only a few rows would tell of those, unless it is a plain part.
-        weights = {i: w for i, w in _weights(z, spreads, j, parents).items() if is_common[i] or abs(w) == 1}
+        weights = sum_for(j)
         if pairs := [{i: 1.0} for i in _in_order_with(x, j) if is_common[i]]:
             pair = min(pairs, key=lambda each: spread_left(j, each))
             if not weights or spread_left(j, pair) < _ORDER_FIRST * spread_left(j, weights):

@@ -13,6 +13,7 @@ from jaxwgks.twins.folds import Folds
 from jaxwgks.twins.model import log_softmax
 from jaxwgks.twins.trees.boosting import fit_booster, held_out_logits
 from jaxwgks.twins.trees.model import Scores
+from jaxwgks.twins.trees.terms import Terms, read_terms, standardised_numbers
 from jaxwgks.twins.trees.tree import ticks_of
 
 _LDA_RIDGE = (
@@ -29,7 +30,7 @@ def _logistic(x: Floats, labels: Integers, priors: Floats) -> tuple[Floats, Floa
     with warnings.catch_warnings():  # A score short of its optimum gives an exact posterior all the same.
         warnings.simplefilter("ignore", import_extra("sklearn.exceptions", "study").ConvergenceWarning)
         model = (
-            import_extra("sklearn.linear_model", "study").LogisticRegression(max_iter=200).fit(x.T, labels)
+            import_extra("sklearn.linear_model", "study").LogisticRegression(max_iter=100).fit(x.T, labels)
         )
     slopes, intercepts = np.zeros((len(priors), len(x))), np.zeros(len(priors))
     slopes[-len(model.coef_) :], intercepts[-len(model.coef_) :] = model.coef_, model.intercept_
@@ -77,16 +78,22 @@ def _stacked(evidence: Floats, labels: Integers, priors: Floats) -> Floats:
 
 
 def fit_scores(
-    terms: Floats, folds: Folds, described: Integers, seed: int, advance: Callable[[], Any]
+    terms: Terms, cells: Floats, folds: Folds, described: Integers, seed: int, advance: Callable[[], Any]
 ) -> tuple[Scores, Floats]:
-    """Returns the scores, and the (k, rows) posteriors of the held-out rows, from the terms of `folds.rows`.
+    """Returns the scores, and the (k, rows) posteriors of the held-out rows, from the cells of `folds.rows`.
 
     It calls `advance` three times.
     """
     labels, priors = folds.labels, np.bincount(folds.labels) / len(folds.labels)
-    slopes, intercepts = np.zeros((2, len(priors), terms.shape[1])), np.zeros(len(priors))
-    log_priors, usable = np.log(priors)[:, None], varies_in_enough_rows(terms[0])
-    ticks, x = ticks_of(terms[0]) * usable[:, None], terms[:, usable]
+    both, is_number = (
+        np.array([read_terms(terms, cells)] * 2),
+        np.zeros(sum(own.width for own in terms), bool),
+    )
+    for place, numbers in standardised_numbers(terms, cells):
+        both[1, place], is_number[place] = numbers, True
+    slopes, intercepts = np.zeros((2, len(priors), len(is_number))), np.zeros(len(priors))
+    log_priors, usable = np.log(priors)[:, None], varies_in_enough_rows(both[0])
+    ticks, x = ticks_of(both[0]) * usable[:, None], both[:, usable]
     if len(priors) < 2 or not usable.any():
         booster = fit_booster(ticks, labels, priors, 0, 0.0, seed)
         return Scores(described, priors, slopes, intercepts, booster), np.repeat(
@@ -108,6 +115,8 @@ def fit_scores(
             own, offsets = fit(x[form], labels, priors)
             slopes[form][:, usable] += weight * own
             intercepts += weight * (offsets - np.log(priors))
+    slopes[0] += slopes[1] * ~is_number  # An indicator is the same in both forms.
+    slopes[1] *= is_number
     booster = fit_booster(ticks, labels, priors, rounds, weights[-1], seed)
     advance()
     held_out = np.exp(log_softmax(np.tensordot(weights, evidence, 1) + log_priors))

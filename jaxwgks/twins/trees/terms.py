@@ -4,6 +4,7 @@ A column of numbers gives its normal score, whether it is a gap, and what its re
 column of categories gives an indicator for each category. So no unit or origin can affect a model.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,19 +57,20 @@ class NumberTerms:
     def width(self) -> int:
         return (self.marginal is not None) + (self.rest is not None) + self.shows_gaps
 
-    def fill(self, column: int, cells: Floats, scores: Floats, amounts: Floats | None = None) -> None:
-        """Writes the column's (width, rows) terms into `scores`, and with standardised numbers into `amounts`."""
+    def numbers(self, column: int, cells: Floats) -> list[tuple[Marginal, Floats]]:
+        """Returns the numbers behind the column's first terms, each with its distribution."""
         own = self.grid.nearest(cells[column])
         parts = [] if self.marginal is None else [(self.marginal, own)]
         if self.relation and self.rest:
             parts.append((self.rest, self.relation.rest(own, cells)))
-        for place, (marginal, x) in enumerate(parts):
-            scores[place] = marginal.scores(x)
-            if amounts is not None:
-                amounts[place] = marginal.standardised(x)
-        for terms in (scores, amounts):
-            if self.shows_gaps and terms is not None:
-                terms[-1] = np.isnan(own)
+        return parts
+
+    def fill(self, column: int, cells: Floats, terms: Floats) -> None:
+        """Writes the column's (width, rows) terms."""
+        for place, (marginal, x) in enumerate(self.numbers(column, cells)):
+            terms[place] = marginal.scores(x)
+        if self.shows_gaps:
+            terms[-1] = np.isnan(cells[column])
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +83,11 @@ class CategoryTerms:
     def width(self) -> int:
         return len(self.shown)
 
-    def fill(self, column: int, cells: Floats, scores: Floats, amounts: Floats | None = None) -> None:
-        np.equal(np.fmax(cells[column], -1), self.shown[:, None], out=scores)
-        if amounts is not None:
-            amounts[:] = scores
+    def numbers(self, column: int, cells: Floats) -> list[tuple[Marginal, Floats]]:
+        return []
+
+    def fill(self, column: int, cells: Floats, terms: Floats) -> None:
+        terms[:] = np.fmax(cells[column], -1) == self.shown[:, None]
 
 
 Terms = tuple[NumberTerms | CategoryTerms, ...]
@@ -108,9 +111,16 @@ def columns_behind(terms: Terms, used: Any) -> list[int]:
 
 
 def read_terms(terms: Terms, cells: Floats) -> Floats:
-    """Returns all the terms as (2, terms, rows): first with numbers as normal scores, and then standardised."""
+    """Returns all the (terms, rows)."""
     places = places_of(terms)
-    both = np.empty((2, places[-1].stop, cells.shape[1]))
+    result = np.empty((places[-1].stop, cells.shape[1]))
     for column, (own, place) in enumerate(zip(terms, places, strict=True)):
-        own.fill(column, cells, *both[:, place])
-    return both
+        own.fill(column, cells, result[place])
+    return result
+
+
+def standardised_numbers(terms: Terms, cells: Floats) -> Iterator[tuple[int, Floats]]:
+    """Yields the place of each term that is a normal score, and its number in standard deviations from the mean."""
+    for column, (own, place) in enumerate(zip(terms, places_of(terms), strict=True)):
+        for offset, (marginal, x) in enumerate(own.numbers(column, cells)):
+            yield place.start + offset, marginal.standardised(x)

@@ -22,7 +22,7 @@ def ticks_of(terms: Floats) -> Ticks:
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """A tree of at most 256 leaves, which are numbered from the left.
+    """A tree of at most 255 leaves, which are numbered from the left.
 
     Attributes:
         nodes: (nodes, 2), each before its left and then its right subtree: the input that it compares, or -1 at a
@@ -36,19 +36,24 @@ class Tree:
         return np.asarray(self.nodes[self.nodes[:, 0] >= 0, 0])
 
     @cached_property
-    def _listed(self) -> list[list[int]]:
-        return list(self.nodes.tolist())
+    def _from_the_end(self) -> list[tuple[int, np.int8]]:
+        return [(source, np.int8(threshold)) for source, threshold in self.nodes[::-1].tolist()]
 
     def leaves(self, ticks: Any) -> NDArray[np.uint8]:
-        """Returns each row's leaf, from (inputs, rows) ticks. Masks of all the rows are faster than walking down."""
-        leaves, count = np.zeros(ticks.shape[1], np.uint8), 0
-        waiting = [np.ones(ticks.shape[1], bool)]
-        for source, threshold in self._listed:
-            here = waiting.pop()
+        """Returns each row's leaf, from (inputs, rows) ticks.
+
+        It sends all the rows through every subtree, from the bottom up. On bytes that is faster than walking down.
+        """
+        subtrees: list[tuple[Any, int]] = []  # Each has its rows' leaves, or None for a leaf, and its size.
+        for source, threshold in self._from_the_end:
             if source < 0:
-                leaves += here.view(np.uint8) * np.uint8(count)
-                count += 1
-            else:
-                right = here & (ticks[source] > threshold)
-                waiting += [right, here ^ right]
-        return leaves
+                subtrees.append((None, 1))
+                continue
+            (left, on_left), (right, on_right) = subtrees.pop(), subtrees.pop()
+            leaves = (ticks[source] > threshold).view(np.uint8)
+            if on_left + on_right > 2:
+                leaves *= on_left if right is None else right + on_left
+            if left is not None:  # Any leaf on the right has a higher number than those on the left.
+                np.maximum(leaves, left, out=leaves)
+            subtrees.append((leaves, on_left + on_right))
+        return np.zeros(len(ticks[0]), np.uint8) if len(self.nodes) == 1 else subtrees[0][0]
