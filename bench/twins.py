@@ -22,7 +22,7 @@ FILES = {
     "white wine": ("wine-white.csv", {}),
     "ionosphere": ("ionosphere.csv", {}),
 }
-# The model's settings were chosen on the first eight. The last four were tried afterwards.
+# The model's settings were chosen on the first seven. The others were tried afterwards.
 TABLES = (*FILES, "breast_cancer", "digits", "start and end", "iris", "wine", "diabetes", "moons")
 CLUSTERED = ("ionosphere", "digits")  # These have looser targets.
 REPEATS = 3  # Each figure is the mean over this many splits or fits.
@@ -120,7 +120,11 @@ def likeness(name):
     target("AUC against held-out real rows", np.mean(aucs), at_most=0.8 if loose else 0.65)
     target("the AUC that the fit reports", np.mean([report.auc for report in reports]))
     target("closest share", np.mean([report.closest_share for report in reports]), at_most=0.6)
-    target("Bayes error from chance, with shuffled labels", 1 - shuffled.priors.max() - shuffled.bayes_error)
+    target(
+        "Bayes error from chance, with shuffled labels",
+        abs(1 - shuffled.priors.max() - shuffled.bayes_error),
+        at_most=0.01,
+    )
 
 
 def made_up(rows, columns):

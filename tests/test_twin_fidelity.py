@@ -139,6 +139,10 @@ def test_a_large_table_keeps_categories_that_a_sample_of_it_would_miss(monkeypat
     assert made["shop"].nunique() == 90
 
 
+def test_a_stored_twin_keeps_its_rows():
+    assert jw.replay(STORED / "twin-4.recipe.json").reproduced
+
+
 def test_a_twin_of_format_3_opens_whole_and_gives_its_rows():
     """The figures are those of the release that wrote the file."""
     opened = jw.Problem.from_json((STORED / "twin-3.problem.json").read_text())

@@ -16,7 +16,7 @@ from jaxwgks.base.threads import one_thread
 from jaxwgks.data.columns import Names, column_names
 from jaxwgks.data.noise import checked_noise
 from jaxwgks.data.source import Definition
-from jaxwgks.twins import choice, inputs
+from jaxwgks.twins import choice
 from jaxwgks.twins.disclosure import LEAST_ROWS, in_common_group
 from jaxwgks.twins.folds import Folds
 from jaxwgks.twins.gaussian.fit import GaussianFit
@@ -103,6 +103,8 @@ def fit_problem(
     names: Names | None = None,
 ) -> Definition:
     """Does the work of `Problem.fit`. `names` come from a file, whose reader has already looked for IDs."""
+    from jaxwgks.twins import inputs  # It loads SciPy, which a `Problem` that is not fitted may never need.
+
     import_extra("sklearn.ensemble", "study")  # This loads every library whose threads are limited below.
     target = None if bayes_error is None else checks.scalar("bayes_error", bayes_error)
     model, count = checks.choice("model", model, choice.MODELS), checks.count("n_components", n_components)

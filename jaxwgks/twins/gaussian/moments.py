@@ -190,7 +190,8 @@ def fit_gaussians(
         ]
         densities.append(parts[0] if len(parts) == 1 else mixture(parts, weights))
         centers.append(spread * (mean @ mixing))
-    all_densities, all_centers = [None] * len(priors), np.zeros((len(priors), d))
+    all_densities: list[Any] = [None] * len(priors)
+    all_centers = np.zeros((len(priors), d))
     if len(seen) < len(priors):
         overall = fit_gaussians(x, np.zeros(n, int), np.ones(1), 1, random_state, advance)
         all_densities = overall["density"] * len(priors)

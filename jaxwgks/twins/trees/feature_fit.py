@@ -162,7 +162,7 @@ class _Fit:
 
     def step(self, column: int, rivals: Integers) -> Step:
         own, x, limits = self._terms[column], self._cells[column], np.zeros(0)
-        is_counted, as_states, marginal = ~(self._cells[rivals] == 1).any(0), x, None
+        is_counted, as_states, marginal = (self._cells[rivals] == 1).sum(0) == 0, x, None
         if isinstance(own, NumberTerms):
             limits = _limits(self._table, column, own, x)
             x, as_states, marginal = self._targets(column, own)

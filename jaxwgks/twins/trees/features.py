@@ -93,13 +93,13 @@ class States:
     def _edges(self) -> Pieces:
         """Where each state starts. Leaf i owns the interval from 2i to 2i + 1, so one search serves all leaves."""
         ends = np.cumsum(self.chances, axis=1)
-        starts = np.pad(ends[:, :-1] / ends[:, -1:], ((0, 0), (1, 0)))
+        shares = np.pad(ends[:, :-1] / ends[:, -1:], ((0, 0), (1, 0)))
         # A last state without any chance is moved past the interval, where no rounding can reach it.
-        starts = (np.where(starts < 1, starts, 1.5) + 2 * np.arange(len(starts))[:, None]).ravel()
+        starts = (np.where(shares < 1, shares, 1.5) + 2 * np.arange(len(shares))[:, None]).ravel()
         return Pieces(starts, starts, starts[1:])
 
     def draw(self, rows: Rows, uniforms: Floats) -> Integers:
-        places = self._edges.locate(self.predictor(rows)[1] * 2 + uniforms)[0]
+        places = self._edges.locate(uniforms + 2 * self.predictor(rows)[1])[0]
         return np.asarray(places % self.chances.shape[1])
 
 
