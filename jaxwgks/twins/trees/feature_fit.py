@@ -23,14 +23,15 @@ from jaxwgks.twins.trees.tree import Tree, ticks_of
 _MOST_ROWS = (
     10_000  # A regression and a tree see no more rows, to save time. The margins come from all of them.
 )
-_MADE_ROWS = (
-    8192  # The map from scores to values is tuned on this many made rows, which fix a share to 0.005.
-)
+# The map from scores to values is tuned on this many made rows and draws for each, which fix a share to about 0.004.
+_MADE_ROWS, _DRAWS = 8192, 4
 # The columns share this many inputs, so that the cost does not grow with their square. Each gets a number in the range.
 _ALL_INPUTS, _INPUTS = 4096, (12, 64)
 _MOST_LEAVES = 96  # More would slow the made rows, and gain little on the rows that a tree sees.
 _ROWS_A_LEAF = 2 * LEAST_ROWS  # For the chances of states. A mean and a deviation take twice as many.
-_SPLIT_LEVEL = 0.002  # A split must pass a test at this level, which is low as it is the best of many.
+_SPLIT_LEVEL = (
+    0.02  # A split must pass a test at this level. A looser one brings made rows nearer to real ones.
+)
 _FEW_VALUES = 10  # If a column has no more values than this, each is a state.
 _STATE_SHARE = 0.1  # Otherwise a value is a state if this share of the rows hold it.
 _MOST_OUTPUTS = 4  # A regression predicts only this many of the commonest states.
@@ -145,8 +146,8 @@ class _Fit:
         values = np.repeat(marginal.knots, 2)
         amounts = Amounts(_predictor(inputs, found, tree), np.array([means, spreads]), values, values)
         # The made scores are not exactly normal, so each knot goes to the quantile that they really have.
-        made = amounts.draw_scores(self._made, self._random.uniform(_MADE_ROWS))
-        made = made[made_rows] if made_rows.sum() >= LEAST_ROWS else made
+        made = amounts.draw_scores(self._made, self._random.uniform((_DRAWS, _MADE_ROWS)))
+        made = (made[:, made_rows] if made_rows.sum() >= LEAST_ROWS else made).ravel()
         places = marginal.shares.ravel() * (len(made) - 1)
         return replace(amounts, scores=np.interp(places, np.arange(len(made)), np.sort(made)))
 
