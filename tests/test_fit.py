@@ -159,6 +159,7 @@ def test_a_difference_in_spread_alone_survives(ratio, unit, n_components):
     assert (report.model, report.copied_share) == ("gaussian", 0)
 
 
+@pytest.mark.slow
 def test_opposite_correlations_survive_and_a_constant_is_noise():
     rng, y = np.random.default_rng(0), np.arange(2000) % 2
     a, b = rng.normal(size=(2, 2000))
@@ -205,6 +206,7 @@ def test_leaks_and_ids_draw_warnings(model):
 
 
 @pytest.mark.filterwarnings("ignore::jaxwgks.AccuracyWarning")
+@pytest.mark.slow
 def test_sparse_boolean_and_masked_input():
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     flags = rng.random((200, 2)) < 0.2 + 0.5 * y[:, None]
@@ -220,7 +222,9 @@ def test_sparse_boolean_and_masked_input():
         jw.Problem(2, lam=1).posterior(np.ma.masked_equal([[1.0], [2.0]], 1))
 
 
-@pytest.mark.parametrize(("width", "n_components"), [(0.03, 1), (1e-4, 1), (1e-3, 2)])
+@pytest.mark.parametrize(
+    ("width", "n_components"), [(0.03, 1), (1e-4, 1), pytest.param(1e-3, 2, marks=pytest.mark.slow)]
+)
 def test_a_difference_in_a_narrow_direction_survives(width, n_components):
     y, (a, b, c) = np.arange(4000) % 2, np.random.default_rng(0).standard_normal((3, 4000))
     X = np.c_[a, 50 * b, a + 3 * b + width * (c + 2 * y)]
@@ -240,6 +244,7 @@ def test_a_total_of_other_columns_changes_no_error(dtype):
     assert with_total.bayes_error == pytest.approx(plain.bayes_error, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_residual_too_narrow_for_a_covariance_keeps_its_error():
     y, (a, b) = np.arange(4000) % 2, np.random.default_rng(0).standard_normal((2, 4000))
     with warnings.catch_warnings():  # The widened twin no longer suits the real rows, and may say so.

@@ -268,7 +268,9 @@ def test_batches_and_shards_are_the_rows_of_sample(noisy, stratify):
 
 def test_evaluate_and_learning_curve(twin):
     (real, kinds, _), (X, y) = real_table(), twin.sample(40_000, seed=1)
-    model = ensemble.HistGradientBoostingClassifier(max_iter=10).fit(real[["size", "age"]], kinds)
+    model = ensemble.HistGradientBoostingClassifier(max_iter=10, categorical_features="from_dtype").fit(
+        real[["size", "age"]], kinds
+    )
     wrong = model.predict(X[["size", "age"]]) != y
     for rows in ({"n_samples": 20_000}, {"X": X[X.columns[::-1]][:20_000]}):
         report = jw.evaluate(model, twin, **rows)

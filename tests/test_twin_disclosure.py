@@ -139,7 +139,7 @@ def test_many_categories_beside_one_number_give_no_copies():
     assert report.closest_share < 0.5 + SIGMAS * report.closest_share_stderr
 
 
-@pytest.mark.parametrize("model", ["gaussian", "trees"])
+@pytest.mark.parametrize("model", [pytest.param("gaussian", marks=pytest.mark.slow), "trees"])
 def test_a_small_class_keeps_its_name_and_share_and_nothing_else(model):
     rng, y = np.random.default_rng(0), np.repeat(["a", "b", "few"], [98, 98, 4])
     X = rng.normal(size=(200, 2)) + 2 * (y == "b")[:, None]
@@ -150,6 +150,7 @@ def test_a_small_class_keeps_its_name_and_share_and_nothing_else(model):
     assert_agrees(made[labels == "few"].mean(0), X.std(0) / 20, made.mean(0))
 
 
+@pytest.mark.slow
 def test_gaussians_keep_no_exception_and_no_tiny_component():
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     X = np.column_stack([rng.normal(size=200) + y, np.zeros(200)])

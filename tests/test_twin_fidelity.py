@@ -25,6 +25,7 @@ def test_breast_cancer_is_as_hard_as_for_the_best_classifier():
     assert abs(problem.bayes_error - error) < 0.03 and problem.sample(20_000, seed=0)[0].min() >= 0
 
 
+@pytest.mark.slow
 def test_auto_takes_gaussians_only_where_they_are_right():
     rng, y = np.random.default_rng(0), np.arange(1000) % 2
     X = rng.normal(size=(1000, 2)) + y[:, None]
