@@ -163,7 +163,7 @@ class _Fit:
 
     def step(self, column: int, rivals: Integers) -> Step:
         own, x, limits = self._terms[column], self._cells[column], np.zeros(0)
-        is_counted, as_states, marginal = (self._cells[rivals] == 1).sum(0) == 0, x, None
+        is_counted, as_states, marginal = np.asarray(~(self._cells[rivals] == 1).any(0)), x, None
         if isinstance(own, NumberTerms):
             limits = _limits(self._table, column, own, x)
             x, as_states, marginal = self._targets(column, own)
@@ -194,7 +194,7 @@ class _Fit:
 def _predictor(inputs: Integers, found: Regression, tree: Tree) -> Predictor:
     """Returns the predictor without the inputs that neither its slopes nor its tree read."""
     outputs = found.slopes.shape[1]
-    is_read = np.append(np.ones(outputs, bool), found.slopes.any((0, 1))[:-1])
+    is_read = np.append(np.ones(outputs, bool), found.slopes[..., :-1].any((0, 1)))
     is_read[tree.inputs] = True
     nodes = tree.nodes.copy()
     nodes[nodes[:, 0] >= 0, 0] = (np.cumsum(is_read) - 1)[tree.inputs]

@@ -95,7 +95,7 @@ class States:
         ends = np.cumsum(self.chances, axis=1)
         shares = np.pad(ends[:, :-1] / ends[:, -1:], ((0, 0), (1, 0)))
         # A last state without any chance is moved past the interval, where no rounding can reach it.
-        starts = (np.where(shares < 1, shares, 1.5) + 2 * np.arange(len(shares))[:, None]).ravel()
+        starts: Any = (np.where(shares < 1, shares, 1.5) + 2 * np.arange(len(shares))[:, None]).ravel()
         return Pieces(starts, starts, starts[1:])
 
     def draw(self, rows: Rows, uniforms: Floats) -> Integers:
