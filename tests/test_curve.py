@@ -70,3 +70,10 @@ def test_a_search_by_gradient_and_its_gradient():
     assert_agrees(
         found.gradient["scale"], np.hypot(found.gradient_stderr["scale"], found.lam_stderr / 2), 2 * np.log(5)
     )
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_two_gaussians_in_any_units(unit):
+    assert jw.edge_length(0.1, 2, centers=[[0, 0], [unit, 0]]) * unit == pytest.approx(
+        2 * stats.norm.isf(0.1)
+    )

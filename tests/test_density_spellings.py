@@ -49,6 +49,8 @@ def test_a_problem_refuses_a_density_that_changed_under_it(monkeypatch):
     monkeypatch.setattr(SETTINGS, "b", 7.0)
     with pytest.raises(ValueError, match="has changed since"):
         problem.sample(10, seed=0)
+    with pytest.raises(ValueError, match="has changed since"):
+        assert problem.bayes_error
 
 
 @slow

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from truth import assert_rate
 
 import jaxwgks as jw
+from jaxwgks.data.columns import Names
 
 PROBLEM = jw.Problem(3, clean_bayes_error=0.2, label_noise=0.1)
 
@@ -123,3 +124,12 @@ def test_a_fitted_problem_speaks_in_the_labels_and_names_of_its_table(model, lab
     assert errors[0] == pytest.approx(errors[1])
     with pytest.raises(ValueError, match="no column 'Blood Pressure'"):
         twin.predict(X.set_axis(["years", "mmHg"], axis=1))
+
+
+def test_a_selection_knows_its_columns_and_labels_keep_every_digit():
+    problem = jw.Problem(3, lam=2)
+    assert problem.select([" X1"]).feature_names == ["x1"]
+    with pytest.raises(ValueError, match="no column 'x0'"):
+        problem.select([0]).predict(pd.DataFrame({"x1": [0.0]}))
+    labels = [-1, 2**63, 2**63 + 1]
+    assert Names(classes=labels).of_labels(np.arange(3)).tolist() == labels

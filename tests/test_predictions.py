@@ -1,11 +1,14 @@
 """However predictions are stored or labelled, `evaluate` gives the scores that plain NumPy gives, or refuses."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import jaxwgks as jw
+from jaxwgks.data.columns import Names
 
 N = 150
 NAMES = [
@@ -104,16 +107,12 @@ def test_a_functions_frames_go_by_name_and_index(case):
 @two_classes
 def test_one_column_is_the_second_class_unless_it_names_the_first(case):
     first, second = case.frame.iloc[:, 0], case.frame.iloc[:, 1]
-    for stored in (
-        case.q[:, 1],
-        case.q[:, 1:],
-        second,
-        second.rename("risk"),
-        first.rename(f"p_{first.name}"),
-    ):
+    for stored in (case.q[:, 1], case.q[:, 1:], second, second.rename("risk")):
         case.check(stored)
     case.check(lambda X: case.probabilities(X)[:, 1])
-    if str(first.name) != "0":
+    if str(first.name) != "1":  # With the labels 1 and 2, that is also the second class's number.
+        case.check(first.rename(f"p_{first.name}"))
+    if str(first.name) not in ("0", "1"):
         case.check(first)
     for title in (0, f"risk of {first.name}"):
         case.refuses(first.rename(title), "either class")
@@ -160,3 +159,44 @@ def test_a_models_features_go_by_name_whatever_their_case(case):
     )
     assert loud.excess_brier.value == pytest.approx(plain.excess_brier.value)
     case.refuses(fitted(turned.set_axis(["height", "width"], axis=1)), "column 'height'")
+
+
+def named_problem(labels):
+    plain = jw.Problem(len(labels), lam=3)
+    return jw.Problem(dataclasses.replace(plain.definition, names=Names(classes=labels))), plain.sample(
+        200, seed=0
+    )[0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "title"),
+    [
+        ([1, 2], 1),
+        ([1, 2], "p1"),
+        ([0, 1], "proba_y0"),
+        ([0, 1], "p_not_1"),
+        (["ham", "spam"], "probHam"),
+        (["ham", "spam"], "p_not_spam"),
+    ],
+)
+def test_a_lone_column_that_could_mean_either_class_is_refused(labels, title):
+    problem, X = named_problem(labels)
+    with pytest.raises(ValueError, match="either class"):
+        jw.evaluate(pd.Series(problem.posterior(X)[:, 1], name=title), problem, X=X)
+
+
+def test_numbered_columns_are_refused_where_the_labels_are_those_numbers_in_another_order():
+    problem, X = named_problem([str(c) for c in range(11)])
+    with pytest.raises(ValueError, match="numbered from 0"):
+        jw.evaluate(pd.DataFrame(problem.posterior(X)), problem, X=X)
+    named = pd.DataFrame(problem.posterior(X), columns=problem.class_names)
+    assert jw.evaluate(named, problem, X=X).excess_error.value == 0
+
+
+def test_predictions_in_the_order_of_a_shuffled_frame_are_not_matched_by_their_numbers():
+    problem = jw.Problem(2, lam=2)
+    frame = pd.DataFrame(problem.sample(300, seed=0)[0], columns=["x0"])
+    shuffled = frame.sample(frac=1, random_state=0)
+    assert jw.evaluate(pd.Series(problem.predict(frame)), problem, X=shuffled).excess_error.value == 0
+    with pytest.raises(ValueError, match="in its order but not by its index"):
+        jw.evaluate(pd.Series(problem.predict(shuffled)), problem, X=shuffled)

@@ -1,5 +1,6 @@
 """The names of a problem's columns and classes, and rows that come with names of their own."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,7 +26,11 @@ class Names(NamedTuple):
         """Returns the label that each class's number stands for. Under JAX, labels that it cannot hold stay numbers."""
         if self.classes is None:
             return numbers
-        labels = np.array(self.classes, None if len(set(map(type, self.classes))) == 1 else object)
+        labels = np.array(self.classes)
+        if list(map(type, labels.tolist())) != list(
+            map(type, self.classes)
+        ):  # NumPy has forced them into one type.
+            labels = np.array(self.classes, object)
         if not holds_jax(numbers):
             return labels[numbers]
         held = (
@@ -61,9 +66,8 @@ def go_by_position(given: Sequence[Any], names: Sequence[str]) -> bool:
     if set(given) == set(range(len(given))):
         return list(given) == sorted(given)
     unnamed = list(names) == Names().of_features(len(names))
-    return unnamed and all(
-        found in (None, own) for found, own in zip(find_names(given, names), names, strict=True)
-    )
+    numbered = [(_spelled_alike(name), own) for name, own in zip(given, names, strict=True)]
+    return unnamed and all(name == own or not re.fullmatch(r"x\d+", str(name)) for name, own in numbered)
 
 
 def missing(names: Sequence[Any], among: Sequence[Any]) -> list[Any]:

@@ -195,7 +195,7 @@ def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) ->
         if kind != CLEAN and np.any(noise):
             given.append("this label_noise" if np.ndim(noise) else f"label_noise = {noise:g}")
         shown = f"{high:.4g} ± {spread * linear.slope:.1g}" if spread else f"{high:.12g}"
-        why = "" if classes.shared else ", whose densities differ and leave that error even at lam = 0"
+        why = "" if classes.shared else ", whose densities differ and leave that error even at λ = 0"
         raise ValueError(
             f"{kind} must lie in ({low:.12g}, {shown}] for {' and '.join(given)}{why}; got {target:g}"
         )

@@ -11,6 +11,7 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.data.classes import ClassSource, define
+from jaxwgks.data.columns import find_names
 from jaxwgks.data.source import Definition, Labels
 from jaxwgks.densities import gaussian, mixture
 from jaxwgks.densities.families import covariance, family, mean, runs_in_numpy
@@ -34,8 +35,8 @@ def column_numbers(columns: Any, names: list[str]) -> Integers:
         is_whole = np.ndim(column) == 0 and np.asarray(column).dtype.kind in "iu"
         if is_whole and -len(names) <= column < len(names):
             numbers.append(int(column) % len(names))
-        elif isinstance(column, str) and column in place:
-            numbers.append(place[column])
+        elif isinstance(column, str) and (name := find_names([column], names)[0]) is not None:
+            numbers.append(place[name])
         else:
             raise ValueError(
                 f"the problem has no column {column!r:.40}; give numbers from 0 to {len(names) - 1}, or names "

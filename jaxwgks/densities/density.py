@@ -153,6 +153,12 @@ def require_unchanged(density: Density) -> None:
         )
 
 
+def at_width(density: Density, width: int) -> Density:
+    """Returns a model's density with its fingerprint for another number of features. It must not have changed."""
+    require_unchanged(density)
+    return refreshed(density, width)
+
+
 def altered(density: Density, **attributes: Any) -> Density:
     other = copy.copy(density)
     vars(other).update(attributes)

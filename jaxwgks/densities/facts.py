@@ -16,7 +16,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import jax
 from jaxwgks.densities import lines
 from jaxwgks.densities.audit import Symmetries, audit
-from jaxwgks.densities.density import Density, altered, refreshed
+from jaxwgks.densities.density import Density, altered, at_width, refreshed
 from jaxwgks.densities.families import family, is_mixture
 from jaxwgks.densities.probe import SLICE, held_arrays, hints, log_prob_along, probe_samples
 from jaxwgks.densities.survey import Survey, survey
@@ -74,7 +74,7 @@ class Facts:
         if is_mixture(density):
             return any(facts_of(part, dim).has_jumps for part in density.params["components"])
         if density.dim is None and density.independent and dim > _MOST_ALIKE:
-            return facts_of(refreshed(density, _MOST_ALIKE), _MOST_ALIKE).has_jumps
+            return facts_of(at_width(density, _MOST_ALIKE), _MOST_ALIKE).has_jumps
         return lines.has_jumps(density, dim)
 
     @cached_property

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+_SIGMAS = 4.0  # so that a model which only guesses is refused once in 30,000 times
 _REMEDY = "give them the index of X, or give an array in the order of X"
 
 
@@ -43,3 +44,23 @@ def aligned(predictions: Any, index: Any) -> Any:
         lacking = index[places < 0].tolist()[0]
         raise ValueError(f"the predictions have no row with the index {lacking!r:.40}; {_REMEDY}")
     return predictions.iloc[places]
+
+
+def may_be_in_order(predictions: Any, index: Any) -> bool:
+    """Tells whether their index may only be the one that pandas gave them, while that of X is a shuffle of it."""
+    own = index_of(predictions)
+    return (
+        own is not None
+        and index is not None
+        and len(own) == len(index)
+        and counts_rows(own)
+        and is_shuffled(index)
+    )
+
+
+def require_no_better_order(by_index: Any, in_order: Any) -> None:
+    """Takes the excess errors under both readings. Only the right one can do clearly better than the other."""
+    if by_index.value - in_order.value > _SIGMAS * np.hypot(by_index.stderr, in_order.stderr):
+        raise ValueError(
+            f"the predictions are numbered from 0, and fit the rows of X in its order but not by its index; {_REMEDY}"
+        )

@@ -10,7 +10,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import warn
 from jaxwgks.evaluation import clusters, columns, predictors
-from jaxwgks.evaluation.alignment import index_of
+from jaxwgks.evaluation.alignment import index_of, may_be_in_order, require_no_better_order
 from jaxwgks.evaluation.metrics import Metric, widened
 from jaxwgks.evaluation.predictors import Prediction, Predictor
 from jaxwgks.evaluation.probabilities import Reliability, checked_clip
@@ -34,7 +34,7 @@ class Evaluation:
         class_errors: the chance of a wrong label within each class, in arrays of k.
         balanced_error, bayes_balanced_error: the mean of the class errors.
         n_samples: the number of rows scored.
-        matching: with `match_labels`, the class of each cluster that has one.
+        matching: with `match_labels`, the label of each cluster that has one.
         log_loss, bayes_log_loss, excess_log_loss: in nats; the excess is a Kullback-Leibler divergence. These
             and the next three entries need a model with probabilities.
         brier, bayes_brier, excess_brier: the Brier score summed over the classes, so from 0 to 2.
@@ -51,7 +51,7 @@ class Evaluation:
     class_errors: Metric
     balanced_error: Metric
     n_samples: int
-    matching: dict[Any, int] | None = None
+    matching: dict[Any, Any] | None = None
     log_loss: Metric | None = None
     bayes_log_loss: Metric | None = None
     excess_log_loss: Metric | None = None
@@ -167,12 +167,19 @@ def evaluate(
             return card.results()
 
         if not match_labels:
-            return Evaluation(
-                **scores(predictor.classify(given) if predictor.is_stored else None), n_samples=n
-            )
+            fields = scores(predictor.classify(given) if predictor.is_stored else None)
+            if may_be_in_order(model, index_of(X)):
+                in_order = Predictor(model.set_axis(X.index), prepare, problem.class_names, X.index)
+                require_no_better_order(
+                    fields["excess_error"], scores(in_order.classify(given))["excess_error"]
+                )
+            return Evaluation(**fields, n_samples=n)
         best, matching, held_out = clusters.matched(predictor, rows, bar.update)
         fields = scores(best)
         if held_out is not None:
             bar.total += n
             fields |= {name: widened(fields[name], other) for name, other in scores(held_out).items()}
-        return Evaluation(**fields, n_samples=n, matching=matching)
+        labels = problem.class_names
+        return Evaluation(
+            **fields, n_samples=n, matching={cluster: labels[c] for cluster, c in matching.items()}
+        )

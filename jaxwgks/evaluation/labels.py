@@ -11,9 +11,9 @@ from jaxwgks.base.checks import Integers
 # Only these words may stand beside a class's name in a title, since others change its meaning: p_not_spam is not
 # the chance of spam, and pred_0 may be the first of several models.
 _WORD = "p|pr|prob|proba|probability|posterior|class"
-_OUR_TITLE = re.compile(
-    r"posterior_(\d+)"
-)  # Our data files number these columns, whatever the classes' names.
+_HINTS_AT_FIRST = "0", "no", "not", "non", "neg", "negative"
+# Our data files number these columns, whatever the classes' names.
+_OUR_TITLE = re.compile(r"posterior_(\d+)")
 
 
 def _text(label: Any) -> str:
@@ -96,15 +96,30 @@ class Labels:
     def of_lone_title(self, title: Any) -> int | None:
         """Returns the class that the title of a single column names, if it names one.
 
-        pandas calls a column 0 for want of a name, so that title names none.
+        pandas numbers columns for want of names. So the title 0 names no class, and with the labels 1 and 2 the title 1
+        could mean either.
         """
-        return None if title is None or str(title) == "0" else self._titled([title])[0]
+        if title is None or str(title) == "0":
+            return None
+        found = self._titled([title])[0]
+        if (
+            found is not None
+            and not _OUR_TITLE.fullmatch(str(title))
+            and self._number(self._names[found]) not in (None, found)
+        ):
+            raise self._either(title)
+        return found
+
+    def _either(self, title: Any) -> ValueError:
+        return ValueError(
+            f"a single column called {title!r:.40} could hold the probability of either class; give both "
+            f"columns, or an array of the probabilities of class {self._names[1]!r:.40}"
+        )
 
     def check_means_second(self, title: Any) -> None:
         """Refuses to take a column for the second class's probability if its title hints at the first."""
-        hint = rf"(?i)^0$|(?<![^\W_]){re.escape(str(self._names[0]))}(?![^\W_])"
-        if title is not None and re.search(hint, str(title)):
-            raise ValueError(
-                f"a single column called {title!r:.40} could hold the probability of either class; give both "
-                f"columns, or an array of the probabilities of class {self._names[1]!r:.40}"
-            )
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+", "" if title is None else str(title))
+        first = re.sub(r"[\W_]+", "", str(self._names[0])).casefold()
+        is_inside = len(first) > 2 and first in "".join(words).casefold()  # as in probham
+        if is_inside or {word.casefold() for word in words} & {first, *_HINTS_AT_FIRST}:
+            raise self._either(title)

@@ -126,7 +126,12 @@ class Predictor:
         if self._labels.k == 2 and q.shape in ((n,), (n, 1)) and (declared is None or declared.size == 2):
             return ModelOutput(labels, *self._both_columns(q.ravel(), declared, titles), None)
         # pandas numbers the columns of a DataFrame that was given no names for them.
-        if titles and titles == list(range(len(titles))) and not self._labels.are_shuffled:
+        if titles and titles == list(range(len(titles))):
+            if self._labels.are_shuffled and declared is None:
+                raise ValueError(
+                    "columns numbered from 0 could stand for the labels of those names, or for their places in "
+                    "class_names; give an array in the order of class_names, or name the columns by text, as in p_0"
+                )
             titles = None
         return ModelOutput(labels, _probabilities(q, n, None if titles else declared), declared, titles)
 

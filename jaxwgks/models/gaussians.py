@@ -143,9 +143,11 @@ class Gaussians(ClassModel):
 
     def exact_edge_length(self, error: Any, k: Any) -> Any:
         base, direction = self._gap()
+        # λ is solved for in units of the direction's length, whose square may lie outside float64's range.
+        length = np.hypot.reduce(np.abs(direction)) or 1.0
         lack = np.maximum(edge_length(error, 2, priors=self.priors, progress=False) ** 2 - base @ base, 0)
-        square, cross = direction @ direction, base @ direction
-        return np.where(lack > 0, (np.sqrt(cross**2 + square * lack) - cross) / (square or 1), 0.0)[()]
+        cross = base @ (direction / length)
+        return np.where(lack > 0, (np.sqrt(cross**2 + lack) - cross) / length, 0.0)[()]
 
     @property
     def values_scored(self) -> int:

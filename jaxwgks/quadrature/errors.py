@@ -12,7 +12,8 @@ from jaxwgks.base import plans, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax
-from jaxwgks.densities.density import Density, refreshed
+from jaxwgks.base.threads import one_thread
+from jaxwgks.densities.density import Density, at_width
 from jaxwgks.densities.facts import facts_of
 from jaxwgks.densities.families import family
 from jaxwgks.densities.probe import log_prob_along
@@ -79,7 +80,7 @@ class Quadrature:
         classes = served.classes_of(densities[0], centers, priors, k) if len(densities) == 1 else None
         if classes is None:
             return None
-        found = cls(replace(classes, density=refreshed(classes.density, 1)))
+        found = cls(replace(classes, density=at_width(classes.density, 1)))
         is_short = all(side <= served.MOST_ON_A_LINE for *_, side in classes.lines)
         return found if is_short or found.one_bump else None
 
@@ -191,7 +192,8 @@ class Quadrature:
             one = partial(
                 errors_by_step, name, size, self._log_prob, edges, steps=steps, priors=classes.priors
             )
-            return np.array(list(runtime.pipeline(one, lam)))
+            with one_thread():  # Our own threads already fill the cores.
+                return np.array(list(runtime.pipeline(one, lam)))
         kernel = partial(by_step, name, size, classes.density, edges, steps, classes.priors)
         return runtime.in_slices(kernel, batch_size(size, lam.size), lam)
 

@@ -30,7 +30,6 @@ from jaxwgks.base.loops import loop
 from jaxwgks.base.operations import quiet, stop_gradient
 from jaxwgks.models.arrangement import shifts
 from jaxwgks.quadrature import splines, sums
-from jaxwgks.quadrature.linear import solve, times
 from jaxwgks.quadrature.nodes import NOTHING, log_masses
 from jaxwgks.quadrature.splines import Stencil
 
@@ -70,6 +69,11 @@ def _unit_shifts(size: int) -> Any:
     fine = np.sinh(np.linspace(-1, 1, 4097) * math.asinh(1e5)) / 1e5
     count = np.arcsinh(1e5 * fine) / math.asinh(1e5) + 3 * np.arcsinh(4 * fine) / math.asinh(4)
     return np.interp(np.linspace(-4, 4, size + 1), count, fine)
+
+
+def _times(matrix: Array, vector: Array) -> Array:
+    """Multiplies a matrix by a vector. Written so, XLA fuses it, and a GPU keeps all of float32's digits."""
+    return (matrix * vector).sum(-1)
 
 
 def _quantiles(values: Array, masses: Array, count: int) -> Array:
@@ -202,9 +206,9 @@ def errors_by_step(
         opening = earlier + (0 if log_weights is None else log_weights[0])
         opening = xp.where((i == 0) & (name == "simplex"), opening, NOTHING)
         matrix, vector, row = _step(grids, later, earlier, xp.maximum(own, opening))
-        before = times(coefficients.T, past)
-        new = solve(grids.values - share * matrix, times(matrix, before) + vector)
-        loss = times(row, share * new + before) + xp.exp(xp.minimum(own, opening)).sum()
+        before = _times(coefficients.T, past)
+        new = xp.linalg.solve(grids.values - share * matrix, _times(matrix, before) + vector)
+        loss = _times(row, share * new + before) + xp.exp(xp.minimum(own, opening)).sum()
         total = ((past * totals).sum() + loss) / rest
         errors = xp.where(xp.arange(len(errors)) == i, total / (j + 1).astype(dtype), errors)
         return xp.concatenate([new[None], coefficients[:-1]]), xp.append(total, totals[:-1]), errors

@@ -17,7 +17,7 @@ from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.base.random.bits import block_key, rows_from
 from jaxwgks.base.random.streams import named_stream
-from jaxwgks.densities.density import Density, log_density, refreshed
+from jaxwgks.densities.density import Density, log_density, refreshed, require_unchanged
 from jaxwgks.densities.facts import facts_of
 from jaxwgks.models import ClassModel
 from jaxwgks.models.model import Points, log_total
@@ -95,6 +95,7 @@ def _is_float(leaf: Any) -> bool:
 
 def _with_floats(density: Density, dim: int) -> Density:
     """A parameter that was typed as 3 has a derivative too, unless it is used as an index or a count."""
+    require_unchanged(density)
     floats = jax.tree.map(lambda leaf: leaf.astype(float) if leaf.dtype.kind in "iu" else leaf, density)
     try:
         jax.eval_shape(lambda density: density.log_prob(jnp.zeros((1, dim))), floats)
