@@ -186,7 +186,7 @@ def test_a_lone_column_that_could_mean_either_class_is_refused(labels, title):
 
 
 def test_numbered_columns_are_refused_where_the_labels_are_those_numbers_in_another_order():
-    problem, X = named_problem([str(c) for c in range(11)])
+    problem, X = named_problem(sorted(map(str, range(11))))
     with pytest.raises(ValueError, match="numbered from 0"):
         jw.evaluate(pd.DataFrame(problem.posterior(X)), problem, X=X)
     named = pd.DataFrame(problem.posterior(X), columns=problem.class_names)

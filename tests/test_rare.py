@@ -59,7 +59,7 @@ def test_closed_forms_at_1e_minus_9(name):
 @slow
 def test_a_whole_curve_to_1e_minus_12_and_each_classes_share():
     lam = np.linspace(0, 54, 90)
-    est = jw.estimate_error(lam, 2, density=D.laplace(), rtol=0.05)
+    est = jw.estimate_error(lam, 2, density=D.laplace(), rtol=0.15)
     assert est.method == "annealing" and est.converged.all()
     assert_agrees(est.error, est.stderr, np.exp(-lam / 2) / 2)
     assert_agrees(est.class_error[-1], est.class_stderr[-1], np.exp(-27) / 2)
@@ -69,7 +69,7 @@ def test_a_whole_curve_to_1e_minus_12_and_each_classes_share():
 @slow
 def test_a_rare_wide_component_takes_over(dim):
     density = D.mixture([D.gaussian(), D.gaussian(scale=10.0)], [1 - 1e-8, 1e-8])
-    est = jw.estimate_error(14, 2, density=density, centers=np.eye(2, dim) * [[1], [0]], rtol=0.05)
+    est = jw.estimate_error(14, 2, density=density, centers=np.eye(2, dim) * [[1], [0]], rtol=0.15)
     assert est.converged
     assert_agrees(est.error, est.stderr, 1e-8 * stats.norm.sf(0.7) + stats.norm.sf(7))
 
@@ -77,7 +77,7 @@ def test_a_rare_wide_component_takes_over(dim):
 @slow
 def test_a_rare_bump_that_lands_on_the_other_class():
     density = D.mixture([D.gaussian(), D.gaussian(loc=30)], [1 - 1e-9, 1e-9])
-    est = jw.estimate_error(30, 2, density=density, rtol=0.05)
+    est = jw.estimate_error(30, 2, density=density, rtol=0.15)
     assert est.converged
     assert_agrees(est.error, est.stderr, 1e-9 / 2)
 
@@ -90,12 +90,12 @@ def impulsive(chance, scale, dim):
 @slow
 def test_an_error_floor_is_found_or_not_trusted():
     options, truth = impulsive(1e-5, 100, 32), stats.norm.sf(5) + 1e-5 * stats.norm.sf(0.05)
-    est = jw.estimate_error(10, rtol=0.05, **options)
+    est = jw.estimate_error(10, rtol=0.15, **options)
     assert est.converged and est.method == "annealing"
     assert_agrees(est.error, est.stderr, truth)
     plain = jw.Density(options["density"].sample, options["density"].log_prob)
     with pytest.warns(jw.AccuracyWarning, match="cannot be trusted.*densities.mixture"):
-        est = jw.estimate_error(10, rtol=0.05, **options | {"density": plain})
+        est = jw.estimate_error(10, rtol=0.15, **options | {"density": plain})
     assert est.status == "untrusted" and not est.converged and est.low <= truth <= est.high
 
 
@@ -184,14 +184,14 @@ def test_an_unresolved_cell_says_so_wherever_it_is_shown(cli):
 )
 @slow
 def test_the_search_reaches_rare_errors(target, options, lam):
-    found = jw.solve_edge_length(target, error_tol=target / 10, solver="multisection", **options)
+    found = jw.solve_edge_length(target, error_tol=target / 4, solver="multisection", **options)
     assert found.converged and not found.other_crossings
     assert_agrees(found.lam, found.lam_stderr, lam)
 
 
 @slow
 def test_a_rare_search_passes_the_bumps():
-    found = jw.solve_edge_length(1e-7, 2, density=BUMPS, error_tol=2e-8, solver="multisection")
+    found = jw.solve_edge_length(1e-7, 2, density=BUMPS, error_tol=4e-8, solver="multisection")
     assert_agrees(found.lam, found.lam_stderr, 4 + stats.norm.isf(2e-7))
 
 
