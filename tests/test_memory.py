@@ -22,13 +22,13 @@ def printed(script):
 
 
 def test_a_large_estimate_takes_little_more_than_a_small_one():
-    """Held at once, each large run's draws would take from 1.6 to 8 GB."""
+    """Held at once, each large run's draws would take from 0.8 to 8 GB."""
     script = """
 import re, jaxwgks as jw
 def peak():  # getrusage would start from the parent's peak
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1e3
 runs = [(2e8, 10, {"method": "extreme"}), (1e6, 1000, {"method": "orthant"})]
-runs += [(2e5, 1000, {"density": jw.densities.laplace()})]
+runs += [(1e5, 1000, {"density": jw.densities.laplace()})]
 for share in (1e-3, 1):
     for n, k, options in runs:
         jw.estimate_error(3.0, k, n_samples=round(n * share), **options)

@@ -1,5 +1,6 @@
 """What the releases promised: their rows and their files."""
 
+import dataclasses
 import functools
 import json
 import shutil
@@ -44,6 +45,9 @@ def test_stored_problems_open():
     assert_agrees(custom.bayes_error, custom.bayes_error_stderr, jw.bayes_error(2, 3))
     shifted = jw.Problem.from_json((STORED / "priors.problem.json").read_text())
     again = jw.Problem(**PROBLEMS["transforms"]).with_priors([0.6, 0.3, 0.1])
+    again = jw.Problem(
+        dataclasses.replace(again.definition, stream="")
+    )  # Its release drew from its source's stream.
     np.testing.assert_allclose(shifted.sample(20, seed=0)[0], again.sample(20, seed=0)[0], rtol=1e-9)
 
 

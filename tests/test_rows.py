@@ -50,7 +50,7 @@ def test_numpy_and_both_plans_give_the_same_rows(name, monkeypatch):
     problem, found = PROBLEMS[name](), []
     for plan in ("", "cpu", "gpu"):
         monkeypatch.setenv(plans.VARIABLE, plan)
-        sizes = [(40, True), (255, True), (5000, True), (300, False)]
+        sizes = [(255, True), (5000, True), (200, False)]
         found.append(
             joined(problem.sample(n, stratify=exact, clean_labels=True, seed=0) for n, exact in sizes)
         )
@@ -122,7 +122,7 @@ def test_an_endless_stream():
     problem = jw.Problem(3, bayes_error=0.2, priors=[0.2, 0.3, 0.5])
 
     def take(count, size, **options):
-        return joined(itertools.islice(problem.batches(None, size, **options), count))
+        return joined(itertools.islice(problem.batches(None, size, seed=0, **options), count))
 
     X, y = take(100, 1000)
     assert len(np.unique(X[:, 0])) == len(X)

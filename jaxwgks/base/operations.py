@@ -84,12 +84,12 @@ def _(terms: Array, *, reverse: bool = False) -> Array:
 
 
 @Operation
-def short_sum(terms: Any, axis: int, most: int) -> Any:
+def written_out_sum(terms: Any, axis: int, most: int) -> Any:
     """Sums over an axis that is usually short, such as that of the features."""
     return terms.sum(axis)
 
 
-@short_sum.in_jax
+@written_out_sum.in_jax
 def _(terms: Array, axis: int, most: int) -> Array:
     """On a CPU XLA does not fuse a reduction, so up to `most` terms are written out."""
     if terms.shape[axis] > most:
@@ -98,4 +98,6 @@ def _(terms: Array, axis: int, most: int) -> Array:
     return sum(rest, first)
 
 
+# The same for a sum that stands alone, which a GPU reduces in one kernel.
+short_sum = Operation(written_out_sum)
 short_sum.in_gpu_plan(lambda terms, axis, most: terms.sum(axis))

@@ -6,7 +6,7 @@ search are imported only where they are needed, since small exact problems never
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.lazy import jax, jnp
+from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import warn
 from jaxwgks.curves.answers import AboveTop, Answer, warn_of, warn_of_wide_tolerance
 from jaxwgks.curves.curve import Curve
@@ -231,7 +232,11 @@ def _searched_clean(target: float, linear: Linear, setting: Setting) -> tuple[fl
             return search(model, targets, tolerance, passes, [])
 
     cell = np.array([target]), np.array([float(classes.k)])
-    (answer,) = Curve.of_model(classes).solve(*cell, tolerance, sampled, []).values()
+    curve = Curve.of_model(classes)
+    # A closed form takes no time, and a search by sampling has a bar of its own.
+    is_timed = not (classes.is_exact or curve.needs_sampling(cell[1], target))
+    with progress_bar(None, "search", setting.progress, "") if is_timed else nullcontext():
+        (answer,) = curve.solve(*cell, tolerance, sampled, []).values()
     warn_of(answer, target, classes.k)
     return float(answer.x), Measurement(float(answer.error), float(answer.error_stderr))
 

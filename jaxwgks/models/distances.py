@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import is_traced
-from jaxwgks.base.operations import matmul, short_sum
+from jaxwgks.base.operations import matmul, written_out_sum
 from jaxwgks.densities.precision import is_coarse
 
 # Between the largest distance of two centres and the least. Products square it, which leaves float64 eight digits.
@@ -49,4 +49,4 @@ def log_kernel(lam: Any, centers: Any, own: Any, offset: Any, by_products: bool)
         means = lam * centers
         return matmul(means, lam * own + offset) - (means * means).sum(-1, keepdims=True) / 2
     gaps = lam * (own[..., None, :, :] - centers[..., None]) + offset[..., None, :, :]
-    return -short_sum(gaps * gaps, -2, _MOST_WRITTEN_OUT) / 2
+    return -written_out_sum(gaps * gaps, -2, _MOST_WRITTEN_OUT) / 2
