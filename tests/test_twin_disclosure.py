@@ -162,3 +162,38 @@ def test_gaussians_keep_no_exception_and_no_tiny_component():
     X[8, 0] = 1234.5
     stored = stored_numbers(jw.Problem.fit(X[:, :1], y, model="gaussian", n_components=2).to_json())
     assert stored.max() < 600
+
+
+def test_gaussians_store_nothing_of_a_far_value_and_keep_its_total():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    parts = rng.normal(5e4, 1e4, (200, 2))
+    parts[5, 0] = 7_654_321.09
+    made = jw.Problem.fit(np.c_[parts, parts.sum(1)], y, model="gaussian").sample(5000, seed=0)[0]
+    np.testing.assert_allclose(made[:, :2].std(0), 1e4, rtol=0.15)
+    assert (made @ [1, 1, -1]).std() < 100
+
+
+def test_a_far_row_makes_no_rule_and_hides_behind_no_code():
+    rng, n = np.random.default_rng(0), 300
+    X = rng.lognormal([10, 3, 10], 0.4, (n, 3)).round(2)
+    X[5], X[10:20, 2] = [765_432_109.87, 234_567.89, 76_543_210.98], 999_999_999
+    terms = jw.Problem.fit(X, np.arange(n) % 2).definition.source.model.terms
+    assert not any(own.relation for own in terms)  # Its weight would be the ratio of two values in that row.
+    assert terms[2].marginal.knots[-2] < 2e5
+
+
+def test_a_lone_block_cannot_be_solved_for_a_value():
+    from jaxwgks.twins.trees.grid import Grid
+    from jaxwgks.twins.trees.marginal import Marginal
+
+    def knots(*values):
+        return Marginal.of(np.concatenate(values, dtype=float), Grid()).knots
+
+    _, _, middle, high = knots(np.zeros(90), [11, 12, 14, 17, 19, 40, 41, 43, 47, 49])
+    assert abs((middle + high) / 2 - 40) > 0.1
+    assert knots([1, 2, 3, 4, 17], np.repeat([50, 51], 45), [93, 95, 96, 97, 99]).tolist() == [50, 51]
+
+
+def test_a_near_value_does_not_make_up_five_rows():
+    X = np.array([500] * 4 + [500.25] + [0] * 95)[:, None]
+    assert 500 not in stored_numbers(jw.Problem.fit(X, np.arange(100) % 2).to_json())

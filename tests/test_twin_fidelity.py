@@ -163,3 +163,12 @@ def test_a_twin_of_format_3_opens_whole_and_gives_its_rows():
     assert problem.with_priors([0.2, 0.8]).bayes_error == pytest.approx(0.16259051428820942)
     with pytest.raises(ValueError, match="'size' holds the category 'M'"):
         problem.posterior(X.assign(size="M"))
+
+
+def test_a_total_survives_a_few_slips():
+    rng, n = np.random.default_rng(0), 300
+    parts = rng.lognormal(3, 0.5, (n, 2)).round(2)
+    total = parts.sum(1)
+    total[:3] += [90, -18, 27]
+    made = jw.Problem.fit(np.c_[parts, total], np.arange(n) % 2).sample(2000, seed=0)[0]
+    np.testing.assert_allclose(made[:, 2], made[:, :2].sum(1), atol=1e-9)

@@ -11,6 +11,9 @@ from jaxwgks.base.checks import Floats, Integers
 LEAST_ROWS = 5
 # Rarer values are described only in blocks of this many rows, each of which then holds several of them.
 BLOCK_ROWS = 2 * LEAST_ROWS
+# A block is described by two numbers at most, which could be solved for fewer different values than this.
+_LEAST_VALUES = 3
+_FAR_QUARTILES = 3  # This many interquartile ranges are Tukey's margin for a value that is far out.
 # Where the average category is rare, as names are, some reach LEAST_ROWS by chance. None reaches this many.
 _LEAST_ROWS_AMONG_NAMES = 5 * LEAST_ROWS
 _MANY_CATEGORIES = 20  # Fewer categories than this are no list of names, however small the table is.
@@ -31,6 +34,41 @@ def values_in_bulk(values: Floats) -> Floats:
     """Returns the distinct values, without the rare ones if those are too few to fill a block."""
     distinct, counts = np.unique(values, return_counts=True)
     return distinct if counts[counts < LEAST_ROWS].sum() >= BLOCK_ROWS else distinct[counts >= LEAST_ROWS]
+
+
+def fills_a_block(values: Floats) -> bool:
+    """Tells whether some rare values are enough to hide each other in a mean and a spread."""
+    return len(values) >= BLOCK_ROWS and len(np.unique(values)) >= _LEAST_VALUES
+
+
+def inner_range(ordered: Floats) -> tuple[Floats, Floats]:
+    """Returns the ends of sorted rows without the outermost four on each side, or a quarter if that is fewer."""
+    outer = min(LEAST_ROWS - 1, (len(ordered) - 1) // 4)
+    return ordered[outer], ordered[-1 - outer]
+
+
+def far_out(x: Floats) -> NDArray[np.bool_]:
+    """Tells which cells of (rows, columns) lie so far beyond the rest that a mean or a slope would show them."""
+    low, high = inner_range(ordered := np.sort(x, axis=0))
+    margin = np.maximum(high - low, _FAR_QUARTILES * (ordered[-1 - len(x) // 4] - ordered[len(x) // 4]))
+    return np.asarray((x < low - margin) | (x > high + margin))
+
+
+def without_outliers(x: Floats, labels: Integers) -> Floats:
+    """Returns (rows, columns) in which each row with a far value is drawn in towards the middle of its class.
+
+    The whole row moves, until that value is back in the inner range, so it keeps any sum that ties its columns.
+    """
+    result, is_far = x.copy(), far_out(x)
+    moves, inside = is_far.any(1), x.clip(*inner_range(np.sort(x, axis=0)))
+    for label in np.unique(labels[moves]):
+        rows, staying = moves & (labels == label), ~moves & (labels == label)
+        others = x[staying] if staying.sum() >= LEAST_ROWS else inside[labels == label]
+        middle = others[0] + (others - others[0]).mean(0)  # This is exact for a constant.
+        offsets = x[rows] - middle
+        shares = np.divide(inside[rows] - middle, offsets, out=np.ones(offsets.shape), where=is_far[rows])
+        result[rows] = middle + shares.min(1, keepdims=True).clip(0) * offsets
+    return result
 
 
 def varies_in_enough_rows(columns: Any) -> NDArray[np.bool_]:

@@ -67,8 +67,7 @@ def _states_of(own: NumberTerms, x: Floats, is_code: bool) -> tuple[Floats, Marg
         return np.full(len(x), np.nan), None
     is_state = whole.masses > (0 if is_code or len(whole.knots) <= _FEW_VALUES else _STATE_SHARE)
     is_amount = ~np.isin(x, whole.knots[is_state]) & ~np.isnan(x)
-    amounts = Marginal.of(x[is_amount], grid) if is_state.any() else whole
-    return np.where(is_amount, np.inf, x), amounts
+    return np.where(is_amount, np.inf, x), whole.without(is_state)
 
 
 def _limits(table: TableSchema, column: int, own: NumberTerms, x: Floats) -> Floats:

@@ -4,13 +4,15 @@ Its knots are the values that enough rows share, and the means of blocks of the 
 the standard normal quantile of its rank, and is linear between the knots.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.twins.disclosure import BLOCK_ROWS, LEAST_ROWS
+from jaxwgks.twins.disclosure import BLOCK_ROWS, LEAST_ROWS, fills_a_block, inner_range
 from jaxwgks.twins.trees.grid import Grid
 from jaxwgks.twins.trees.pieces import Pieces
 
@@ -39,7 +41,8 @@ def _block_knots(values: Floats, grid: Grid) -> tuple[Floats, Floats]:
     means = np.add.reduceat(values / np.repeat(sizes, sizes.astype(int)), starts.astype(int))
     below = starts + sizes / 2
     if len(means) == 1:
-        lower = upper = 2 * np.abs(values - means[0]).mean()  # This is exact for evenly spread values.
+        # This is exact for evenly spread values. A mean distance would be linear in them, and could single one out.
+        lower = upper = math.hypot(*(values - means[0])) * math.sqrt(3 / len(values))
     else:  # Each tail goes on as a normal one would, up to where the last row is expected.
         z = normal_quantile(np.array([0.5, *below[:2]]) / len(values))
         lower, upper = np.diff(means)[[0, -1]] * (z[1] - z[0]) / (z[2] - z[1])
@@ -68,13 +71,17 @@ class Marginal:
             return None
         distinct, counts = np.unique(values, return_counts=True)
         # The outermost rows are drawn in, since one far value would show in the mean of its block.
-        values, outer = np.sort(values), min(LEAST_ROWS - 1, (n - 1) // 4)
-        values = values.clip(values[outer], values[-1 - outer])
+        values = np.sort(values)
+        values = values.clip(*inner_range(values))
         is_shared = np.isin(values, distinct[counts >= LEAST_ROWS])
         knots, held = np.unique(values[is_shared], return_counts=True)
         rare_below = np.zeros(len(knots))
-        if n - held.sum() >= BLOCK_ROWS:
-            blocks, counted = _block_knots(values[~is_shared], grid)
+        if (
+            rare := values[~is_shared]
+        ).size:  # A far value may also lie inside a shared code, such as 9999999.
+            rare = rare.clip(*inner_range(rare))
+        if fills_a_block(rare):
+            blocks, counted = _block_knots(rare, grid)
             # A shared value at either end is a bound, such as 0 or 100%.
             low, high = (values[end] if is_shared[end] else blocks[end] for end in (0, -1))
             shared, knots = knots, np.union1d(knots, blocks.clip(low, high))
@@ -84,13 +91,27 @@ class Marginal:
         if not knots.size:
             return None
         up_to = rare_below + np.cumsum(held)
-        shares = np.column_stack([up_to - held, up_to]) / up_to[-1]
+        shares = np.column_stack([rare_below + (np.cumsum(held) - held), up_to]) / up_to[-1]
         return cls(knots, shares.clip(0.5 / n, 1 - 0.5 / n))
 
     @property
     def masses(self) -> Floats:
         """The share of the rows that hold exactly each knot."""
         return self.shares[:, 1] - self.shares[:, 0]
+
+    def without(self, is_dropped: NDArray[np.bool_]) -> "Marginal | None":
+        """Returns the distribution of the rows that hold none of these knots, or None if there are no such rows.
+
+        A second fit to those rows would have other blocks, and the difference of two means could be one row's value.
+        """
+        rises = np.diff(self.shares.ravel(), prepend=self.shares[0, 0]).reshape(-1, 2)
+        rises[is_dropped, 1] = 0
+        is_kept = rises.any(1) | np.append(rises[1:, 0] > 0, False)
+        if not is_kept.any():
+            return None
+        margin = self.shares[0, 0]  # The shares stay this far from 0 and 1.
+        shares = np.cumsum(rises[is_kept]).reshape(-1, 2) + margin
+        return Marginal(self.knots[is_kept], shares / (shares[-1, 1] + margin))
 
     @cached_property
     def _pieces(self) -> tuple[Floats, Pieces]:

@@ -45,7 +45,7 @@ def _number_terms(cells: Floats, column: int, grid: Grid, relation: Relation | N
 def terms_of(table: TableSchema, cells: Floats) -> tuple[Terms, list[int]]:
     """Returns the terms of each column, and the columns that have a relation, with parents first.
 
-    It moves the cells, which must be in random order, onto their columns' grids.
+    It rids the cells, which must be in random order, of their rounding errors.
     """
     numbers, grids, roundings = np.flatnonzero(~table.is_category), {}, np.zeros(len(cells))
     for j in numbers.tolist():
@@ -53,7 +53,9 @@ def terms_of(table: TableSchema, cells: Floats) -> tuple[Terms, list[int]]:
         precision = np.finfo(kind if kind.kind == "f" else float)
         roundings[j] = _ULPS * float(precision.eps) * np.abs(own).max(initial=0)
         grids[j] = Grid.of(own, roundings[j], precision.bits)
-        cells[j] = grids[j].nearest(cells[j])
+        # A rare value off the grid stays there, or it could make up the five rows of a value that fewer hold.
+        moved = grids[j].nearest(cells[j])
+        cells[j] = np.where(np.abs(moved - cells[j]) <= 2 * roundings[j], moved, cells[j])
     relations = find_relations(cells[:, :_RELATION_ROWS], numbers, roundings)
     most = max(_LEAST_INDICATORS, _MOST_INDICATORS // max(1, table.is_category.sum()))
     terms = tuple(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.twins.disclosure import LEAST_ROWS, varies_in_enough_rows
+from jaxwgks.twins.disclosure import LEAST_ROWS, far_out, varies_in_enough_rows
 from jaxwgks.twins.trees.grid import Grid
 from jaxwgks.twins.trees.marginal import normal_quantile
 from jaxwgks.twins.trees.terms import Relation
@@ -41,6 +41,27 @@ def _complete(cells: Floats, columns: Integers) -> tuple[Integers, NDArray[np.bo
             rows &= present[j]
             kept.append(j)
     return np.sort(np.array(kept, np.int64)), rows
+
+
+def _ordinary(x: Floats) -> NDArray[np.bool_]:
+    """Tells which of some (columns, rows) may have a say in the rules.
+
+    One far row would make a rule of its own, whose weight is the ratio of its values, and one slip of the pen would
+    hide a rule that all other rows keep. Either has a direction to itself, which gives it a high leverage.
+    """
+    x = x[[len(np.unique(own)) >= _LEAST_ROWS for own in x]]  # In a code, rare rows are part of the rule.
+    rows = ~far_out(x.T).any(1)
+    for _ in range(LEAST_ROWS - 1):
+        if rows.sum() < _LEAST_ROWS or not (own := x[:, rows][np.ptp(x[:, rows], axis=1) > 0]).size:
+            break
+        z = (own - own[:, :1]) / np.ptp(own, axis=1, keepdims=True)
+        z -= z.mean(1, keepdims=True)
+        z /= np.linalg.norm(z, axis=1, keepdims=True)
+        leverages = (z * np.linalg.solve(z @ z.T + _JITTER * np.eye(len(z)), z)).sum(0)
+        if not (is_lone := leverages > 1 / LEAST_ROWS + 2 * len(z) / z.shape[1]).any():
+            break
+        rows[rows] = ~is_lone
+    return np.asarray(rows)
 
 
 def _left_by_scores(own: Floats, parents: Floats) -> float:
@@ -118,7 +139,10 @@ def find_relations(cells: Floats, columns: Integers, roundings: Floats) -> dict[
     `roundings` bounds the rounding error of each column's cells.
     """
     columns, rows = _complete(cells, columns)
-    columns = np.array([j for j in columns if np.ptp(cells[j, rows]) > 0], np.int64)
+    if len(columns) < 2:
+        return {}
+    rows[rows] = _ordinary(cells[columns][:, rows])
+    columns = np.array([j for j in columns if len(np.unique(cells[j, rows])) > 1], np.int64)
     if len(columns) < 2:
         return {}
     x = cells[columns][:, rows]
