@@ -1,5 +1,6 @@
 """What the default twin keeps of its table: the difficulty, the relations between columns, and their types."""
 
+import datetime
 import json
 from pathlib import Path
 
@@ -172,3 +173,29 @@ def test_a_total_survives_a_few_slips():
     total[:3] += [90, -18, 27]
     made = jw.Problem.fit(np.c_[parts, total], np.arange(n) % 2).sample(2000, seed=0)[0]
     np.testing.assert_allclose(made[:, 2], made[:, :2].sum(1), atol=1e-9)
+
+
+def test_unusual_dtypes_keep_their_posteriors_in_rows_and_files(tmp_path):
+    rng, n = np.random.default_rng(0), 150
+    k = rng.integers(1, 200, (7, n))
+    days = pandas.Series(pandas.Timestamp("2020-01-01") + pandas.to_timedelta(k[0], "D"))
+    X = pandas.DataFrame(
+        {
+            "dateutil": days.dt.tz_localize("dateutil/Europe/Paris"),
+            "named": days[::-1].dt.tz_localize(datetime.timezone(datetime.timedelta(hours=2), "Work")).array,
+            "fine": pandas.to_datetime(16 * 10**17 + 17 * k[1], unit="ns"),
+            "price": pandas.Series(k[2] / 100).astype(pandas.ArrowDtype(arrow.decimal128(3, 2))),
+            "sparse": pandas.arrays.SparseArray(k[3] * (k[4] > 100)),
+            "band": pandas.cut(k[5], 3),
+            "flag": pandas.arrays.ArrowExtensionArray(arrow.array(np.arange(n) < 3).dictionary_encode()),
+        }
+    )
+    fitted = jw.Problem.fit(X, k[1] + 10 * rng.logistic(size=n) > 100)
+    for problem in (fitted, jw.Problem.from_json(fitted.to_json())):
+        made, _, p = next(problem.batches(300, 300, seed=0, posteriors=True))
+        assert made["price"].dtype == X["price"].dtype and made["named"][0].utcoffset().seconds == 7200
+        assert "Europe/Paris" in str(made["dateutil"].dtype)
+        np.testing.assert_allclose(problem.posterior(made), p, atol=1e-9)
+    for name, read in (("a.csv", pandas.read_csv), ("a.parquet", pandas.read_parquet)):
+        assert jw.replay(jw.generate(fitted, 300, tmp_path / name, seed=0)).reproduced
+        np.testing.assert_allclose(fitted.posterior(read(tmp_path / name)[list(X)]), p, atol=1e-9)

@@ -5,6 +5,7 @@ category from 0. A gap is NaN. The models see only cells.
 """
 
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +29,9 @@ _KINDS = {
 _LARGEST_WHOLE = 2**53  # float64 tells whole numbers apart up to here.
 _FEW_ROWS = 20  # In fewer rows than this, honest categories may well be nearly unique.
 _POOL = "(other)"
+_ARROW_DECIMAL = re.compile(
+    r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]"
+)  # It gives the digits and the decimals.
 
 
 def _pandas() -> Any:
@@ -66,10 +70,22 @@ class Column:
         return own if isinstance(own, np.dtype) and own.kind in "iuf" else np.dtype(float)
 
     @property
+    def decimals(self) -> int | None:
+        """The most decimals that the column's type can hold, or None for floats."""
+        if self.kind in times.KINDS:
+            return times.decimals(self.kind, self.dtype)
+        if fixed := _ARROW_DECIMAL.fullmatch(str(self.dtype)):
+            return max(0, int(fixed[3]))
+        return None if self.kind == "number" else 0
+
+    @property
     def limits(self) -> tuple[float, float]:
         """The least and the largest cell that the column's type can hold."""
         if self.kind in times.KINDS:
             return times.limits(self.dtype)
+        if fixed := _ARROW_DECIMAL.fullmatch(str(self.dtype)):
+            most = (10.0 ** int(fixed[2]) - 1) / 10.0 ** int(fixed[3])
+            return -most, most
         if self.number_type.kind == "f":
             return float(np.finfo(self.number_type).min), float(np.finfo(self.number_type).max)
         whole = np.iinfo(self.number_type)
@@ -141,6 +157,10 @@ class Column:
 
     def for_file(self) -> "Column":
         """Returns the column with a dtype that says what it holds, since a file declares that before any row."""
+        if _ARROW_DECIMAL.fullmatch(str(self.dtype)):
+            return replace(self, dtype="float64")
+        if sparse := re.fullmatch(r"Sparse\[(\w+),.*", str(self.dtype)):
+            return replace(self, dtype=sparse[1]).for_file()
         if self.kind != "category":
             plain = {"number": "float64", "whole": "Int64", "boolean": "boolean"} | times.PLAIN_DTYPES
             return replace(self, dtype=plain[self.kind]) if str(self.dtype) == "object" else self
@@ -151,7 +171,11 @@ class Column:
                 f"{list(self.categories)!r:.120}; merge or rename them, and fit again"
             )
         types = set(map(type, self.categories))
-        if isinstance(self.dtype, dict) and "categories" in self.dtype and len(types) == 1:
+        if (
+            isinstance(self.dtype, dict)
+            and "categories" in self.dtype
+            and types in ({str}, {int}, {float}, {bool})
+        ):
             return self
         if types == {bool}:
             return replace(self, dtype="boolean" if self.has_gaps else "bool")
@@ -160,6 +184,10 @@ class Column:
 
 def _pandas_dtype(dtype: Any) -> Any:
     pandas = _pandas()
+    if fixed := _ARROW_DECIMAL.fullmatch(str(dtype)):  # pandas cannot read this name back.
+        return pandas.ArrowDtype(
+            getattr(import_extra("pyarrow", "data"), fixed[1])(int(fixed[2]), int(fixed[3]))
+        )
     if not isinstance(dtype, dict):
         return pandas.api.types.pandas_dtype(dtype)
     if "indices" not in dtype:
@@ -231,6 +259,8 @@ def _dtype_of_categories(dtype: Any, categories: list[Any], has_pool: bool) -> d
     values = str(own.value_type)
     if not all(isinstance(each, str | int | float) for each in categories):
         raise ValueError(f"an Arrow dictionary of {values} is not supported; convert it to plain {values}")
+    if len(set(map(type, categories))) > 1:  # Arrow cannot hold the pool beside booleans.
+        return {"categories": categories, "dtype": None, "ordered": own.ordered}
     values = "int64" if has_pool and values.startswith("uint") else values
     return {"indices": str(own.index_type), "dtype": values, "ordered": own.ordered}
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base import checks
+from jaxwgks.twins import times
 from jaxwgks.twins.calibration import Calibration, Reference
 from jaxwgks.twins.columns import Column
 from jaxwgks.twins.legacy.model import LegacyModel
@@ -56,7 +57,7 @@ def _plain(value: Any) -> Any:
 def _encode_dtype(dtype: Any) -> Any:
     if not isinstance(dtype, dict):
         # pandas would read the name "string[pyarrow]" back as another of its text types.
-        return "utf8[pyarrow]" if str(dtype) == "string[pyarrow]" else str(dtype)
+        return "utf8[pyarrow]" if str(dtype) == "string[pyarrow]" else str(times.readable(dtype))
     if "categories" not in dtype:
         return dtype
     categories = [*map(_plain, dtype["categories"])]

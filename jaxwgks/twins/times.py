@@ -1,5 +1,9 @@
 """Dates, times and durations as seconds, and back. A time with a zone counts in UTC."""
 
+import contextlib
+import datetime
+import math
+import re
 from typing import Any
 
 import numpy as np
@@ -30,6 +34,26 @@ def limits(dtype: Any) -> tuple[float, float]:
     return -most, most
 
 
+def decimals(kind: str, dtype: Any) -> int:
+    """Returns the decimals of a second that a made entry keeps."""
+    ticks_a_second = _TICKS_A_SECOND[_unit_and_zone(dtype)[0]]
+    return round(math.log10(ticks_a_second if kind == "duration" else min(ticks_a_second, _FINEST_TIME)))
+
+
+def readable(dtype: Any) -> Any:
+    """Returns the dtype with a zone that pandas can read back from its name: the same one, its offset, or UTC."""
+    if (zone := getattr(dtype, "tz", None)) is None:
+        return dtype
+    pandas, offset = import_extra("pandas", "data"), zone.utcoffset(None)
+    in_path = re.findall(r"zoneinfo/([\w/+-]+)", str(zone))  # dateutil names a zone by its file.
+    for name in (str(zone), *in_path, *([] if offset is None else [str(datetime.timezone(offset))])):
+        with contextlib.suppress(TypeError, ValueError):
+            own = pandas.api.types.pandas_dtype(f"datetime64[{dtype.unit}, {name}]")
+            if offset is None or own.tz.utcoffset(None) in (offset, None):
+                return own
+    return pandas.DatetimeTZDtype(dtype.unit, "UTC")
+
+
 def seconds_of(entries: Any, kind: str, dtype: Any) -> Floats:
     """Returns the seconds of a Series without gaps, for a column of this kind and dtype. ISO text counts too."""
     pandas = import_extra("pandas", "data")
@@ -55,7 +79,7 @@ def series_at(seconds: Floats, kind: str, dtype: Any) -> Any:
     """Returns a Series of this dtype, with a gap for NaN."""
     unit, zone = _unit_and_zone(dtype)
     ticks_a_second, gaps = _TICKS_A_SECOND[unit], np.isnan(seconds)
-    finest = ticks_a_second if kind == "duration" else min(ticks_a_second, _FINEST_TIME)
+    finest = 10 ** decimals(kind, dtype)
     whole, rest = np.divmod(np.where(gaps, 0, seconds), 1)
     ticks = (whole.astype(np.int64) * finest + np.rint(rest * finest).astype(np.int64)) * (
         ticks_a_second // finest

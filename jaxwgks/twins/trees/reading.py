@@ -53,6 +53,8 @@ def terms_of(table: TableSchema, cells: Floats) -> tuple[Terms, list[int]]:
         precision = np.finfo(kind if kind.kind == "f" else float)
         roundings[j] = _ULPS * float(precision.eps) * np.abs(own).max(initial=0)
         grids[j] = Grid.of(own, roundings[j], precision.bits)
+        if not grids[j].step and (decimals := table.columns[j].decimals) is not None:
+            grids[j] = Grid(decimals, 1)  # A score must not read digits that the made entry cannot hold.
         # A rare value off the grid stays there, or it could make up the five rows of a value that fewer hold.
         moved = grids[j].nearest(cells[j])
         cells[j] = np.where(np.abs(moved - cells[j]) <= 2 * roundings[j], moved, cells[j])
