@@ -199,3 +199,27 @@ def test_unusual_dtypes_keep_their_posteriors_in_rows_and_files(tmp_path):
     for name, read in (("a.csv", pandas.read_csv), ("a.parquet", pandas.read_parquet)):
         assert jw.replay(jw.generate(fitted, 300, tmp_path / name, seed=0)).reproduced
         np.testing.assert_allclose(fitted.posterior(read(tmp_path / name)[list(X)]), p, atol=1e-9)
+
+
+def test_shares_and_several_orders_survive():
+    rng, n = np.random.default_rng(0), 300
+    shares = np.array([rng.multinomial(100, each) for each in rng.dirichlet([1] * 4, n)])
+    prices = (rng.normal(500, 10, (n, 1)) + rng.normal(size=(n, 2))).round(2)
+    low, high = prices.min(1) - rng.exponential(0.5, n), prices.max(1) + rng.exponential(0.5, n)
+    problem = jw.Problem.fit(np.c_[shares, prices, low.round(2), high.round(2)], np.arange(n) % 2)
+    made = jw.Problem.from_json(problem.to_json()).sample(5000, seed=0)[0]
+    assert (made[:, :4].sum(1) == 100).all() and made.min() >= 0
+    assert (made[:, 6] <= made[:, 4:6].min(1)).all() and (made[:, 7] >= made[:, 4:6].max(1)).all()
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_an_end_follows_its_start_unless_it_holds_a_code(share):
+    rng, n = np.random.default_rng(0), 300
+    start = rng.integers(1000, size=n)
+    end = np.where(np.arange(n) < share * n, 99_999, start + rng.geometric(0.1, n))
+    problem = jw.Problem.fit(np.c_[start, end], end - start + 3 * rng.logistic(size=n) > 10)
+    made, _, p = next(jw.Problem.from_json(problem.to_json()).batches(5000, 5000, seed=0, posteriors=True))
+    np.testing.assert_allclose(problem.posterior(made), p, atol=1e-9)
+    days = np.diff(made[made[:, 1] != 99_999])
+    assert_rate(made[:, 1] == 99_999, share, 0.01)
+    assert days.min() > 0 and days.max() < 100

@@ -24,7 +24,14 @@ _PARTS = {
     for kind in (
         *(model.TreeModel, model.Scores, model.Booster, tree.Tree, grid.Grid, marginal.Marginal),
         *(terms.NumberTerms, terms.CategoryTerms, terms.Relation),
-        *(features.Features, features.Step, features.States, features.Amounts, features.Predictor),
+        *(
+            features.Features,
+            features.Step,
+            features.States,
+            features.Amounts,
+            features.Predictor,
+            features.Bound,
+        ),
     )
 }
 

@@ -11,7 +11,8 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.twins.disclosure import LEAST_ROWS, in_common_group
 from jaxwgks.twins.table import TableSchema
-from jaxwgks.twins.trees.features import Amounts, Features, Predictor, Rows, States, Step, classes_at
+from jaxwgks.twins.trees.bounds import find_bounds
+from jaxwgks.twins.trees.features import Amounts, Bound, Features, Predictor, Rows, States, Step, classes_at
 from jaxwgks.twins.trees.growing import grown
 from jaxwgks.twins.trees.marginal import Marginal
 from jaxwgks.twins.trees.reading import present
@@ -87,7 +88,7 @@ class _Fit:
     """Fits the steps in turn, and makes rows with each, so that a later step is tuned to what the earlier ones give."""
 
     def __init__(self, table: TableSchema, terms: Terms, cells: Floats, labels: Integers, seed: int) -> None:
-        self._table, self._terms, self._cells = table, terms, cells
+        self._terms, self._cells = terms, cells
         self._random, self._state = HostRandom(seed, "feature fit"), np.random.RandomState(seed)
         self.priors = np.bincount(labels) / len(labels)
         self._seen = np.argsort(labels[:_MOST_ROWS], kind="stable")
@@ -154,21 +155,22 @@ class _Fit:
         """Returns the numbers that the column's step draws, their states, and the distribution of the amounts."""
         x = own.relation.rest(self._cells[column], self._cells) if own.relation else self._cells[column]
         states, marginal = _states_of(own, x, _is_code(x[self._seen], self._categories))
+        if own.relation and own.relation.code is not None:
+            states[self._cells[column] == own.relation.code] = -np.inf
         # A gap in a parent hides the rest. Such a row borrows a state, so that it does not count as a gap.
-        if (is_hidden := np.isnan(x) & ~np.isnan(self._cells[column])).any():
+        if (is_hidden := np.isnan(states) & ~np.isnan(self._cells[column])).any():
             known = states[~np.isnan(x)]
             states[is_hidden] = known[self._random.below(len(known), is_hidden.sum())]
         return x, states, marginal
 
-    def step(self, column: int, rivals: Integers) -> Step:
-        own, x, limits = self._terms[column], self._cells[column], np.zeros(0)
+    def step(self, column: int, rivals: Integers, limits: Floats, bounds: list[Bound]) -> Step:
+        own, x = self._terms[column], self._cells[column]
         is_counted, as_states, marginal = np.asarray(~(self._cells[rivals] == 1).any(0)), x, None
         if isinstance(own, NumberTerms):
-            limits = _limits(self._table, column, own, x)
             x, as_states, marginal = self._targets(column, own)
-        with_amount = np.flatnonzero((is_counted & np.isinf(as_states) & ~np.isnan(x))[self._seen])
+        with_amount = np.flatnonzero((is_counted & np.isposinf(as_states) & ~np.isnan(x))[self._seen])
         if marginal is None or len(with_amount) < LEAST_ROWS:
-            is_counted, marginal = is_counted & ~np.isinf(as_states), None
+            is_counted, marginal = is_counted & ~np.isposinf(as_states), None
         # The rows of a rare state are left out, so it is neither stored nor made.
         is_counted[is_counted] = in_common_group(np.unique(as_states[is_counted], return_inverse=True)[1])
         values, totals = np.unique(as_states[is_counted], return_counts=True)
@@ -178,9 +180,9 @@ class _Fit:
             states = self._states(rows, values.searchsorted(as_states[self._seen[rows]]), totals)
         if marginal:
             made = values[states.draw(self._made, self._random.uniform(_MADE_ROWS))] if states else np.inf
-            made_rows = np.broadcast_to(np.isinf(made), _MADE_ROWS)
+            made_rows = np.broadcast_to(np.isposinf(made), _MADE_ROWS)
             amounts = self._amounts(with_amount, x[self._seen[with_amount]], marginal, made_rows)
-        step = Step(column, values, states, amounts, rivals, limits)
+        step = Step(column, values, states, amounts, rivals, limits, tuple(bounds))
 
         uniforms = (self._random.uniform(_MADE_ROWS) for _ in itertools.count())
         step.draw(self._terms, self._made, self._numbers, uniforms)
@@ -219,13 +221,15 @@ def fit_features(
     counts = np.array([len(np.unique(own[:_MOST_ROWS])) for own in cells])
     is_long = table.is_category & (counts > max(_INPUTS))
     order = sorted(free, key=lambda j: (is_long[j], counts[j])) + related
-    relations = {
-        j: own.relation for j, own in enumerate(terms) if isinstance(own, NumberTerms) and own.relation
-    }
+    numbers = {j: own for j, own in enumerate(terms) if isinstance(own, NumberTerms)}
+    relations = {j: own.relation for j, own in numbers.items() if own.relation}
+    limits = {j: _limits(table, j, own, cells[j]) for j, own in numbers.items()}
+    bounds = find_bounds(numbers, limits, cells[:, :_MOST_ROWS], order)
     rivals = find_rivals(cells, np.array([j for j in free if not table.is_category[j]], np.int64), relations)
     fit, steps = _Fit(table, terms, cells, labels, seed), []
     for place, column in enumerate(order):
         earlier = np.array(order[:place], np.int64)
-        steps.append(fit.step(column, earlier[rivals[column, earlier]]))
+        own = earlier[rivals[column, earlier]]
+        steps.append(fit.step(column, own, limits.get(column, np.zeros(0)), bounds.get(column, [])))
         advance()
     return Features(fit.priors, tuple(steps))

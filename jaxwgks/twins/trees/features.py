@@ -5,6 +5,7 @@ It draws a *state*: a category, a gap, a value that many rows share, or "some ot
 draws an *amount*. Both are predicted from the terms of the earlier columns by a regression and then a tree.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -134,16 +135,38 @@ class Amounts:
 
 
 @dataclass(frozen=True, eq=False)
+class Bound:
+    """A floor, or a ceiling, for a column: `offset` plus the sum of the earlier `columns` times their `weights`."""
+
+    columns: Integers
+    weights: Floats
+    offset: float
+    is_floor: bool
+
+    def at(self, cells: Floats) -> Floats:
+        """Returns the bound in each row, or NaN where a gap hides it."""
+        return np.asarray(
+            self.offset + sum(w * cells[j] for j, w in zip(self.columns, self.weights, strict=True))
+        )
+
+    def beyond(self, x: Floats, cells: Floats) -> Floats:
+        """Returns what must be added to each x to bring it back to the bound, which is 0 on the right side."""
+        return np.asarray((np.fmax if self.is_floor else np.fmin)(self.at(cells) - x, 0))
+
+
+@dataclass(frozen=True, eq=False)
 class Step:
     """Draws one column, or its rest if it has a relation to others.
 
     Attributes:
         column: its place in the table.
-        values: what each state gives. NaN is a gap, and infinity stands for an amount.
+        values: what each state gives. NaN is a gap, infinity stands for an amount, and minus infinity for the code of
+            the relation.
         states: None if there is only one.
         amounts: None if no state needs them.
         rivals: columns of 0 and 1 in which a 1 makes this column 0, as in a one-hot code.
         limits: the least and the largest number that may result.
+        bounds: those that the earlier columns set.
     """
 
     column: int
@@ -152,6 +175,7 @@ class Step:
     amounts: Amounts | None
     rivals: Integers
     limits: Floats
+    bounds: tuple[Bound, ...] = ()
 
     @property
     def predictors(self) -> list[Predictor]:
@@ -163,16 +187,23 @@ class Step:
         x = self.values.take(self.states.draw(rows, next(uniforms)) if self.states else np.zeros(n, int))
         if not isinstance(own, NumberTerms):
             return rows.add(self.column, x)
-        gaps = np.isnan(x)
+        gaps, is_code = np.isnan(x), np.isneginf(x)
         other: Any = (
-            self.amounts.draw(rows, next(uniforms)) if self.amounts else np.nan_to_num(self.values[0])
+            self.amounts.draw(rows, next(uniforms))
+            if self.amounts
+            else np.nan_to_num(self.values[0], neginf=0)
         )
         x = np.where(np.isfinite(x), x, other) if self.states or not self.amounts else other
         if own.relation:
             x += own.relation.base(numbers)
         for rival in self.rivals:
             x[numbers[rival] == 1] = 0
+        # A number is mirrored in a bound, so that none pile up there. It stops at one only where there is no room.
+        for factor, bound in itertools.product((2, 1), self.bounds):
+            x += factor * bound.beyond(x, rows.cells)
         numbers[self.column] = own.grid.nearest(x.clip(*self.limits))
+        if own.relation and own.relation.code is not None:
+            numbers[self.column, is_code] = own.relation.code
         return rows.add(self.column, np.where(gaps, np.nan, numbers[self.column]))
 
 

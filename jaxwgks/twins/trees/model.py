@@ -105,6 +105,7 @@ class TreeModel(TableModel):
             own = self.terms[step.column]
             used = np.concatenate([np.zeros(0, int), *(each.inputs for each in step.predictors)])
             sources = columns_behind(self.terms, used) + step.rivals.tolist()
+            sources += [j for bound in step.bounds for j in bound.columns.tolist()]
             if isinstance(own, NumberTerms) and own.relation:
                 sources += own.relation.parents.tolist()
             if (used >= first_class_term).any():

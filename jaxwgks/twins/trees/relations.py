@@ -4,6 +4,8 @@ A total is the sum of its parts, an end follows its start, and a one-hot code ha
 the one with the most spread is made from the others.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -50,7 +52,7 @@ def _ordinary(x: Floats) -> NDArray[np.bool_]:
     hide a rule that all other rows keep. Either has a direction to itself, which gives it a high leverage.
     """
     x = x[[len(np.unique(own)) >= _LEAST_ROWS for own in x]]  # In a code, rare rows are part of the rule.
-    rows = ~far_out(x.T).any(1)
+    rows = np.asarray(~far_out(x.T).any(1))
     for _ in range(LEAST_ROWS - 1):
         if rows.sum() < _LEAST_ROWS or not (own := x[:, rows][np.ptp(x[:, rows], axis=1) > 0]).size:
             break
@@ -124,6 +126,31 @@ def _is_ordered(first: Floats, second: Floats) -> bool:
     return bool(broken <= _MOST_DISORDER * len(first) and by_chance >= max(_LEAST_DISORDER, 4 * broken))
 
 
+def followed_by(x: Floats, others: Floats) -> list[int]:
+    """Returns the places of those of some (columns, rows) that x follows, in the rows where both have a value."""
+    found = []
+    for j in np.flatnonzero((x[:_SCREENED_ROWS] < others[:, :_SCREENED_ROWS]).sum(1) <= 2).tolist():
+        rows = ~np.isnan(x) & ~np.isnan(others[j])
+        if rows.sum() >= _LEAST_ROWS and _is_ordered(others[j, rows], x[rows]):
+            found.append(j)
+    return found
+
+
+def _code_of(x: Floats) -> float | None:
+    """Returns a shared value at one end of a column that is further from all the others than they spread."""
+    values, counts = np.unique(x[~np.isnan(x)], return_counts=True)
+    for own, count in ((values, counts), (values[::-1], counts[::-1])) if len(values) > _LEAST_ROWS else ():
+        if count[0] >= LEAST_ROWS and abs(own[0] - own[1]) > abs(own[1] - own[-1]):
+            return float(own[0])
+    return None
+
+
+def _with_grid(found: Relation, column: int, cells: Floats, roundings: Floats) -> Relation:
+    rest = found.rest(cells[column], cells)
+    rounding = roundings[column] + np.abs(found.weights) @ roundings[found.parents]
+    return replace(found, grid=Grid.of(rest[~np.isnan(rest)], rounding, or_finest=True))
+
+
 def _in_order_with(x: Floats, column: int) -> list[int]:
     """Returns the earlier columns that this one always follows, or always precedes."""
     if np.unique(x[column], return_counts=True)[1].max() > _MOST_TIED * x.shape[1]:
@@ -138,6 +165,24 @@ def find_relations(cells: Floats, columns: Integers, roundings: Floats) -> dict[
 
     `roundings` bounds the rounding error of each column's cells.
     """
+    relations = _sums_and_orders(cells, columns, roundings)
+    codes = {j: code for j in columns.tolist() if (code := _code_of(cells[j])) is not None}
+    plain = np.setdiff1d(columns, list(codes)).astype(np.int64)
+    for j, code in codes.items():  # An end may follow its start in all the rows that do not hold its code.
+        is_part = any(j in each.parents for each in relations.values())
+        is_sum = j in relations and (len(relations[j].parents) > 1 or relations[j].parents[0] in codes)
+        own = np.where(cells[j] == code, np.nan, cells[j])
+        near = plain[followed_by(own, cells[plain]) + followed_by(-own, -cells[plain])]
+        if near.size and not is_part and not is_sum:
+            parent = near[np.nanstd(own - cells[near], axis=1).argmin()]
+            relations.pop(j, None)
+            relations[j] = _with_grid(
+                Relation(np.array([parent]), np.ones(1), Grid(), code), j, cells, roundings
+            )
+    return relations
+
+
+def _sums_and_orders(cells: Floats, columns: Integers, roundings: Floats) -> dict[int, Relation]:
     columns, rows = _complete(cells, columns)
     if len(columns) < 2:
         return {}
@@ -178,10 +223,7 @@ def find_relations(cells: Floats, columns: Integers, roundings: Floats) -> dict[
                 weights = pair
         if weights:
             found = Relation(columns[list(weights)], np.array(list(weights.values())), Grid())
-            rest = found.rest(cells[columns[j]], cells)
-            rounding = roundings[columns[j]] + np.abs(found.weights) @ roundings[found.parents]
-            grid = Grid.of(rest[~np.isnan(rest)], rounding, or_finest=True)
-            relations[int(columns[j])] = Relation(found.parents, found.weights, grid)
+            relations[int(columns[j])] = _with_grid(found, columns[j], cells, roundings)
     return relations
 
 

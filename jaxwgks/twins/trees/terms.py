@@ -22,18 +22,21 @@ class Relation:
     Attributes:
         parents, weights: the columns in the sum, and their factors.
         grid: of the rest.
+        code: a value of the column that is no such sum and has no rest, as 9999-12-31 stands for "no end yet".
     """
 
     parents: Integers
     weights: Floats
     grid: Grid
+    code: float | None = None
 
     def base(self, cells: Floats) -> Floats:
         """Returns the sum. It adds in a fixed order, so that every machine finds the same rest."""
         return np.asarray(sum(w * cells[j] for j, w in zip(self.parents, self.weights, strict=True)))
 
     def rest(self, own: Floats, cells: Floats) -> Floats:
-        return self.grid.nearest(own - self.base(cells))
+        rest = self.grid.nearest(own - self.base(cells))
+        return rest if self.code is None else np.where(own == self.code, np.nan, rest)
 
 
 @dataclass(frozen=True, eq=False)
