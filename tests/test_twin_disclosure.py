@@ -197,3 +197,11 @@ def test_a_lone_block_cannot_be_solved_for_a_value():
 def test_a_near_value_does_not_make_up_five_rows():
     X = np.array([500] * 4 + [500.25] + [0] * 95)[:, None]
     assert 500 not in stored_numbers(jw.Problem.fit(X, np.arange(100) % 2).to_json())
+
+
+def test_a_far_class_of_five_rows_is_no_outlier():
+    y = np.repeat([0, 1], [55, 5])
+    X = np.random.default_rng(0).normal(size=(60, 2)) + 100 * y[:, None]
+    problem = jw.Problem.fit(X, y, model="gaussian")
+    made, labels = problem.sample(1000, seed=0)
+    assert problem.fit_report.held_out_error == 0 and made[labels == 1].min() > 90

@@ -13,6 +13,7 @@ from jaxwgks.base.progress import progress_bar
 from jaxwgks.data.classes import define
 from jaxwgks.data.difficulty import BAYES
 from jaxwgks.data.source import Definition, Measurement, Request
+from jaxwgks.twins.disclosure import without_exceptions, without_outliers
 from jaxwgks.twins.gaussian.moments import fit_gaussians
 from jaxwgks.twins.report import MADE_ROWS, FitReport, copied_share, likeness
 from jaxwgks.twins.request import Options, RealRows
@@ -20,6 +21,10 @@ from jaxwgks.twins.request import Options, RealRows
 _OUTSIDE_SHARE = 0.05  # A column draws a warning if more of its made values leave its real range.
 _BY_CHANCE = 1e-3  # Truly Gaussian data draw that warning no more often than this.
 _SHOWN = 3  # A warning names this many columns, so that it stays one line.
+
+
+def _drawn_in(cells: Floats, labels: Integers) -> Floats:
+    return without_outliers(without_exceptions(cells.T, labels), labels).T
 
 
 class GaussianFit:
@@ -44,18 +49,23 @@ class GaussianFit:
         return fit.source.whole(fit.labels, Request(n, self._options.seed, stratify=False)).rows
 
     @cached_property
+    def _cells(self) -> Floats:
+        """The cells to fit. Outliers are found among all the rows, since a fold may hold only four of a far class."""
+        return _drawn_in(self._real.cells, self._real.labels)
+
+    @cached_property
     def held_out(self) -> Floats:
         """The (described, rows) posteriors of each fold's rows, from a fit without them."""
         folds, parts = self._real.folds, []
         cells = self._real.cells[:, folds.rows]
         for fold in folds.held_out:
-            fit = define("lam", 1.0, **self._keywords(cells[:, ~fold], folds.labels[~fold]))
+            fit = define("lam", 1.0, **self._keywords(self._cells[:, folds.rows[~fold]], folds.labels[~fold]))
             parts.append(fit.source.posterior_of(fit.labels, cells[:, fold].T))
         return np.vstack(parts).T[self._real.described]
 
     @cached_property
     def _fitted(self) -> dict[str, Any]:
-        return self._keywords(self._real.cells, self._real.labels)
+        return self._keywords(self._cells, self._real.labels)
 
     @cached_property
     def _made(self) -> tuple[Floats, Floats]:
@@ -69,7 +79,7 @@ class GaussianFit:
         real, (made, missed) = self._real, self._made
 
         def made_from(cells: Floats, labels: Integers, n: int) -> Floats:
-            return self._made_by(define("lam", 1.0, **self._keywords(cells, labels)), n).T
+            return self._made_by(define("lam", 1.0, **self._keywords(_drawn_in(cells, labels), labels)), n).T
 
         is_category = np.zeros(len(real.cells), bool)
         auc, closest = likeness(real.cells, real.labels, is_category, made_from, self._options.random_state)

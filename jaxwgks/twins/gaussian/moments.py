@@ -15,7 +15,7 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.extras import import_extra
 from jaxwgks.densities import gaussian, mixture
-from jaxwgks.twins.disclosure import LEAST_ROWS, without_exceptions, without_outliers
+from jaxwgks.twins.disclosure import LEAST_ROWS, without_exceptions
 from jaxwgks.twins.gaussian.relations import Residuals, residuals
 
 _LEAST_SHRINKAGE = 1e-6  # This keeps a covariance invertible where a column is a copy of another.
@@ -153,8 +153,7 @@ def fit_gaussians(
     A class without rows gets the one Gaussian of all the rows. It calls `advance` once a class.
     """
     seen, labels = np.unique(labels, return_inverse=True)
-    (n, d), sizes = x.shape, np.bincount(labels)
-    x = without_outliers(without_exceptions(x, labels), labels)
+    (n, d), sizes, x = x.shape, np.bincount(labels), without_exceptions(x, labels)
     count = len(sizes) * n_components
     checks.fits_memory(f"{count:,} covariances of {d:,} features", 200 * count * d * d + 48 * n * d)
     varies = np.ptp(x, axis=0) > 0
