@@ -1,5 +1,6 @@
 """What the default twin keeps of its table: the difficulty, the relations between columns, and their types."""
 
+import datetime
 import json
 from pathlib import Path
 
@@ -163,3 +164,62 @@ def test_a_twin_of_format_3_opens_whole_and_gives_its_rows():
     assert problem.with_priors([0.2, 0.8]).bayes_error == pytest.approx(0.16259051428820942)
     with pytest.raises(ValueError, match="'size' holds the category 'M'"):
         problem.posterior(X.assign(size="M"))
+
+
+def test_a_total_survives_a_few_slips():
+    rng, n = np.random.default_rng(0), 300
+    parts = rng.lognormal(3, 0.5, (n, 2)).round(2)
+    total = parts.sum(1)
+    total[:3] += [90, -18, 27]
+    made = jw.Problem.fit(np.c_[parts, total], np.arange(n) % 2).sample(2000, seed=0)[0]
+    np.testing.assert_allclose(made[:, 2], made[:, :2].sum(1), atol=1e-9)
+
+
+def test_unusual_dtypes_keep_their_posteriors_in_rows_and_files(tmp_path):
+    rng, n = np.random.default_rng(0), 150
+    k = rng.integers(1, 200, (7, n))
+    days = pandas.Series(pandas.Timestamp("2020-01-01") + pandas.to_timedelta(k[0], "D"))
+    X = pandas.DataFrame(
+        {
+            "dateutil": days.dt.tz_localize("dateutil/Europe/Paris"),
+            "named": days[::-1].dt.tz_localize(datetime.timezone(datetime.timedelta(hours=2), "Work")).array,
+            "fine": pandas.to_datetime(16 * 10**17 + 17 * k[1], unit="ns"),
+            "price": pandas.Series(k[2] / 100).astype(pandas.ArrowDtype(arrow.decimal128(3, 2))),
+            "sparse": pandas.arrays.SparseArray(k[3] * (k[4] > 100)),
+            "band": pandas.cut(k[5], 3),
+            "flag": pandas.arrays.ArrowExtensionArray(arrow.array(np.arange(n) < 3).dictionary_encode()),
+        }
+    )
+    fitted = jw.Problem.fit(X, k[1] + 10 * rng.logistic(size=n) > 100)
+    for problem in (fitted, jw.Problem.from_json(fitted.to_json())):
+        made, _, p = next(problem.batches(300, 300, seed=0, posteriors=True))
+        assert made["price"].dtype == X["price"].dtype and made["named"][0].utcoffset().seconds == 7200
+        assert "Europe/Paris" in str(made["dateutil"].dtype)
+        np.testing.assert_allclose(problem.posterior(made), p, atol=1e-9)
+    for name, read in (("a.csv", pandas.read_csv), ("a.parquet", pandas.read_parquet)):
+        assert jw.replay(jw.generate(fitted, 300, tmp_path / name, seed=0)).reproduced
+        np.testing.assert_allclose(fitted.posterior(read(tmp_path / name)[list(X)]), p, atol=1e-9)
+
+
+def test_shares_and_several_orders_survive():
+    rng, n = np.random.default_rng(0), 300
+    shares = np.array([rng.multinomial(100, each) for each in rng.dirichlet([1] * 4, n)])
+    prices = (rng.normal(500, 10, (n, 1)) + rng.normal(size=(n, 2))).round(2)
+    low, high = prices.min(1) - rng.exponential(0.5, n), prices.max(1) + rng.exponential(0.5, n)
+    problem = jw.Problem.fit(np.c_[shares, prices, low.round(2), high.round(2)], np.arange(n) % 2)
+    made = jw.Problem.from_json(problem.to_json()).sample(5000, seed=0)[0]
+    assert (made[:, :4].sum(1) == 100).all() and made.min() >= 0
+    assert (made[:, 6] <= made[:, 4:6].min(1)).all() and (made[:, 7] >= made[:, 4:6].max(1)).all()
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_an_end_follows_its_start_unless_it_holds_a_code(share):
+    rng, n = np.random.default_rng(0), 300
+    start = rng.integers(1000, size=n)
+    end = np.where(np.arange(n) < share * n, 99_999, start + rng.geometric(0.1, n))
+    problem = jw.Problem.fit(np.c_[start, end], end - start + 3 * rng.logistic(size=n) > 10)
+    made, _, p = next(jw.Problem.from_json(problem.to_json()).batches(5000, 5000, seed=0, posteriors=True))
+    np.testing.assert_allclose(problem.posterior(made), p, atol=1e-9)
+    days = np.diff(made[made[:, 1] != 99_999])
+    assert_rate(made[:, 1] == 99_999, share, 0.01)
+    assert days.min() > 0 and days.max() < 100
