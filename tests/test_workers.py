@@ -22,9 +22,9 @@ import jaxwgks as jw
 warnings.simplefilter("ignore")
 gaussian = jw.Problem(5, lam=3, transforms=[jw.transforms.Warp()])
 laplace = jw.Problem(3, lam=3, density=jw.densities.laplace())
-options = {"shard": (1, 2), "posteriors": True}
+options = {"shard": (1, 2), "seed": 0, "posteriors": True}
 expected = next(gaussian.batches(None, 64, **options))
-twin, begun, heavy = (problem.batches(None, 50_000) for problem in (gaussian, gaussian, laplace))
+twin, begun, heavy = (problem.batches(None, 50_000, seed=0) for problem in (gaussian, gaussian, laplace))
 next(twin), next(begun), next(heavy)
 later = [next(twin) for _ in range(4)]
 

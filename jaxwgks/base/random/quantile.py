@@ -57,7 +57,7 @@ def _in_any_region(tail: Any) -> Array:
     t = xp.where(central, 0.180625 - gap * gap, xp.where(far, depth - 5, depth - 1.6))
 
     def chosen(row: tuple[float, float, float]) -> Array:
-        middle, near, beyond = (t.dtype.type(c) for c in row)
+        middle, near, beyond = (xp.full_like(t, c) for c in row)
         return xp.where(central, middle, xp.where(far, beyond, near))
 
     return _ratio(t, xp.where(central, gap, 1), chosen)
