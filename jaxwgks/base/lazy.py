@@ -60,9 +60,9 @@ else:
 
 def holds_jax(value: Any) -> bool:
     """Tells whether the value is a JAX array, or tuples that hold one."""
-    if isinstance(value, tuple):
-        return any(map(holds_jax, value))
-    return is_loaded() and isinstance(value, jax.Array)
+    if not is_loaded():
+        return False
+    return any(map(holds_jax, value)) if isinstance(value, tuple) else isinstance(value, jax.Array)
 
 
 def namespace(*values: Any) -> Any:

@@ -55,5 +55,5 @@ def beside(lam: Any, k: Any, setting: dict[str, Any], progress: bool) -> Any:
 
     errors, *cells = errors_of_cells(lam, k, RTOL, progress, **setting)
     lost = errors.status == Status.UNRESOLVED
-    warn_if_short(errors._replace(status=np.where(lost, Status.CONVERGED, errors.status)), RTOL, *cells)
+    warn_if_short(errors._replace(spread=np.where(lost, 0, errors.spread)), *cells)
     return np.where(lost, np.nan, errors.value)

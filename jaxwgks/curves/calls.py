@@ -55,7 +55,7 @@ def bayes_error(
     """
     rtol = checks.positive("rtol", rtol)
     errors, lam, k = errors_of_cells(lam, k, rtol, progress, density, centers, priors)
-    warn_if_short(errors, rtol, lam, k)
+    warn_if_short(errors, lam, k)
     return errors.value[()]
 
 
@@ -101,7 +101,7 @@ def edge_length(
     targets, k = checks.error_cells(error, given, checks.priors(priors, given))
     with _bar(density, centers, progress) as report:
         lam, spread, _, other_crossings = curve.edge_lengths(targets, k, rtol, report)
-    warn_if_short(Errors.judged(targets, spread, rtol), rtol, lam, k)
+    warn_if_short(Errors(targets, spread, rtol), lam, k)
     if other_crossings.any():
         warn_of_other_crossings(*(part.flat[other_crossings.argmax()] for part in (targets, k, lam)))
     return lam[()]
@@ -117,14 +117,14 @@ def _bar(density: Any, centers: Any, progress: bool | None) -> Iterator[Report]:
         yield bar.update
 
 
-def warn_if_short(errors: Errors, rtol: float, lam: Floats, k: Floats) -> None:
+def warn_if_short(errors: Errors, lam: Floats, k: Floats) -> None:
     if not errors.spread.any() or not (short := errors.status != Status.CONVERGED).any():
         return
-    error, spread, status = errors
+    error, spread, rtol = errors
     worst = np.where(short, spread / np.maximum(error, spread * 1e-9 + 1e-300), 0).argmax()
     value, uncertainty = error.flat[worst], spread.flat[worst]
     reached = f"{value:.6g} ± {uncertainty:.2g}"
-    if status.flat[worst] == Status.UNRESOLVED:
+    if errors.status.flat[worst] == Status.UNRESOLVED:
         reached = f"below {value + uncertainty:.2g}"
     warn(
         f"the quadrature fell short of rtol = {rtol:g} in {short.sum()} of {short.size} cells: at lam = "

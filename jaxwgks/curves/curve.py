@@ -33,11 +33,11 @@ class Errors(NamedTuple):
 
     value: Floats
     spread: Floats
-    status: Any
+    rtol: float  # that was asked for
 
-    @classmethod
-    def judged(cls, value: Floats, spread: Floats, rtol: float) -> "Errors":
-        return cls(value, spread, statuses(spread <= rtol * value, spread < value / 2))
+    @property
+    def status(self) -> Any:
+        return statuses(self.spread <= self.rtol * self.value, self.spread < self.value / 2)
 
 
 def _silent(done: int) -> None:
@@ -132,7 +132,7 @@ class Curve:
         value, spread = np.empty(k.shape), np.empty(k.shape)
         for route, cells in self._routes(k):
             value[cells], spread[cells] = route.errors(lam[cells], k[cells], rtol, report, least)
-        return Errors.judged(value, spread, rtol)
+        return Errors(value, spread, rtol)
 
     def edge_lengths(self, targets: Floats, k: Floats, rtol: float = RTOL, report: Report = _silent) -> Roots:
         """Inverts `errors`."""
@@ -151,9 +151,9 @@ class Curve:
     ) -> tuple[float, float]:
         """Returns one error and its standard error: without sampling if that is precise enough, or else `sampled()`."""
         if not self.needs_sampling(count := np.array(float(k))):
-            value, spread, status = self.errors(np.array(lam), count)
-            if status == Status.CONVERGED and 2 * spread <= (tolerance or 1):
-                return float(value), float(spread)
+            found = self.errors(np.array(lam), count)
+            if found.status == Status.CONVERGED and 2 * found.spread <= (tolerance or 1):
+                return float(found.value), float(found.spread)
         return sampled()
 
     def solve(

@@ -43,11 +43,15 @@ def tail_quantile(tail: Any) -> Any:
 
     NumPy is fastest with the centre's formula everywhere, and the few values in the tails then set right.
     """
-    flat = np.atleast_1d(tail)
-    gap = 0.5 - flat
+    if not np.ndim(tail):
+        return _in_any_region(tail)
+    gap = 0.5 - tail
     z, outer = _ratio(0.180625 - gap * gap, gap, lambda row: row[0]), np.nonzero(~(gap <= 0.425))
-    z[outer] = _in_any_region(flat[outer])
-    return z.reshape(np.shape(tail))[()]
+    depth = np.sqrt(-np.log(tail[outer]))
+    far = depth > 5
+    t = np.where(far, depth - 5, depth - 1.6)
+    z[outer] = _ratio(t, 1, lambda row: np.where(far, t.dtype.type(row[2]), t.dtype.type(row[1])))
+    return z
 
 
 def _in_any_region(tail: Any) -> Array:
