@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from jaxwgks.base.results import Status, warn
 
+ERROR_TOLERANCE = 1e-3  # by default, which is less than a test set of 100,000 rows can tell
+
 
 class Answer(NamedTuple):
     x: float  # the edge length, or any other parameter
@@ -46,7 +48,7 @@ class AboveTop(ValueError):
 
 def tolerance_for(target: float, given: float | None = None) -> float:
     """Returns by how much an error may miss its target: what was given, but never over half of the target."""
-    return min(given or min(1e-3, target / 20), target / 2)
+    return min(given or min(ERROR_TOLERANCE, target / 20), target / 2)
 
 
 def warn_of_wide_tolerance(tolerance: float | None, target: float) -> None:

@@ -15,6 +15,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.random.host_random import HostRandom
 from jaxwgks.base.results import warn
+from jaxwgks.curves.answers import ERROR_TOLERANCE, tolerance_for
 from jaxwgks.data.difficulty import warn_if_next_to_chance
 from jaxwgks.data.source import Measurement
 from jaxwgks.special.roots import first_crossing
@@ -23,8 +24,7 @@ from jaxwgks.twins.model import TableModel, log_softmax
 _BLOCK_ROWS = 2**13  # This many rows hide NumPy's cost for each call, and still stay in the cache.
 _FIRST_ROWS = 2**17  # These give a typical error a standard error of 4e-4.
 _MOST_SCORES = 2**23  # The sample stops growing here, since a search holds about eight arrays of this size.
-# A target is met to these tolerances, as for any other problem.
-_ERROR_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 0.05
+
 
 _PRIOR_TOLERANCE = 0.02  # The sample grows until a rare class's share has this relative standard error.
 _LARGEST_LAM = 4.0**8  # Scores are log odds, so only ties are still in doubt here.
@@ -53,10 +53,6 @@ class Calibration(NamedTuple):
 
     def logits(self, scores: Floats) -> Floats:
         return self.lam * scores + self.intercepts[:, None]
-
-
-def tolerance_for(error: float) -> float:
-    return min(_ERROR_TOLERANCE, _RELATIVE_TOLERANCE * error)
 
 
 class Reference:
@@ -183,7 +179,7 @@ def estimated(reference: Reference, statistic: Callable[[Floats], Measurement]) 
     pilot = statistic(reference.scores(n))
     if not reference.scores(n).any():  # Every row has the same posterior, so only rounding is left.
         return pilot._replace(stderr=0.0)
-    needed = reference.rows_needed(n, 2 * pilot.stderr / _ERROR_TOLERANCE)
+    needed = reference.rows_needed(n, 2 * pilot.stderr / ERROR_TOLERANCE)
     return pilot if needed == n else statistic(reference.scores(needed))
 
 

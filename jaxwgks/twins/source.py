@@ -12,6 +12,7 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import Array, is_traced
 from jaxwgks.base.results import warn
+from jaxwgks.curves.answers import tolerance_for
 from jaxwgks.data.noise import transition_matrix
 from jaxwgks.data.rows import Share
 from jaxwgks.data.source import Batch, Labels, Measurement, Request, Source
@@ -20,7 +21,6 @@ from jaxwgks.twins.calibration import (
     LabelModel,
     Reference,
     estimated,
-    tolerance_for,
 )
 from jaxwgks.twins.model import TableModel, log_softmax
 from jaxwgks.twins.rows import BLOCK_ROWS, MadeRows, TableDraw
