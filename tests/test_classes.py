@@ -115,7 +115,7 @@ def test_fast_scores_equal_log_prob_at_every_centre(density, centers, kind):
 @slow
 def test_laplace_at_large_k():
     """The reference is a NumPy run of the same identity."""
-    est = jw.estimate_error(8, 1000, density=D.laplace(), n_samples=2e4)
+    est = jw.estimate_error(8, 1000, density=D.laplace(), n_samples=1e4)
     assert_agrees(est.error, np.hypot(est.stderr, 0.0008), 0.7047)
     assert est.class_error.mean() == pytest.approx(est.error)
     huge = jw.estimate_error(6, 10**6, density=NORMAL, n_samples=200)

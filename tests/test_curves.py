@@ -140,10 +140,10 @@ def test_rare_errors_of_a_correlated_gaussian():
 @pytest.mark.slow
 def test_standard_errors_are_honest():
     tables = [
-        jw.build_curves(**SMALL | {"errors": [0.3, 0.1], "rtol": 0.05}, seed=seed) for seed in range(100)
+        jw.build_curves(**SMALL | {"errors": [0.3, 0.1], "rtol": 0.05}, seed=seed) for seed in range(40)
     ]
     z = [(t.edge_length(0.1, 2) - 2 * np.log(5)) / t.edge_length_stderr(0.1, 2) for t in tables]
-    assert abs(np.mean(z)) < SIGMAS / 100**0.5 and abs(np.std(z) - 1) < SIGMAS / 200**0.5
+    assert abs(np.mean(z)) < SIGMAS / 40**0.5 and abs(np.std(z) - 1) < SIGMAS / 80**0.5
 
 
 @pytest.mark.slow

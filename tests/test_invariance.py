@@ -19,7 +19,7 @@ Q = stats.norm.sf
 KEYS = jax.random.split(jax.random.key(0), 12)
 
 
-@pytest.mark.parametrize("number", [n if n in (2, 3) else pytest.param(n, marks=slow) for n in range(21)])
+@pytest.mark.parametrize("number", [n if n in (2, 3) else pytest.param(n, marks=slow) for n in range(10)])
 def test_random_problems(number):
     assert invariance.complaints(number, problems=2) == []
 

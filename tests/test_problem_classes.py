@@ -55,7 +55,7 @@ def test_complex_centres_are_points_in_the_plane():
 
 def test_a_target_above_the_error_at_zero_is_refused_with_the_range():
     top = 0.1 + 0.8 * stats.norm.sf(1)
-    with pytest.raises(ValueError, match=rf"\(0.1, {top:.6f}.*lam = 0"):
+    with pytest.raises(ValueError, match=rf"\(0.1, {top:.6f}.*λ = 0"):
         jw.Problem(2, bayes_error=0.3, density=[D.gaussian(loc=2), D.gaussian()], label_noise=0.1)
 
 

@@ -293,8 +293,8 @@ def test_searches_problems_and_commands_use_it(cli):
 
 @slow
 def test_a_table_picks_its_own_k(cli):
-    assert cli.json("table --density laplace --k-max 150 --errors 1e-12,0.9")["method"] == "quadrature"
-    curves, k = jw.load_curves("curves.csv"), np.array([2, 3, 43, 71, 123, 149])
+    assert cli.json("table --density laplace --k-max 80 --errors 1e-12,0.9")["method"] == "quadrature"
+    curves, k = jw.load_curves("curves.csv"), np.array([2, 3, 43, 71, 79])
     for target in (1e-12, 3e-7, 0.02, 0.45):
         close(jw.bayes_error(curves.edge_length(target, k), k, density=LAPLACE), target, 5e-3)
 

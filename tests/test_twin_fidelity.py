@@ -181,7 +181,7 @@ def test_unusual_dtypes_keep_their_posteriors_in_rows_and_files(tmp_path):
     days = pandas.Series(pandas.Timestamp("2020-01-01") + pandas.to_timedelta(k[0], "D"))
     X = pandas.DataFrame(
         {
-            "dateutil": days.dt.tz_localize("dateutil/Europe/Paris"),
+            "dateutil": days.dt.tz_localize("dateutil/Etc/GMT-2"),
             "named": days[::-1].dt.tz_localize(datetime.timezone(datetime.timedelta(hours=2), "Work")).array,
             "fine": pandas.to_datetime(16 * 10**17 + 17 * k[1], unit="ns"),
             "price": pandas.Series(k[2] / 100).astype(pandas.ArrowDtype(arrow.decimal128(3, 2))),
@@ -194,7 +194,7 @@ def test_unusual_dtypes_keep_their_posteriors_in_rows_and_files(tmp_path):
     for problem in (fitted, jw.Problem.from_json(fitted.to_json())):
         made, _, p = next(problem.batches(300, 300, seed=0, posteriors=True))
         assert made["price"].dtype == X["price"].dtype and made["named"][0].utcoffset().seconds == 7200
-        assert "Europe/Paris" in str(made["dateutil"].dtype)
+        assert "Etc/GMT-2" in str(made["dateutil"].dtype)
         np.testing.assert_allclose(problem.posterior(made), p, atol=1e-9)
     for name, read in (("a.csv", pandas.read_csv), ("a.parquet", pandas.read_parquet)):
         assert jw.replay(jw.generate(fitted, 300, tmp_path / name, seed=0)).reproduced
