@@ -125,9 +125,7 @@ class ClassSource(Source):
         )
 
     def whole(self, labels: Labels, request: Request) -> Batch:
-        return self._filled(self.draw(labels, request), request.dtype)
-
-    def _filled(self, draw: Draw, dtype: np.dtype[Any]) -> Batch:
+        draw, dtype = self.draw(labels, request), request.dtype
         self.check_rows(draw.n, dtype)
         batch = Batch(
             np.empty((draw.n, self.n_features), dtype), *(np.empty(draw.n, np.int64) for _ in range(2))
