@@ -15,6 +15,7 @@ Integers = NDArray[np.int64]
 MAX_CLASSES = 1e15  # exact in float64, and within reach of the quadrature's step
 MAX_CELLS = 3 * 10**7  # whose arrays take about 4.5 GB
 MAX_PRIORS = 10**6  # classes that each hold a value of their own, such as a prior
+POINTS = ("sobol", "random")
 MAX_SAMPLES = 2**53  # the last count that float64 holds exactly
 _BYTES_A_CELL = 150  # measured, for the refusal's message
 _RANK_TOLERANCE = 1e-12  # for each feature; rounding leaves eigenvalues near 1e-16
@@ -248,3 +249,8 @@ def error_cells(error: ArrayLike, k: Floats, weights: Floats | None = None) -> t
         given = f"k = {classes}" if weights is None else "these priors"
         raise ValueError(f"error must lie in (0, {most}], which is chance for {given}{floor}; got {got}")
     return error, k
+
+
+def kind_of_points(value: Any) -> str:
+    """Checks the kind of points that a call samples."""
+    return choice("points", value, POINTS)

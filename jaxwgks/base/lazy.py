@@ -20,6 +20,8 @@ _lock = threading.RLock()
 def load() -> Any:
     """Imports and returns the `jax` module, and registers our pytrees with it."""
     module = importlib.import_module("jax")
+    # This import makes JAX trace every function anew, so it should not wait until a caller's `jit` first needs it.
+    importlib.import_module("jax.extend.random")
     with _lock:
         while _waiting:
             _waiting.pop()(module.tree_util)

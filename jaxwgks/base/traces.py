@@ -25,7 +25,7 @@ def traced(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _inner_jaxprs(equation: Any) -> list[Any]:
-    """Returns the jaxprs among an equation's settings. Importing `jax.extend` would void a caller's traces."""
+    """Returns the jaxprs among an equation's settings."""
 
     def among(setting: Any) -> list[Any]:
         if isinstance(setting, tuple | list):
@@ -66,6 +66,11 @@ def _operations(jaxpr: Any) -> Iterator[str]:
         for inner in _inner_jaxprs(equation):
             yield from _operations(inner)
     yield str(numbered(bare.outvars))
+
+
+def reads_key_data(jaxpr: Any) -> bool:
+    """Tells whether a traced function takes a key apart, and so may count on its type."""
+    return any(operation.startswith("random_unwrap") for operation in _operations(jaxpr))
 
 
 def _derivatives(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:

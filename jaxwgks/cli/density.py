@@ -2,6 +2,7 @@
 
 import ast
 import runpy
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,8 @@ def load_density(text: str | None) -> Any:
         raise ValueError(f"--density names the file {path}, which does not exist")
     from jaxwgks.base import runtime
 
+    # As under `python FILE.py`. The folder stays on the path, since the density's functions may import as they run.
+    sys.path.insert(0, str(Path(path).resolve().parent))
     try:
         with runtime.pinned():
             names = runpy.run_path(path)

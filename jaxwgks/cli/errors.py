@@ -40,6 +40,7 @@ def register(commands: Any) -> None:
     search.add_argument("--error-tol", type=options.number, help="absolute; default: min(1e-3, error / 20)")
     search.add_argument("--max-samples", type=options.count, help="the most samples in one pass")
     search.add_argument("--plot", metavar="FILE", help="plot the search (.png, .pdf or .svg)")
+    options.add_points(search)
     options.add_seed(search)
     options.add_checkpoint(search)
     startup.add_hosts(parser)
@@ -121,6 +122,7 @@ def _search(args: Args, k: Any) -> None:
         k,
         solver=args.solver or "auto",
         method=args.method or "auto",
+        points=args.points,
         error_tol=args.error_tol,
         max_samples=args.max_samples,
         seed=args.seed,

@@ -85,6 +85,11 @@ def add_seed(parser: Any) -> None:
     parser.add_argument("--seed", type=count, default=0, help="fixes the random draws (default: 0)")
 
 
+def add_points(parser: Any) -> None:
+    text = "scrambled Sobol points, or independent ones with exact intervals (default: sobol)"
+    parser.add_argument("--points", choices=("sobol", "random"), default="sobol", help=text)
+
+
 def add_checkpoint(parser: Any) -> None:
     parser.add_argument("--checkpoint", metavar="FILE", help="save the run here, and continue it from here")
 
@@ -115,6 +120,7 @@ def add_sampling(parser: Parser, *other_methods: str) -> None:
         "--rtol", type=number, help="sample until the 95%% interval is this tight (default: 0.01)"
     )
     parser.add_argument("--max-samples", type=count, help="where --rtol gives up")
+    add_points(parser)
     add_seed(parser)
     add_checkpoint(parser)
 
@@ -123,6 +129,7 @@ def sampling(args: Args) -> dict[str, Any]:
     """Returns the keywords of `estimate_error` that `add_sampling` asked for."""
     return {
         "method": args.method or "auto",
+        "points": args.points,
         "n_samples": args.samples,
         "rtol": args.rtol,
         "max_samples": args.max_samples,

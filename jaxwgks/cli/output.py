@@ -134,4 +134,4 @@ def report(args: Args, cells: Mapping[str, Any], run: Mapping[str, Any], *, rows
 def estimate_fields(estimate: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns an `Estimate` as the two arguments of `report`."""
     cells = {name: getattr(estimate, name) for name in ("error", "stderr", "low", "high", "converged")}
-    return cells, {"n_samples": estimate.n_samples, "method": estimate.method, "device": estimate.device}
+    return cells, {name: getattr(estimate, name) for name in ("n_samples", "method", "points", "device")}

@@ -64,7 +64,8 @@ def _sweep(args: Args) -> None:
     if lam is None and white:
         lam = jw.edge_length(args.error, given, priors=args.priors, progress=not args.quiet)
     elif lam is None:
-        lam = jw.solve_edge_length(args.error, given, seed=args.seed, progress=not args.quiet, **setting).lam
+        sampling: Any = {"points": args.points, "seed": args.seed, "progress": not args.quiet}
+        lam = jw.solve_edge_length(args.error, given, **sampling, **setting).lam
     lam = np.atleast_2d(lam)
     estimate, cells, run = estimates.estimated(args, lam, given, setting)
     cells = {"k": k, "lam": lam, **cells}

@@ -1,5 +1,6 @@
 """`jaxwgks table`."""
 
+import argparse
 from typing import Any
 
 import jaxwgks as jw
@@ -8,6 +9,19 @@ from jaxwgks.cli.options import Args, count
 from jaxwgks.cli.output import report
 
 _LAW_FLAGS, _DENSITY_FLAGS = ("method", "stderr", "samples"), ("errors", "rtol", "max_samples")
+
+
+class _Points(argparse.Action):
+    """`--points` sets `spaced` for a number of rows, and `points` for a kind of samples."""
+
+    def __call__(self, parser: Any, args: Args, text: Any, flag: str | None = None) -> None:
+        if text in ("sobol", "random"):
+            args.points = text
+            return
+        try:
+            args.spaced = count(text)
+        except argparse.ArgumentTypeError:
+            parser.error(f"--points takes a number of rows, sobol or random, not {text!r}")
 
 
 def register(commands: Any) -> None:
@@ -27,7 +41,13 @@ def register(commands: Any) -> None:
         type=count,
         help="every number of classes up to this one; for curves, enough to look up every one",
     )
-    parser.add_argument("--points", type=count, help="with --k-max, this many log-spaced k instead of all")
+    parser.add_argument(
+        "--points",
+        action=_Points,
+        metavar="N|sobol|random",
+        help="with --k-max, N log-spaced k instead of all; or the kind of samples (default: sobol); repeat it for both",
+    )
+    parser.set_defaults(points="sobol", spaced=None)
     parser.add_argument("--every-to", type=count, metavar="K", help="with --points, also every k up to K")
     law = parser.add_argument_group("the erfcinv law, for white Gaussians")
     options.add_method(law, "exact", for_tables=True)
@@ -66,17 +86,17 @@ def _rows(args: Args) -> Any:
     from jaxwgks.curves.tables.build import check_rows
 
     if args.k is not None:
-        if args.points is not None or args.every_to is not None:
+        if args.spaced is not None or args.every_to is not None:
             raise ValueError("--points and --every-to go with --k-max; --k lists the rows itself")
         return args.k
     checks.classes(args.k_max)
-    if args.points is None and args.every_to is not None:
+    if args.spaced is None and args.every_to is not None:
         raise ValueError("--every-to goes with --points; without them the table has every k")
-    if args.points is not None and args.points < 2:
-        raise ValueError(f"--points must be at least 2; got {args.points}")
-    dense = args.k_max if args.points is None else min(max(args.every_to or 2, 2), args.k_max)
-    check_rows(min(dense + (args.points or 0), args.k_max) - 1)
-    return np.append(np.arange(2, dense), options.log_spaced(dense, args.k_max, args.points or 1))
+    if args.spaced is not None and args.spaced < 2:
+        raise ValueError(f"--points must be at least 2; got {args.spaced}")
+    dense = args.k_max if args.spaced is None else min(max(args.every_to or 2, 2), args.k_max)
+    check_rows(min(dense + (args.spaced or 0), args.k_max) - 1)
+    return np.append(np.arange(2, dense), options.log_spaced(dense, args.k_max, args.spaced or 1))
 
 
 def _table(args: Args) -> None:
@@ -98,13 +118,14 @@ def _curves(args: Args) -> None:
     from jaxwgks.curves.tables.density.lookup import COLUMNS
 
     classes = {"density": density.load_density(args.density), "centers": density.load_centers(args.centers)}
-    picks_its_own = args.k is None and args.points is None and args.every_to is None
+    picks_its_own = args.k is None and args.spaced is None and args.every_to is None
     curves = jw.build_curves(
         classes_up_to(int(checks.classes(args.k_max)), **classes) if picks_its_own else _rows(args),
         **classes,
         errors=args.errors,
         rtol=0.01 if args.rtol is None else args.rtol,
         max_samples=args.max_samples,
+        points=args.points,
         seed=args.seed,
         checkpoint=args.checkpoint,
         progress=not args.quiet,
@@ -131,6 +152,7 @@ def _law(args: Args) -> None:
         method=args.method or "auto",
         n_samples=args.samples,
         shift_stderr=args.stderr,
+        points=args.points,
         seed=args.seed,
         checkpoint=args.checkpoint,
         progress=not args.quiet,

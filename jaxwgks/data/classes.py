@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ class ClassSource(Source):
     seed: int = 0  # of the transforms
     error_tol: float | None = None
     progress: bool | None = None
+    points: str = "sobol"  # of the estimates, and never of the rows
 
     @cached_property
     def placement(self) -> Placement:
@@ -96,7 +97,8 @@ class ClassSource(Source):
             return (self if lam == self.lam else replace(self, lam=float(lam))).model(labels)
 
         classes, effort = replace(self.classes, priors=labels.priors), (self.error_tol, self.progress)
-        return Setting(classes, labels.noise, *effort, model_at, lambda: self.noise_marks(labels), checkpoint)
+        marks = partial(self.noise_marks, labels)
+        return Setting(classes, labels.noise, *effort, model_at, marks, checkpoint, self.points)
 
     def error(self, labels: Labels, known: Mapping[str, Measurement]) -> Measurement:
         return difficulty.bayes_error(self.lam, self.setting(labels), known)
@@ -186,6 +188,7 @@ def checked_source(
     seed: seeds.Seed = 0,
     error_tol: float | None = None,
     progress: bool | None = None,
+    points: str = "sobol",
 ) -> tuple[ClassSource, Labels]:
     """Checks the arguments of `Problem` that do not concern λ, and returns their source at λ = 0."""
     k = checks.count("k", k, 2, MAX_CLASSES)
@@ -197,7 +200,8 @@ def checked_source(
     progress = None if progress is None else checks.flag("progress", progress)
     classes = as_model(k, density, centers, priors)
     classes.check_size()
-    return ClassSource(classes, 0.0, steps, seed, error_tol, progress), Labels(classes.priors, label_noise)
+    source = ClassSource(classes, 0.0, steps, seed, error_tol, progress, checks.kind_of_points(points))
+    return source, Labels(classes.priors, label_noise)
 
 
 def define(kind: str, value: Any, *, checkpoint: PathLike | None = None, **arguments: Any) -> Definition:

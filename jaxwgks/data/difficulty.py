@@ -45,6 +45,7 @@ class Setting(NamedTuple):
     model_at: Callable[[float], Model]  # with the transforms fitted to that λ
     noise_marks: Callable[[], Any]  # a noise function's matrices at some rows
     checkpoint: PathLike | None = None
+    points: str = "sobol"
 
 
 class Linear(NamedTuple):
@@ -89,22 +90,23 @@ def linear_form(kind: str, classes: ClassModel, noise: Any) -> Linear | None:
     return Linear(offset, weights.sum(), replace(classes, priors=priors))
 
 
-def _estimated(
-    statistic: Statistic, classes: ClassModel, lam: float, error_tol: float | None, progress: bool | None
-) -> Measurement:
+def _estimated(statistic: Statistic, classes: ClassModel, lam: float, setting: Setting) -> Measurement:
     """Without `error_tol` it takes a few seconds' samples."""
+    from jaxwgks.curves.search.check import SHARE
     from jaxwgks.montecarlo.engine.choice import candidates
     from jaxwgks.montecarlo.engine.grid import run_grid
     from jaxwgks.montecarlo.engine.stopping import Goal
     from jaxwgks.montecarlo.sampling.method import Request
 
     request = Request.at(classes, lam, statistic)
-    cost = min(method.cost(request) for method in candidates(request, rare=False))
-    n = np.clip(_MEASURING_WORK / cost, 2**8, _MOST_SAMPLES) if error_tol is None else 2 + error_tol**-2
+    if tolerance := setting.error_tol:  # That many samples are enough whatever their variance.
+        goal = Goal(int(2 + tolerance**-2), None, None, stderr=tolerance / SHARE)
+    else:
+        cost = min(method.cost(request) for method in candidates(request, rare=False))
+        goal = Goal(int(np.clip(_MEASURING_WORK / cost, 2**8, _MOST_SAMPLES)), None, None)
     with _blaming_the_noise(statistic):
-        found = run_grid(
-            statistic, lambda _: classes, request.lam, request.k, Goal(int(n), None, None), progress=progress
-        )
+        options: Any = {"progress": setting.progress, "points": setting.points}
+        found = run_grid(statistic, lambda _: classes, request.lam, request.k, goal, **options)
     if found.shortfall and lam:  # The error at λ = 0 only tells the range of targets.
         warn(found.shortfall)
     return Measurement(float(found.value[0]), float(found.stderr[0]))
@@ -122,11 +124,9 @@ def _blaming_the_noise(statistic: Statistic) -> Iterator[None]:
         raise
 
 
-def _clean_error(
-    classes: ClassModel, lam: float, error_tol: float | None, progress: bool | None
-) -> Measurement:
-    sampled = partial(_estimated, Error(), classes, lam, error_tol, progress)
-    return Measurement(*Curve.of_model(classes).error(lam, classes.k, error_tol, sampled))
+def _clean_error(classes: ClassModel, lam: float, setting: Setting) -> Measurement:
+    sampled = partial(_estimated, Error(), classes, lam, setting)
+    return Measurement(*Curve.of_model(classes).error(lam, classes.k, setting.error_tol, sampled))
 
 
 def _noise_at_points(noise: Any, maps: Any, rows: Any, x: Any) -> Any:
@@ -170,7 +170,7 @@ def information(lam: float, setting: Setting, shares_of_rows: Callable[[], Any])
         if np.count_nonzero(shares) < 2:
             return Measurement(0.0, 0.0)
         statistic = Information(_noise_operand(setting, lam), np.where(shares > 0, shares, 1))
-    return _estimated(statistic, classes, lam, setting.error_tol, setting.progress)
+    return _estimated(statistic, classes, lam, setting)
 
 
 def warn_if_next_to_chance(target: float, clean: float, clean_chance: float, chance: float) -> None:
@@ -188,7 +188,7 @@ def _clean_target(kind: str, target: float, linear: Linear, setting: Setting) ->
     chance = top = classes.chance
     spread = 0.0
     if not classes.shared:
-        top, spread = _clean_error(classes, 0.0, 4e-3, setting.progress)
+        top, spread = _clean_error(classes, 0.0, setting._replace(error_tol=4e-3))
     low, high = (linear.offset + linear.slope * e for e in (classes.floor, top))
     at_top, most = chance_margins(high, float(np.finfo(float).eps))
     if not (low < target <= most + 4 * spread * linear.slope or at_top <= target <= most):
@@ -214,10 +214,11 @@ def _passes(setting: Setting, classes: ClassModel, statistic: Statistic, target:
     saved = None
     if setting.checkpoint is not None:
         options = {"statistic": statistic_mark(statistic), "error_tol": setting.error_tol}
+        k, cell = np.array(classes.k), np.array(target)
         saved = Checkpoint(
-            setting.checkpoint, "problem", 0, "auto", np.array(classes.k), np.array(target), classes, options
+            setting.checkpoint, "problem", 0, "auto", k, cell, classes, options, points=setting.points
         )
-    with opened_passes(0, saved, setting.progress) as passes, _blaming_the_noise(statistic):
+    with opened_passes(0, setting.points, saved, setting.progress) as passes, _blaming_the_noise(statistic):
         yield passes
 
 
@@ -298,13 +299,13 @@ def for_target(kind: str, target: Any, setting: Setting) -> tuple[float, dict[st
 
 def bayes_error(lam: float, setting: Setting, known: Mapping[str, Measurement]) -> Measurement:
     """Returns the least error on the labels as delivered. The clean error is taken from `known` where it serves."""
-    classes, noise, effort = setting.classes, setting.label_noise, (setting.error_tol, setting.progress)
+    classes, noise = setting.classes, setting.label_noise
     linear = linear_form(BAYES, classes, noise)
     if linear is None and callable(noise):
-        return _estimated(NoisyError(_noise_operand(setting, lam), None), classes, lam, *effort)
+        return _estimated(NoisyError(_noise_operand(setting, lam), None), classes, lam, setting)
     if linear is None:
         classes, cost = _as_cost(BAYES, classes, noise)
-        return _estimated(cost, classes, lam, *effort)
+        return _estimated(cost, classes, lam, setting)
     if linear.classes is classes and CLEAN in known:
         return linear.of(known[CLEAN])
-    return linear.of(_clean_error(linear.classes, lam, *effort))
+    return linear.of(_clean_error(linear.classes, lam, setting))

@@ -143,4 +143,5 @@ def selected(source: ClassSource, labels: Labels, chosen: Integers) -> Definitio
         transforms=[columns],
         error_tol=source.error_tol,
         progress=source.progress,
+        points=source.points,
     )

@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from jaxwgks.base import checks, lazy, plans, runtime
 from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.base.traces import fingerprint
+from jaxwgks.base.random import keys
+from jaxwgks.base.traces import fingerprint, reads_key_data, traced
 from jaxwgks.densities import draws, foreign
 from jaxwgks.densities.families import family, is_mixture
 
@@ -64,6 +66,8 @@ class Density:
         Returns:
             The samples.
         """
+        if isinstance(key, keys.SobolKey) and not _is_ours(self):
+            key = keys.as_jax_key(key)
         return self.functions[0](key, shape, **self.params)
 
     def log_prob(self, x: Array) -> Array:
@@ -103,18 +107,23 @@ class Fingerprint(NamedTuple):
     digest: Any
 
 
+def _is_ours(density: Density) -> bool:
+    return all(getattr(function, "__module__", None) == draws.__name__ for function in density.functions)
+
+
+def _abstract(leaf: Any) -> Any:
+    kind = getattr(leaf, "dtype", type(leaf))
+    return jax.ShapeDtypeStruct(jnp.shape(leaf), float if jnp.issubdtype(kind, jnp.floating) else kind)
+
+
 def _fingerprint(density: Density, width: int) -> Fingerprint | None:
     """Returns None for our own functions, which read nothing but their parameters.
 
     It depends on no parameter's value or float type, so densities that differ in those share their programs.
     """
-    if all(getattr(function, "__module__", None) == draws.__name__ for function in density.functions):
+    if _is_ours(density):
         return None
     leaves, structure = jax.tree.flatten(density.params)
-
-    def abstract(leaf: Any) -> Any:
-        kind = getattr(leaf, "dtype", type(leaf))
-        return jax.ShapeDtypeStruct(jnp.shape(leaf), float if jnp.issubdtype(kind, jnp.floating) else kind)
 
     def both(key: Array, x: Array, *leaves: Array) -> tuple[Array, Array]:
         params = jax.tree.unflatten(structure, leaves)
@@ -122,11 +131,33 @@ def _fingerprint(density: Density, width: int) -> Fingerprint | None:
 
     with runtime.fixed_settings(), plans.using(plans.Plan(wide=False, on_cpu=True)):
         try:
-            types = list(map(abstract, leaves))
+            types = list(map(_abstract, leaves))
         except (TypeError, ValueError):  # `as_model` names the parameter that is no array.
             return None
         key, x = jax.eval_shape(lambda: jax.random.key(0)), jax.ShapeDtypeStruct((1, width), float)
         return Fingerprint(width, fingerprint(both, key, x, *types))
+
+
+def takes_sobol(density: Density, width: int) -> bool:
+    """Tells whether its sampler works on our type of key. Some, such as `jax.random.poisson`, insist on JAX's own."""
+    if is_mixture(density):
+        return all(takes_sobol(part, width) for part in density.params["components"])
+    if _is_ours(density):
+        return True
+    leaves, structure = jax.tree.flatten(density)
+    with runtime.fixed_settings():
+        return _takes_sobol(structure, tuple(map(_abstract, leaves)), width)
+
+
+@lru_cache(64)  # as many densities as `facts` remembers
+def _takes_sobol(structure: Any, types: tuple[Any, ...], width: int) -> bool:
+    def sample(key: Array, *leaves: Array) -> Array:
+        return jax.tree.unflatten(structure, leaves).sample(key, (1, width))
+
+    try:
+        return not reads_key_data(traced(sample, jax.eval_shape(keys.example_key), *types))
+    except Exception:  # A sampler may refuse the key with any error. Other faults show where it is used.
+        return False
 
 
 def refreshed(density: Density, width: int) -> Density:

@@ -2,7 +2,7 @@
 
 Stored data replay through the maps from bits to values in this file, so they must never change. Value i of a
 sample comes from the counter (i, slot) under the sample's key. Gaussians and their mixtures also take
-`bits.RowKeys` for a key, and then run in NumPy.
+`bits.RowKeys` for a key, and then run in NumPy. All take a `keys.SobolKey`, whose draws must not share dimensions.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
 from jaxwgks.base.loops import loop_while
 from jaxwgks.base.operations import matmul, short_sum
-from jaxwgks.base.random import bits
+from jaxwgks.base.random import bits, keys, sobol
 from jaxwgks.base.spellings import Operation
 
 Shape = tuple[int, ...]
@@ -33,7 +33,9 @@ def _draw(shaped: Any, key: Any, shape: Shape, slot: Any) -> Any:
 
 
 @_draw.in_jax
-def _(shaped: Any, key: Array, shape: Shape, slot: Any) -> Array:
+def _(shaped: Any, key: Any, shape: Shape, slot: Any) -> Array:
+    if isinstance(key, keys.SobolKey):
+        return keys.draw(shaped, key, math.prod(shape), slot).reshape(shape)
     index = lax.iota(jnp.uint32, math.prod(shape)).reshape(shape)
     return bits.draw_array(shaped, bits.stream_of(key), index, slot)
 
@@ -115,14 +117,22 @@ def log_uniform(x: Array, *, low: Any, high: Any) -> Array:
     return _total(jnp.where(outside, -jnp.inf, jnp.zeros_like(z))) - volume
 
 
+def _independent(key: Any) -> Any:
+    is_sobol = isinstance(key, keys.SobolKey)
+    return jax.random.wrap_key_data(key.words, impl="threefry2x32") if is_sobol else key
+
+
 def _log_gamma(key: Array, shape: Shape, alpha: Array) -> Array:
-    """Marsaglia and Tsang's rejection sampler at α + 1, times U^(1/α), which brings any α down to α."""
+    """Marsaglia and Tsang's rejection sampler at α + 1, times U^(1/α), which brings any α down to α.
+
+    U and the first attempt take two dimensions of a Sobol point.
+    """
     d = alpha + 2 / 3
 
     def attempt(i: Array, value: Array) -> Array:
         slot = _GAMMA + 2 * jnp.uint32(i)
-        z = _draw(bits.normal, key, shape, slot)
-        u = _draw(bits.uniform, key, shape, slot + 1)
+        z = _draw(bits.normal, keys.skipping(key, 1 + jnp.uint32(i) * sobol.DIMENSIONS), shape, slot)
+        u = _draw(bits.uniform, _independent(key), shape, slot + 1)
         v = (1 + z / jnp.sqrt(9 * d)) ** 3
         accepted = (v > 0) & (jnp.log(u) < z * z / 2 + d * (1 - v + jnp.log(jnp.abs(v))))
         return jnp.where((value == 0) & accepted, d * v, value)
@@ -143,7 +153,7 @@ def log_t_factor(x: Array, *, df: Any, scale: Any) -> Array:
 
 
 def sample_student_t(key: Array, shape: Shape, *, df: Any, loc: Any, scale: Any) -> Array:
-    z = _draw(bits.normal, key, shape, _VALUE)
+    z = _draw(bits.normal, keys.skipping(key, 2), shape, _VALUE)
     return _placed(z * sample_t_factor(key, (*shape[:-1], 1), df=df, scale=1), loc, scale)
 
 
@@ -160,7 +170,10 @@ def _component_key(key: Any, i: Any) -> Any:
 
 
 @_component_key.in_jax
-def _(key: Array, i: Any) -> Array:
+def _(key: Any, i: Any) -> Any:
+    """A row keeps one component's values, so all of them may read the same dimensions of a Sobol point."""
+    if isinstance(key, keys.SobolKey):
+        return keys.skipping(key._replace(words=jnp.stack(bits.threefry(key.words, i, _COMPONENT))), 1)
     words = jnp.stack(bits.threefry(bits.stream_of(key), i, _COMPONENT))
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 

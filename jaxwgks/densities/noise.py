@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
 from jaxwgks.base.random.bits import RowKeys, Rows
+from jaxwgks.base.random.keys import SobolKey
 from jaxwgks.densities.density import require_unchanged
 
 _NOISE = 1  # the slot of a row's random words that its noise uses; `models.clusters` lists the others
@@ -14,9 +15,12 @@ _NOISE = 1  # the slot of a row's random words that its noise uses; `models.clus
 Stacks = tuple[tuple[Any, Any], ...]
 
 
-def noise(density: Any, rows: Rows, dim: int, dtype: Any) -> Array:
-    """Returns (n, dim) samples of the density. Each row has its own key, so no batch size shows in the values."""
-    return noise_from_keys(density, row_keys(rows), dim, dtype)
+def noise(density: Any, rows: Rows, dim: int, dtype: Any, dimension: Any = 1) -> Array:
+    """Returns (n, dim) samples of the density. Each row has its own key, so no batch size shows in the values.
+
+    Of Sobol points they take the dimensions from `dimension` on. The class has dimension 0.
+    """
+    return noise_from_keys(density, row_keys(rows), dim, dtype, rows.point, dimension)
 
 
 def row_keys(rows: Rows) -> Array:
@@ -24,13 +28,15 @@ def row_keys(rows: Rows) -> Array:
     return lax.optimization_barrier(jnp.stack(rows.words(_NOISE)))
 
 
-def noise_from_keys(density: Any, keys: Array, dim: int, dtype: Any) -> Array:
-    def one(words: Array) -> Array:
+def noise_from_keys(density: Any, keys: Array, dim: int, dtype: Any, points: Any, dimension: Any) -> Array:
+    def one(words: Array, point: Any) -> Array:
+        if point is not None:
+            return density.sample(SobolKey(words, point, dimension), (1, dim))[0]
         return density.sample(jax.random.wrap_key_data(words, impl="threefry2x32"), (1, dim))[0]
 
     require_unchanged(density)
     with jax.default_matmul_precision("highest"):  # a GPU would give a user's float32 products three digits
-        return jax.vmap(one, in_axes=1)(keys).astype(dtype)
+        return jax.vmap(one, in_axes=(1, 0))(keys, points).astype(dtype)
 
 
 def noise_in_numpy(densities: Sequence[Any], rows: Rows, labels: Any, dim: int) -> Any:

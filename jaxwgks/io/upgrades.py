@@ -52,9 +52,14 @@ def _recipe(fields: Fields) -> Fields:
 
 
 def _checkpoint(fields: Fields) -> Fields:
-    """Version 1 had one density, or none for the white Gaussian, and no checksum of its arrays."""
-    densities = [_density(fields["density"] or _WHITE_GAUSSIAN)]
-    return {**fields, "densities": densities, "clusters": 1, "options": None, "arrays_checksum": None}
+    """Versions 1 and 2 held independent samples.
+
+    Version 1 had one density, or none for the white Gaussian, and no checksum of its arrays.
+    """
+    if fields["format_version"] == 1:
+        densities = [_density(fields["density"] or _WHITE_GAUSSIAN)]
+        fields = {**fields, "densities": densities, "clusters": 1, "options": None, "arrays_checksum": None}
+    return {**fields, "points": "random"}
 
 
 _UPGRADES = {"jaxwgks problem": _problem, "jaxwgks recipe": _recipe, "jaxwgks checkpoint": _checkpoint}

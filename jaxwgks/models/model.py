@@ -14,7 +14,7 @@ from jaxwgks.base.fusion import unfused, unfused_on_a_cpu
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace, pytree
 from jaxwgks.base.loops import map_in_turn
 from jaxwgks.base.random.bits import Rows
-from jaxwgks.densities.density import Density, bounded, log_density
+from jaxwgks.densities.density import Density, bounded, log_density, takes_sobol
 from jaxwgks.densities.families import parts_at_once
 from jaxwgks.densities.noise import noise as draw_noise
 from jaxwgks.densities.noise import noise_by_class, stacked
@@ -86,6 +86,10 @@ class ClassModel:
         `decide` and the margins then take each cell's own k, so that one program serves every k.
         """
         return False
+
+    @property
+    def takes_sobol(self) -> bool:
+        return all(takes_sobol(density, self.dim) for density in self.densities)
 
     @property
     def class_priors(self) -> Floats:
@@ -248,7 +252,8 @@ class ClassModel:
         """
         scores = self.log_likelihoods(lam, points, guarded)
         xp = namespace(scores)
-        return self.with_log_priors(xp.where(xp.isneginf(scores.max(0, keepdims=True)), 0, scores))
+        # XLA's maximum over a long array may drop a NaN, so it cannot tell whether all the scores are -inf.
+        return self.with_log_priors(xp.where(xp.isneginf(scores).all(0, keepdims=True), 0, scores))
 
     def with_log_priors(self, scores: Array) -> Array:
         xp = namespace(scores)

@@ -7,7 +7,8 @@ from jaxwgks.base import checks, plans
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jnp, lax, namespace, pytree
 from jaxwgks.base.loops import loop_over_used
-from jaxwgks.base.random.bits import Rows, normal, threefry, uniform
+from jaxwgks.base.random.bits import Rows, normal, uniform
+from jaxwgks.base.random.sobol import DIMENSIONS
 from jaxwgks.densities.families import spherical_family
 from jaxwgks.models.decision import Decision, decision_of
 from jaxwgks.models.gaussians import Gaussians
@@ -82,12 +83,20 @@ class WhiteSimplex(ClassModel):
             return super().decide(points, lam, k)
         rows, plan = points, plans.current()
         a, k = jnp.minimum(lam / self.gaussian_factor, _SEPARATED)[:, None] / SQRT2, k[:, None]
-        label = jnp.minimum(jnp.floor(stored(uniform(rows.words(0), a.dtype))[None, :] * k), k - 1)
+        label = jnp.minimum(
+            jnp.floor(stored(uniform(rows.words(0, dimension=0), a.dtype))[None, :] * k), k - 1
+        )
         size = min(self.k, max(1, plan.tile_values // label.size)) if plan.wide else 1
 
         def draw(block: Array) -> Array:
             slots = block * size + 1 + lax.iota(jnp.uint32, size)
-            return stored(normal(stored(threefry(rows.key, rows.index[None, :], slots[:, None])), a.dtype))
+
+            def values(dimensions: Any) -> Array:
+                return normal(stored(rows.words(slots[:, None], dimensions)), a.dtype)
+
+            if plan.wide or rows.point is None:
+                return stored(values(slots[:, None]))
+            return lax.cond(block < DIMENSIONS, lambda: values(slots[:, None]), lambda: values(None))
 
         # On a CPU each step draws the next step's noise and passes it on in the loop's state. If a step drew its own,
         # XLA would draw it again for every cell.

@@ -50,6 +50,7 @@ class Problem(Sampling):
         seed: fixes the transforms' random parts. Some also adapt to λ and the priors, so for other priors on
             the same classes use `with_priors`. The seed of `sample` fixes the rows.
         error_tol: the absolute tolerance on an error that is not exact; by default min(1e-3, target / 20).
+        points: as in `estimate_error`, for errors that need sampling. The rows are independent either way.
         checkpoint: a file in which a Monte Carlo search for λ saves itself. The same call continues from it.
         progress: whether a long search shows a bar; by default only on a terminal.
 
@@ -73,6 +74,7 @@ class Problem(Sampling):
         transforms: Iterable[Transform] = (),
         seed: seeds.Seed = 0,
         error_tol: float | None = None,
+        points: str = "sobol",
         checkpoint: PathLike | None = None,
         progress: bool | None = None,
     ) -> None:
@@ -91,6 +93,7 @@ class Problem(Sampling):
                 transforms=transforms,
                 seed=seed,
                 error_tol=error_tol,
+                points=points,
                 checkpoint=checkpoint,
                 progress=progress,
             )

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.base.fusion import unfused
+from jaxwgks.base.fusion import stored, unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
 from jaxwgks.base.operations import barrier
+from jaxwgks.base.random import sobol
 from jaxwgks.base.random.logarithm import log_of_draw
 from jaxwgks.base.random.quantile import tail_quantile
 from jaxwgks.base.spellings import Operation
@@ -81,10 +82,25 @@ class Rows(NamedTuple):
 
     key: Array  # (2,), or (2, n)
     index: Array  # type: ignore[assignment]  # (n,), within the block
+    point: sobol.Point | None = None  # of each row, unless the rows are independent
 
-    def words(self, slot: Any) -> Words:
-        """Returns two random words a row; each slot is independent of the others."""
-        return threefry(self.key, self.index, slot)
+    def words(self, slot: Any, dimension: Any = None) -> Words:
+        """Returns two random words a row; each slot is independent of the others.
+
+        If the rows are Sobol points, the first word is their coordinate in `dimension`, which no other slot may use.
+        """
+        high, low = threefry(self.key, self.index, slot)
+        if self.point is None or dimension is None:
+            return high, low
+        return sobol.coordinates(self.point, dimension, high), low
+
+    def many_words(self, first: int, count: int, dimension: int) -> Words:
+        """Returns the (count, n) words of the slots from `first` on, which take the dimensions from `dimension` on."""
+        place, leading = lax.iota(jnp.uint32, count)[:, None], sobol.DIMENSIONS - dimension
+        if self.point is None or count <= leading:
+            return self.words(first + place, dimension + place)
+        parts = self.many_words(first, leading, dimension), self.words(first + place[leading:])
+        return jax.tree.map(lambda *words: jnp.concatenate(words), *parts)  # type: ignore[no-any-return]
 
 
 def block_key(stream: Array, block: Any) -> Array:
@@ -101,6 +117,12 @@ def rows_at(stream: Any, index: Any) -> Rows:
 
 def rows_from(key: Array, first: Any, size: int) -> Rows:
     return Rows(key, jnp.asarray(first, jnp.uint32) + lax.iota(jnp.uint32, size))
+
+
+def as_sobol(rows: Rows, sequences: int) -> Rows:
+    """Deals the rows out in turn among this many scrambled Sobol sequences."""
+    seed = sobol.branched(rows.key, rows.index % np.uint32(sequences))
+    return rows._replace(point=stored(sobol.Point(seed, rows.index // np.uint32(sequences))))
 
 
 def uniform(words: Words, dtype: Any) -> Array:
@@ -130,7 +152,12 @@ def laplace(words: Words, dtype: Any) -> Array:
 
 
 def draw_array(shaped: Callable[[Words, Any], Array], key: Array, index: Array, slot: Any) -> Array:
-    """`shaped(threefry(key, index, slot))` in JAX's default float type, and several times as fast under `vmap`.
+    """Returns `shaped(threefry(key, index, slot))`, by `flat_draw`."""
+    return flat_draw(lambda a, b, *counter: threefry((a, b), *counter), shaped, key[0], key[1], index, slot)
+
+
+def flat_draw(cipher: Callable[..., Words], shaped: Callable[[Words, Any], Array], *inputs: Any) -> Array:
+    """Returns `shaped(cipher(*inputs))` in JAX's default float type, and several times as fast under `vmap`.
 
     XLA vectorises the last axis, which here is a few features long, and narrows the cipher to the width of
     any float64 that it is fused with. So this runs flat, and keeps the two apart.
@@ -139,15 +166,12 @@ def draw_array(shaped: Callable[[Words, Any], Array], key: Array, index: Array, 
     @jax.custom_batching.custom_vmap
     def flat(*arrays: Array) -> Array:
         dtype, first = jax.dtypes.canonicalize_dtype(float), arrays[0].ravel()[0]
-        words = unfused(
-            lambda a, b, *counter: threefry((a, b), *counter), first, *(a.ravel() for a in arrays)
-        )
+        words = unfused(cipher, first, *(a.ravel() for a in arrays))
         return unfused(lambda words: shaped(words, dtype), first, words).reshape(arrays[0].shape)
 
     @flat.def_vmap
     def _(size: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
-        return flat(
-            *(a if b else lax.broadcast(a, (size,)) for a, b in zip(arrays, batched, strict=True))
-        ), True
+        whole = (a if b else lax.broadcast(a, (size,)) for a, b in zip(arrays, batched, strict=True))
+        return flat(*whole), True
 
-    return flat(*jnp.broadcast_arrays(key[0], key[1], index, jnp.asarray(slot, jnp.uint32)))
+    return flat(*jnp.broadcast_arrays(*(jnp.asarray(each, jnp.uint32) for each in inputs)))

@@ -18,7 +18,7 @@ def samples_a_second(name: str) -> float:
     """Times a method on white Gaussians at 64 edge lengths."""
     model, lam = as_model(CLASSES, None, None, None), np.linspace(0, 8, 64)
     sampler = methods.METHODS[name].sampler(Request.at(model, lam))
-    run, size = Run(sampler, named_stream(0, "check"), _LIMIT), 2**14
+    run, size = Run(sampler, named_stream(0, "check"), _LIMIT, sobol=True), 2**14
     run.extend(size)
     while True:
         began = time.perf_counter()

@@ -29,6 +29,7 @@ def solve_edge_length(
     density: Any = None,
     solver: str = "auto",
     method: str = "auto",
+    points: str = "sobol",
     error_tol: float | None = None,
     optimizer: Any = None,
     max_samples: float | None = None,
@@ -53,13 +54,14 @@ def solve_edge_length(
         max_samples: the most samples in one pass; by default about ten minutes' work for one CPU core, times
             the devices or GPU multiprocessors. A long search that would need far more is refused.
         checkpoint: a file in which the search saves itself every few seconds. The same call continues from it.
-        density, centers, priors, method, seed, progress: as in `estimate_error`.
+        density, centers, priors, method, points, seed, progress: as in `estimate_error`.
 
     Returns:
         The solution. A target that fails its check gives an `AccuracyWarning`, and so does a second crossing.
     """
     checks.choice("solver", solver, ["auto", *SOLVERS])
     checks.choice("method", method, ["auto", *METHODS])
+    checks.kind_of_points(points)
     check_optimizer(optimizer)
     if optimizer is not None and solver not in ("auto", "gradient"):
         raise ValueError(f"{solver} takes no optimizer; use solver 'gradient' or 'auto'")
@@ -80,9 +82,17 @@ def solve_edge_length(
     saved = None
     if checkpoint is not None:
         saved = Checkpoint(
-            checkpoint, "search", seed, method, ks, targets, curve.model_for(int(ks.max())), options
+            checkpoint,
+            "search",
+            seed,
+            method,
+            ks,
+            targets,
+            curve.model_for(int(ks.max())),
+            options,
+            points=points,
         )
-    with opened_passes(seed, saved, progress) as passes:
+    with opened_passes(seed, points, saved, progress) as passes:
 
         def sampled(model: ClassModel, left: list[float]) -> list[Answer]:
             return search(model, left, tolerance, passes, history, method, solver, optimizer, cap)
@@ -99,7 +109,7 @@ def solve_edge_length(
     def names(name: str) -> str:
         return "+".join(sorted({getattr(cell, name) for cell in cells} - {""})) or "none"
 
-    points: Any = centers
+    given_centers: Any = centers
     return Solution(
         lam=field("x"),
         lam_stderr=field("x_stderr"),
@@ -117,8 +127,9 @@ def solve_edge_length(
             curve.model_for,
             ks,
             seed,
+            passes.points,
             isinstance(density, list | tuple),
-            np.shape(points),
-            np.iscomplexobj(points),
+            np.shape(given_centers),
+            np.iscomplexobj(given_centers),
         ),
     )

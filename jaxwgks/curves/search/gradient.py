@@ -52,6 +52,7 @@ class Searched(NamedTuple):
     model_for: Callable[[int], ClassModel]
     k: Floats
     seed: int
+    points: str
     listed: bool  # whether each class was given its own density
     centers_shape: tuple[int, ...]  # as given
     complex_centers: bool

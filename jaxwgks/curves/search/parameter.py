@@ -81,6 +81,7 @@ def solve_parameter(
     error_tol: float | None = None,
     cost: ArrayLike | None = None,
     method: str = "auto",
+    points: str = "sobol",
     max_samples: float | None = None,
     seed: seeds.Seed = 0,
     checkpoint: PathLike | None = None,
@@ -96,7 +97,7 @@ def solve_parameter(
         bracket: two values, with the error above the target at one and below it at the other. If it crosses
             the target several times between them, any of those crossings may be found.
         cost: as in `estimate_error`; the target is then a least expected cost.
-        error_tol, method, max_samples, seed, checkpoint, progress: as in `solve_edge_length`.
+        error_tol, method, points, max_samples, seed, checkpoint, progress: as in `solve_edge_length`.
 
     Returns:
         The solution. One that fails its check also gives an `AccuracyWarning`.
@@ -111,6 +112,7 @@ def solve_parameter(
     cap = None if max_samples is None else checks.count("max_samples", max_samples, 2)
     statistic, ends = error_or_cost(cost, k), checks.numbers("bracket", bracket)
     checks.choice("method", method, ["auto", *METHODS])
+    checks.kind_of_points(points)
     if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] == ends[1]:
         raise ValueError(f"bracket must be two different finite numbers; got {bracket!r:.60}")
     warn_of_wide_tolerance(tolerance, error)
@@ -137,9 +139,11 @@ def solve_parameter(
         }
         options |= {"max_samples": cap, "method": method}
         cells = np.append(ends, error)
-        saved = Checkpoint(checkpoint, "parameter", seed, method, np.array(k), cells, first.model, options)
+        saved = Checkpoint(
+            checkpoint, "parameter", seed, method, np.array(k), cells, first.model, options, points=points
+        )
     target, found = target_for(error, tolerance, np.inf), None
-    with opened_passes(seed, saved, progress) as passes:
+    with opened_passes(seed, points, saved, progress) as passes:
         if method == "auto" and statistic.is_error:
             with suppress(_NeedsSampling):
                 found = _without_sampling(target, request_at, ends)

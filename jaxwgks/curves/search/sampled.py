@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.random.streams import Stream
 from jaxwgks.curves.answers import Step
 from jaxwgks.curves.search.passes import Passes
 from jaxwgks.montecarlo.engine.choice import choose_method
+from jaxwgks.montecarlo.engine.run import SCRAMBLINGS
 from jaxwgks.montecarlo.engine.stopping import Goal
 from jaxwgks.montecarlo.sampling.intervals import Summary, is_resolved
 from jaxwgks.montecarlo.sampling.method import Method, Request
@@ -61,6 +63,7 @@ class SampledCurve:
         example: a request for one value of x, which stands for all in its k and its costs.
         method, max_samples: as the caller gave them.
         error, precision: the error and the relative standard error for which `auto` chooses its method.
+        common: whether `auto` must leave out the methods for rare errors.
         top: the error at x = 0.
         end: the largest x.
         shown: turns x into what `history` records.
@@ -74,13 +77,14 @@ class SampledCurve:
     top: float
     error: float = 0.5
     precision: float = 0.1
+    common: bool = False
     end: float = math.inf
     shown: Callable[[Any], Any] = lambda x: x
     history: list[Step] = field(default_factory=list)
 
     def _chosen_for(self, request: Request) -> Method:
         goal = Goal(None, self.precision * VARIANCES**0.5, self.max_samples, PASS_WORK)
-        return choose_method(self.method, request, goal, min(self.error, 0.5))
+        return choose_method(self.method, request, goal, min(self.error, 0.5), common=self.common)
 
     @cached_property
     def chosen(self) -> Method:
@@ -99,8 +103,12 @@ class SampledCurve:
 
     def samples(self, wanted: float) -> int:
         """Returns about the wanted number of samples, in whole replicas and within the cap."""
-        replica = self.chosen.replica
-        return max(2, min(math.ceil(min(wanted, self.cap) / replica) * replica, self.cap))
+        unit, wanted = self.chosen.replica, min(wanted, self.cap)
+        if self.chosen.draws_sobol(self.passes.points, self.example.model):
+            unit = max(
+                SCRAMBLINGS, runtime.power_of_two(wanted) // 4
+            )  # Sobol points balance in powers of two.
+        return max(2, min(math.ceil(wanted / unit) * unit, self.cap))
 
     def samples_for(self, error: float, precision: float) -> float:
         """Returns about the samples that give such an error this relative standard error."""
@@ -114,7 +122,7 @@ class SampledCurve:
         summaries = []
         for request, values in zip(requests, np.split(x, len(requests)), strict=True):
             method = self.chosen if self.chosen.supports(request.model) else self._chosen_for(request)
-            summaries.append(self.passes.run(method.sampler(request), values, n, stream))
+            summaries.append(self.passes.run(method, request, values, n, stream))
         return self.recorded(stage, x, Measured.of(summaries), n)
 
     def recorded(self, stage: str, x: Floats, found: Measured, n: int) -> Measured:

@@ -47,9 +47,11 @@ class DifferentiableCurve(SampledCurve):
             **costs,
             held=2 * model.values_scored,
         )
-        run = Run(sampler, self.passes.fresh_stream(model.k), n)
+        run = Run(
+            sampler, self.passes.fresh_stream(model.k), n, self.chosen.draws_sobol(self.passes.points, model)
+        )
         run.extend(n, self.passes.report)
-        summary = sampler.summarize(run.totals, n)  # the values are unbounded, so its interval would not hold
+        summary = run.summary(sampler.summarize)  # the values are unbounded, so its interval would not hold
         return float(summary.mean[0]), float(summary.stderr[0])
 
     def smoothed(self) -> Any:

@@ -42,13 +42,13 @@ def edge_length_curve(
 
 def tuned(curve: SampledCurve, error: float, stderr: float) -> SampledCurve:
     """Returns the curve with the method that suits this error and standard error."""
-    return replace(curve, error=error, precision=stderr / error)
+    return replace(curve, error=error, precision=stderr / error, common=False)
 
 
 def for_common_errors(curve: SampledCurve) -> SampledCurve:
     """Returns the curve with a method that counts, even if the caller named one for rare errors."""
     rare = curve.method != "auto" and METHODS[curve.method].reaches_rare
-    return replace(curve, method="auto" if rare else curve.method, error=0.5, precision=0.1)
+    return replace(curve, method="auto" if rare else curve.method, error=0.5, precision=0.1, common=True)
 
 
 def with_top(curve: SampledCurve, target: float, tolerance: float | None) -> tuple[SampledCurve, float]:
@@ -117,9 +117,7 @@ def solve_targets(
     targets = [target_for(error, tolerance, curve.top) for error in errors]
     descends = solver == "gradient" or optimizer is not None
     curves = [
-        for_common_errors(curve)
-        if descends or (curve.method == "auto" and target.error >= COUNTABLE)
-        else tuned(curve, target.error, target.stderr)
+        replace(tuned(curve, target.error, target.stderr), common=descends or target.error >= COUNTABLE)
         for target in targets
     ]
     for each, target in zip(curves, targets, strict=True):

@@ -20,6 +20,7 @@ from jaxwgks.montecarlo.engine.choice import choose_method
 from jaxwgks.montecarlo.engine.stopping import Goal
 from jaxwgks.montecarlo.engine.tally import Tally
 from jaxwgks.montecarlo.methods import METHODS
+from jaxwgks.montecarlo.sampling.intervals import Summary
 from jaxwgks.montecarlo.sampling.method import Request
 from jaxwgks.special.normal import SQRT2, max_median
 
@@ -27,6 +28,8 @@ MAX_ROWS = checks.MAX_CELLS // 3  # each row takes three cells
 DEFAULT_SHIFT_STDERR = 0.002  # which moves the error by 0.0004, and takes a second or two
 _LEAST_SAMPLES = 10_000  # with fewer, noise could put the crossing outside its three edge lengths
 _SPACING = 0.25  # of the λ that the rows share; the parabola through three of them is off by under 1e-6
+_CLOSE = 0.01  # in log k; a straight line across this is off by under 1e-6 too
+_FIRST_LOOK = 2**16  # samples, which keep the noise in the standard errors themselves small
 _FLATTEST = 0.5 / math.sqrt(2 * math.pi)  # |de/dλ| at e = 0.5 is least for k = 2
 
 
@@ -34,6 +37,7 @@ def build_table(
     k: ArrayLike,
     *,
     method: str = "auto",
+    points: str = "sobol",
     n_samples: float | None = None,
     shift_stderr: float | None = None,
     seed: seeds.Seed = 0,
@@ -47,7 +51,7 @@ def build_table(
         method: `exact`, `auto` (which is `extreme`), `orthant`, `tilted`, `confusion`, `posterior` or `paths`.
         n_samples: the number of samples, which all rows share. Give this or `shift_stderr`.
         shift_stderr: the standard error that no shift should exceed; 0.002 by default.
-        seed, checkpoint, progress: as in `estimate_error`.
+        points, seed, checkpoint, progress: as in `estimate_error`.
 
     Returns:
         The table.
@@ -58,7 +62,7 @@ def build_table(
     k = np.unique(checks.classes(k))
     check_rows(k.size)
     checks.choice("method", method, ["auto", "exact", *table_methods()])
-    seed = seeds.as_integer(seed)
+    seed, points = seeds.as_integer(seed), checks.kind_of_points(points)
     if method == "exact":
         if n_samples is not None or shift_stderr is not None or checkpoint is not None:
             raise ValueError(
@@ -68,27 +72,63 @@ def build_table(
             shift = _exact_shifts(k, bar.update)
         return _table(k, shift, np.zeros(k.size), method, None, None)
 
-    n = _sample_count(n_samples, shift_stderr)
-    # The median of the best rival is within 0.06 of the shift, so three grid points around it bracket that.
-    middle = np.rint(SQRT2 * max_median(k - 1) / _SPACING).clip(1) * _SPACING
-    lam, model = middle + _SPACING * np.array([[-1], [0], [1]]), as_model(int(k[-1]), None, None, None)
-    saved = None if checkpoint is None else Checkpoint(checkpoint, "table", seed, method, k, middle, model)
-    request = Request(model, lam.ravel(), np.tile(k, 3))
-    chosen = choose_method(saved.method if saved else method, request, Goal(n, None, None), 0.5)
+    most, wanted = _sample_count(n_samples, shift_stderr)
+    model, saved = as_model(int(k[-1]), None, None, None), None
+    if checkpoint is not None:
+        saved = Checkpoint(checkpoint, "table", seed, method, k, _middle(k), model, points=points)
+        method, points = saved.method, saved.points
+    counted = _counted_rows(k) if points == "sobol" else k
+    request = Request(
+        model, (_middle(counted) + _SPACING * np.array([[-1], [0], [1]])).ravel(), np.tile(counted, 3)
+    )
+    chosen = choose_method(method, request, Goal(most, None, None), 0.5)
     if saved:
         saved.method = chosen.name
+    # What Sobol points gain is not known beforehand, so their number doubles until it is enough.
+    n = min(most, _FIRST_LOOK) if points == "sobol" and wanted else most
     with progress_bar(n, chosen.name, progress) as bar:
-        sampler = chosen.sampler(request)
-        tally = Tally([sampler], named_stream(seed, "table"), n, saved)
+        stream = named_stream(seed, "table")
+        tally = Tally([chosen.sampler(request)], stream, most, saved, sobol=points == "sobol", stride=n)
         bar.n = tally.n_samples[0]
-        tally.extend(n, bar.update)
-    summary = tally.summaries(0)["cells"]
-    if saved and np.abs(summary.mean.reshape(3, -1)[1] - 0.5).max() > 0.12:
-        raise saved.refusal("it is damaged, and holds errors that these edge lengths cannot have")
-    step, stderr = _crossing(summary.mean.reshape(3, -1), summary.stderr.reshape(3, -1))
-    # With two classes the shift is 0 by symmetry.
-    shift, stderr = (np.where(k == 2, 0, value) for value in (middle + _SPACING * step, _SPACING * stderr))
+        while True:
+            if n >= tally.n_samples[0]:
+                bar.total = n
+                tally.extend(n, bar.update)
+                shift, stderr = _shifts(counted, tally.summaries(0)["cells"], saved)
+                if n == most or stderr.max() <= wanted:
+                    break
+            n = min(2 * n, most)
+    if counted.size < k.size:
+        shift, stderr = (np.interp(_straight(k), _straight(counted), each) for each in (shift, stderr))
     return _table(k, shift, stderr, chosen.name, n, seed)
+
+
+def _middle(k: Floats) -> Floats:
+    """The median of the best rival is within 0.06 of the shift, so three grid points around it bracket that."""
+    return np.rint(SQRT2 * max_median(k - 1) / _SPACING).clip(1) * _SPACING
+
+
+def _counted_rows(k: Floats) -> Floats:
+    """Returns the first and the last of each run of rows whose k lie within 1%. The others are interpolated.
+
+    Such rows share their samples and so their noise, and counting each for every scrambling would take gigabytes.
+    """
+    is_new = np.diff(np.floor(np.log(k) / _CLOSE)) > 0
+    return k[np.append(True, is_new) | np.append(is_new, True)]
+
+
+def _straight(k: Floats) -> Floats:
+    """Returns a scale on which the shift is nearly straight."""
+    return np.sqrt(np.log(k))
+
+
+def _shifts(k: Floats, errors: Summary, saved: Checkpoint | None) -> tuple[Floats, Floats]:
+    """Returns each k's shift and its standard error, from its errors at three edge lengths."""
+    if saved and np.abs(errors.mean.reshape(3, -1)[1] - 0.5).max() > 0.12:
+        raise saved.refusal("it is damaged, and holds errors that these edge lengths cannot have")
+    step, stderr = _crossing(errors.mean.reshape(3, -1), errors.stderr.reshape(3, -1))
+    is_pair = k == 2  # whose shift is 0 by symmetry
+    return np.where(is_pair, 0, _middle(k) + _SPACING * step), np.where(is_pair, 0, _SPACING * stderr)
 
 
 def table_methods() -> list[str]:
@@ -103,20 +143,20 @@ def check_rows(rows: int) -> None:
     if not 1 <= rows <= MAX_ROWS:
         raise ValueError(
             f"a table has 1 to {MAX_ROWS:,} rows, at about 0.5 GB of memory a million; got {rows:,}. "
-            "A few hundred log-spaced k (--points) interpolate to 1e-6"
+            "A few hundred log-spaced k (--points 300) interpolate to 1e-6"
         )
 
 
-def _sample_count(n_samples: Any, shift_stderr: Any) -> int:
+def _sample_count(n_samples: Any, shift_stderr: Any) -> tuple[int, float]:
+    """Returns the samples that independent points need, and the standard error at which a run may end, or 0."""
     if n_samples is not None:
         if shift_stderr is not None:
             raise ValueError("give n_samples or shift_stderr, not both")
-        return checks.count("n_samples", n_samples, _LEAST_SAMPLES)
+        return checks.count("n_samples", n_samples, _LEAST_SAMPLES), 0.0
     target = DEFAULT_SHIFT_STDERR if shift_stderr is None else checks.positive("shift_stderr", shift_stderr)
     if target < 1e-6:
         raise ValueError(f"shift_stderr must be at least 1e-6; got {target:g}. Method exact gives 1e-10")
-    # The floor keeps the noise in the reported standard errors well inside their margin.
-    return max(2**16, math.ceil((0.5 / _FLATTEST / target) ** 2))
+    return max(_FIRST_LOOK, math.ceil((0.5 / _FLATTEST / target) ** 2)), target
 
 
 def _exact_shifts(k: Floats, report: Callable[[int], Any]) -> Floats:
@@ -131,7 +171,7 @@ def _crossing(error: Floats, stderr: Floats) -> tuple[Floats, Floats]:
     """Where errors at steps -1, 0 and 1 cross 0.5, and its standard error, in steps.
 
     On the probit scale the curve is all but straight. Shared draws move the three errors together, so the
-    crossing is as uncertain as the middle one; that overstates it by at most 3%.
+    crossing is at most as uncertain as the middle one.
     """
     from scipy.special import ndtri
 

@@ -19,7 +19,7 @@ from jaxwgks.io.atomic import PathLike, check_writable, checked_path
 from jaxwgks.models import ClassModel
 from jaxwgks.montecarlo.statistics import Statistic
 
-FORMAT, VERSION = "jaxwgks checkpoint", 2
+FORMAT, VERSION = "jaxwgks checkpoint", 3
 INTERVAL = 3.0  # seconds between saves: little work to lose, and little time spent on writing
 
 
@@ -46,6 +46,7 @@ class Checkpoint:
     """Opens `path` for one request, and refuses a file that holds another. `method` may be `auto`.
 
     `cells` are the request's λ, or its target errors. `options` is whatever else must match, as plain values.
+    A file of independent samples continues with those, whatever `points` says.
     """
 
     def __init__(
@@ -58,12 +59,14 @@ class Checkpoint:
         cells: Floats,
         model: ClassModel,
         options: Any = None,
+        *,
+        points: str,
     ) -> None:
         self.path, self._cells, self._model = checked_path("checkpoint", path), cells.ravel(), model
         self._request = {"task": task, "seed": seed, "k": _digest(k), "clusters": model.m, "options": options}
         self._request |= {"centers": _digest(model.centers), "priors": _digest(model.priors)}
         self._densities = [encode_density(density, model.dim) for density in model.densities]
-        self.method = method
+        self.method, self.points = method, points
         self.rtol: float | None = None
         self.n_samples: list[int] = []  # of each sampler
         self.sums: Arrays = {}
@@ -101,6 +104,7 @@ class Checkpoint:
         name = "lam" if self._request["task"] in ("estimate", "table") else "error"
         same[name] = cells.shape == self._cells.shape and np.allclose(cells, self._cells, rtol=1e-11, atol=0)
         same.setdefault("method", self.method in ("auto", fields["method"]))
+        same["kind of points"] = fields["points"] in ("random", self.points)
         same["density"] = len(fields["densities"]) == len(model.densities) and all(
             is_same_density(*pair, model.dim)
             for pair in zip(fields["densities"], model.densities, strict=True)
@@ -111,6 +115,7 @@ class Checkpoint:
             )
         self.n_samples = [checks.count("its number of samples", n, 0) for n in fields["n_samples"]]
         self.method, self.rtol, self.sums = fields["method"], fields["rtol"], arrays
+        self.points = fields["points"]
 
     def is_due(self) -> bool:
         return time.monotonic() - self._saved >= INTERVAL
@@ -123,7 +128,8 @@ class Checkpoint:
         if hosts.is_leader():
             arrays = {"lam": self._cells, **self.sums}
             fields = {**self._request, "densities": self._densities, "method": self.method, "rtol": self.rtol}
-            fields |= {"n_samples": self.n_samples, "version": __version__, "device": runtime.device_name()}
+            fields |= {"points": self.points, "n_samples": self.n_samples}
+            fields |= {"version": __version__, "device": runtime.device_name()}
             write_archive(
                 self.path, FORMAT, VERSION, {**fields, "arrays_checksum": _checksums(arrays)}, arrays
             )

@@ -4,6 +4,7 @@ It knows a method only by what its `Method` declares.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from jaxwgks.montecarlo.methods import METHODS
 from jaxwgks.montecarlo.sampling.method import LEAST_REPLICAS, Method, Request
 
 _ENOUGH_ERRORS = 100  # a count with a standard error of 10%
+_LEAST_SAMPLES = 2**16  # that a run or a search draws in all, however little it needs
+_USUAL_GAIN = 10  # by which Sobol points and posteriors cut the samples that a count of common errors needs
 
 
 def candidates(request: Request, *, rare: bool | None = None) -> list[Method]:
@@ -42,6 +45,7 @@ def choose_method(
     rarest: float | Callable[[Method], float],
     *,
     weighted: bool = False,
+    common: bool = False,
 ) -> Method:
     """Returns the named method if it can serve the request, or for `auto` the one that needs the least work.
 
@@ -50,6 +54,7 @@ def choose_method(
         request, goal: what is wanted, and how precisely.
         rarest: the least value among the cells. If that takes a pilot run, a function that finds it by a method.
         weighted: whether the method must give the weighted points that gradients need.
+        common: whether to leave out the methods for rare errors.
     """
     if checks.choice("method", name, ["auto", *METHODS]) != "auto":
         return _named(name, request)
@@ -60,15 +65,23 @@ def choose_method(
             m for m in methods if (m.weighted or not weighted) and (m.gives_classes or not request.by_class)
         ]
 
-    plain = min(able(rare=False), key=lambda method: total_cost(method, request))
+    def work(method: Method) -> float:
+        samples = method.samples(least()) / (goal.rtol or 2 * (goal.stderr or 1) / least()) ** 2 / _USUAL_GAIN
+        return method.setup + max(_LEAST_SAMPLES, samples) * total_cost(method, request)
+
+    plain = cheapest = min(able(rare=False), key=lambda method: total_cost(method, request))
+    least = cache(lambda: rarest(cheapest) if callable(rarest) else rarest)
+    if goal.rtol or goal.stderr:  # A dearer sample may pay by its lower variance.
+        sharper = [method for method in able(rare=False) if method.samples(0.5) < cheapest.samples(0.5)]
+        plain = min([cheapest, *sharper], key=work) if sharper else cheapest
     limit = goal.limit(cost := total_cost(plain, request), plain)
     if goal.rtol is None:  # samples that interact would give `n_samples` another meaning
         others = [method for method in able(rare=True) if method.replica == 1]
     else:
         others = [method for method in able(rare=True) if limit >= LEAST_REPLICAS * method.replica]
-    if not others:
+    if common or not others:
         return plain
-    error = rarest(plain) if callable(rarest) else rarest
+    error = least()
     rare = min(others, key=lambda method: method.samples(error) * total_cost(method, request))
     if goal.rtol is None:
         return plain if error * limit >= _ENOUGH_ERRORS else rare

@@ -34,7 +34,7 @@ class Estimate:
         low, high: an interval that covers the true error at least 95% of the time.
         converged: whether the cell is `resolved` and, under `rtol`, its interval is that tight.
         status: for each cell `converged`, or else `imprecise`, `unresolved` or `untrusted`.
-        n_samples, method, device: of the run.
+        n_samples, method, points, device: of the run.
         class_error, class_stderr: each class's own error, on a last axis of k. None for several k, for more
             than a million classes, under a `cost`, and for the method `paths`.
     """
@@ -50,6 +50,7 @@ class Estimate:
     class_error: Any
     class_stderr: Any
     status: Any
+    points: str
 
     @property
     def resolved(self) -> Any:
@@ -69,7 +70,7 @@ class InformationEstimate:
         low, high: an interval that covers the true value at least 95% of the time.
         converged: whether the cell is `resolved` and, under `rtol`, its interval is that tight.
         status: for each cell `converged`, or else `imprecise`, `unresolved` or `untrusted`.
-        n_samples, method, device: of the run.
+        n_samples, method, points, device: of the run.
     """
 
     information: Any
@@ -81,6 +82,7 @@ class InformationEstimate:
     method: str
     device: str
     status: Any
+    points: str
 
     @property
     def resolved(self) -> Any:
@@ -92,7 +94,7 @@ class InformationEstimate:
 
 
 def as_estimate(means: Means) -> Estimate:
-    return Estimate(*means[:8], *means.by_class, means.status)
+    return Estimate(*means[:8], *means.by_class, means.status, means.points)
 
 
 def error_or_cost(cost: ArrayLike | None, k: ArrayLike) -> Statistic:
@@ -109,6 +111,7 @@ def estimate_error(
     k: ArrayLike,
     *,
     method: str = "auto",
+    points: str = "sobol",
     n_samples: float | None = None,
     rtol: float | None = None,
     max_samples: float | None = None,
@@ -125,8 +128,10 @@ def estimate_error(
     Args:
         lam: the edge length, at least 0.
         k: the number of classes, which broadcasts against `lam`.
-        method: `orthant`, `extreme`, `confusion` (the paper's A), `posterior` (its B) or `paths`; for rare
-            errors `tilted`, `halfspace` or `annealing`; or `auto` for the cheapest that can deliver.
+        method: `orthant`, `extreme`, `confusion` (the paper's A), `posterior` (its B), `paths` or `genz`; for
+            rare errors `tilted`, `halfspace` or `annealing`; or `auto` for the cheapest that can deliver.
+        points: `sobol` for scrambled Sobol points, which need far fewer samples, or `random` for independent ones
+            and their exact intervals. `annealing`, and a sampler that needs JAX's own keys, get independent ones.
         n_samples: the number of samples. Give this or `rtol`; with neither, `rtol` is 0.01.
         rtol: sample until every cell's interval lies within this fraction of its estimate.
         max_samples: where a run with `rtol` gives up. The default is about a minute's work for one CPU core
@@ -156,6 +161,7 @@ def estimate_error(
         lam,
         k,
         method=method,
+        points=points,
         n_samples=n_samples,
         rtol=rtol,
         max_samples=max_samples,
@@ -174,6 +180,7 @@ def estimate_information(
     k: ArrayLike,
     *,
     method: str = "auto",
+    points: str = "sobol",
     n_samples: float | None = None,
     rtol: float | None = None,
     max_samples: float | None = None,
@@ -187,7 +194,7 @@ def estimate_information(
     """Estimates the mutual information I(X; Y) of the features and the class, in nats, over a grid.
 
     Args:
-        lam, k, n_samples, rtol, max_samples, seed: as in `estimate_error`.
+        lam, k, points, n_samples, rtol, max_samples, seed: as in `estimate_error`.
         density, centers, priors, checkpoint, progress: as in `estimate_error`.
         method: `posterior`, or `auto` for the same.
 
@@ -202,6 +209,7 @@ def estimate_information(
         lam,
         k,
         method=method,
+        points=points,
         n_samples=n_samples,
         rtol=rtol,
         max_samples=max_samples,
@@ -212,4 +220,4 @@ def estimate_information(
         checkpoint=checkpoint,
         progress=progress,
     )
-    return InformationEstimate(*means[:8], means.status)
+    return InformationEstimate(*means[:8], means.status, means.points)

@@ -44,6 +44,7 @@ class Means(NamedTuple):
     device: str
     by_class: tuple[Any, Any]  # each class's error and its standard error, or two None
     status: Any
+    points: str
     shortfall: str = ""  # what to tell the user, if any cell did not converge
 
 
@@ -53,6 +54,7 @@ def estimate_statistic(
     k: ArrayLike,
     *,
     method: str = "auto",
+    points: str = "sobol",
     n_samples: float | None = None,
     rtol: float | None = None,
     max_samples: float | None = None,
@@ -76,7 +78,17 @@ def estimate_statistic(
     )
     by_class = bool(statistic.is_error and np.ptp(given) == 0 and given.max() <= checks.MAX_PRIORS)
     means = run_grid(
-        statistic, model_for, lam, k, goal, method, seeds.as_integer(seed), checkpoint, progress, by_class
+        statistic,
+        model_for,
+        lam,
+        k,
+        goal,
+        method,
+        seeds.as_integer(seed),
+        checkpoint,
+        progress,
+        by_class,
+        checks.kind_of_points(points),
     )
     if means.shortfall:
         warn(means.shortfall)
@@ -94,6 +106,7 @@ def run_grid(
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
     by_class: bool = False,
+    points: str = "sobol",
 ) -> Means:
     """Estimates the cells of two arrays of one shape. `model_for` gives the model for a k."""
     with progress_bar(None, "estimate", progress) as bar:
@@ -101,11 +114,15 @@ def run_grid(
         request, saved = Request(model_for(int(k.max())), lam.ravel(), k.ravel(), statistic, by_class), None
         if checkpoint is not None:
             options = {"statistic": statistic_mark(statistic)}
-            saved = Checkpoint(checkpoint, "estimate", seed, method, k, lam, request.model, options)
+            saved = Checkpoint(
+                checkpoint, "estimate", seed, method, k, lam, request.model, options, points=points
+            )
             if saved.rtol and goal.rtol and goal.rtol > saved.rtol:
                 raise saved.refusal(f"it was made with the tighter rtol {saved.rtol:g}")
-            method, saved.rtol = saved.method, goal.rtol
-        chosen = choose_method(method, request, goal, partial(_rarest, request, model_for, goal, seed))
+            method, points, saved.rtol = saved.method, saved.points, goal.rtol
+        chosen = choose_method(
+            method, request, goal, partial(_rarest, request, model_for, goal, seed, points)
+        )
 
         order: Any = slice(None)
         parts = [request]
@@ -120,7 +137,8 @@ def run_grid(
         limit = goal.limit(total_cost(chosen, request), chosen)
         bar.set_description_str(chosen.name, refresh=False)
         stream, stride = named_stream(seed, "estimate"), least_stride(goal, limit, chosen.replica)
-        tally = Tally(list(map(chosen.sampler, parts)), stream, limit, saved, stride=stride)
+        sobol = chosen.draws_sobol(points, request.model)
+        tally = Tally(list(map(chosen.sampler, parts)), stream, limit, saved, sobol=sobol, stride=stride)
         with compiled.room_for(len(parts)):
             outcome = run_to_goal(tally, goal, chosen.replica, bar)
 
@@ -128,7 +146,8 @@ def run_grid(
     fields = (outcome.error, outcome.stderr, outcome.low, outcome.high, outcome.converged, outcome.status)
     value, stderr, low, high, converged, status = (frozen(field[place].reshape(k.shape)) for field in fields)
     device, classwise = runtime.device_name(shared=True), _by_class(outcome, request, k.shape)
-    means = Means(value, stderr, low, high, converged, outcome.n, chosen.name, device, classwise, status)
+    of_run = outcome.n, chosen.name, device, classwise, status, "sobol" if sobol else "random"
+    means = Means(value, stderr, low, high, converged, *of_run)
     return means if converged.all() else means._replace(shortfall=_shortfall(means, request, goal, limit))
 
 
@@ -139,7 +158,12 @@ def _part(request: Request, model_for: Callable[[int], ClassModel], k: float) ->
 
 
 def _rarest(
-    request: Request, model_for: Callable[[int], ClassModel], goal: Goal, seed: int, plain: Method
+    request: Request,
+    model_for: Callable[[int], ClassModel],
+    goal: Goal,
+    seed: int,
+    points: str,
+    plain: Method,
 ) -> float:
     """Returns about the least value among the cells, from the exact error or from a short run of `plain`."""
     model = request.model
@@ -157,10 +181,11 @@ def _rarest(
     for part in [request] if plain.every_k(request) else [_part(request, model_for, k) for k in ends]:
         limit = goal.limit(cost := plain.cost(part), plain)
         n = int(max(2, min(limit, _PILOT_SAMPLES, max(2**8, _PILOT_WORK / cost))))
-        run = Run(sampler := plain.sampler(part), named_stream(seed, "auto"), least_stride(goal, limit, 1))
+        sampler, sobol = plain.sampler(part), plain.draws_sobol(points, part.model)
+        run = Run(sampler, named_stream(seed, "auto"), least_stride(goal, limit, 1), sobol)
         run.extend(n)
         scale = np.abs(part.statistic.span(part.model, part.lam).scale)
-        found = float((np.abs(sampler.summarize(run.totals, n).mean) / np.where(scale, scale, 1)).min())
+        found = float((np.abs(run.summary(sampler.summarize).mean) / np.where(scale, scale, 1)).min())
         least = min(least, found if found * n > 0.01 else _UNSEEN)
     return min(least, 0.5)
 

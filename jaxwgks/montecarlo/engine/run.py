@@ -3,15 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxwgks.base import hosts, plans, runtime
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.base.random.bits import block_key, rows_from
+from jaxwgks.base.random.bits import Rows, as_sobol, block_key
 from jaxwgks.base.random.streams import Stream
+from jaxwgks.montecarlo.sampling.intervals import ScrambledMean, Summary, dealt_out
 from jaxwgks.montecarlo.sampling.method import Sampler, Totals, compensated
 
 CHUNK_SECONDS = 0.2  # between two returns to the host, so that Ctrl-C and checkpoints are prompt
@@ -22,7 +23,29 @@ _TILE_WORK = 2**11  # the most that a tile may cost, for each value that it may 
 _MOST_TILES, _LAUNCH_COST = 2**13, 1000.0
 
 
-def tile_size(sampler: Sampler, n: float) -> int:
+# Sobol points come from this many independent scramblings. More would steady the standard error, and shorten each
+# sequence, which is where the gain lies.
+SCRAMBLINGS = 16
+_MOST_APART = 2**16  # values whose totals are kept for each scrambling; more would take much memory and time
+
+
+class Layout(NamedTuple):
+    """What fixes the program that draws a chunk."""
+
+    step: Any  # as in `Sampler`, like `totals`
+    totals: Any
+    tile: int
+    sobol: bool
+    groups: int  # that are totalled apart: the scramblings, or 1
+
+
+def layout_of(sampler: Sampler, n: float, sobol: bool) -> Layout:
+    """Lays out requests of n samples. A huge grid pools its scramblings, and so keeps the wider intervals."""
+    groups = SCRAMBLINGS if sobol and sampler.values <= _MOST_APART else 1
+    return Layout(sampler.step, sampler.totals, max(groups, _tile_size(sampler, n)), sobol, groups)
+
+
+def _tile_size(sampler: Sampler, n: float) -> int:
     """Returns the samples in a tile, for requests of n. It is a power of two, to fit in one random block.
 
     The CPU plan's tiles are small, and have one size. The GPU plan's are under twice the request, and go by
@@ -41,30 +64,33 @@ class Run:
     With several devices each takes an equal share of every chunk, and all hosts end up with the same totals.
     """
 
-    def __init__(self, sampler: Sampler, stream: Stream, stride: int, start: int = 0) -> None:
+    def __init__(self, sampler: Sampler, stream: Stream, stride: int, sobol: bool, start: int = 0) -> None:
         devices, (shape, dtype) = runtime.devices(), sampler.totals
-        self._state = start, np.zeros(shape, np.promote_types(dtype, np.int64))
+        self._layout = layout_of(sampler, stride / len(devices), sobol)
+        self._state = start, np.zeros((self._layout.groups, *shape), np.promote_types(dtype, np.int64))
         self._sampler, self._plan, self._devices = sampler, plans.current(), len(devices)
-        self._tile = self._size = tile_size(sampler, stride / len(devices))
+        self._start, self._size = start, self._layout.tile
         self._mesh = jax.sharding.Mesh(np.array(devices), ("samples",)) if len(devices) > 1 else None
         self._compiled = False
         if self._mesh is not None:
-            hosts.require_same(self._static, self._plan, stream, sampler.grid, stride, start)
+            hosts.require_same(self._layout, self._plan, stream, sampler.grid, stride, start)
         with runtime.pinned():
             self._stream, self._grid = jax.tree.map(self._placed, (stream, sampler.grid))
-
-    @property
-    def _static(self) -> tuple[Any, ...]:
-        return self._sampler.step, self._sampler.totals, self._tile
 
     @property
     def n(self) -> int:
         return self._state[0]
 
-    @property
-    def totals(self) -> Totals:
-        totals = self._state[1]
-        return totals.sum(-1) if totals.dtype.kind == "f" else totals
+    def summary(self, read: Callable[[Totals, int], Summary]) -> Summary:
+        """Returns what a sampler's reader makes of the samples that this run has drawn."""
+        n, totals = self._state
+        totals = totals.sum(-1) if totals.dtype.kind == "f" else totals
+        if len(totals) == 1:
+            return read(totals[0], n - self._start)
+        sizes = dealt_out(n, len(totals)) - dealt_out(self._start, len(totals))
+        sums = np.stack([read(each, size).sums for each, size in zip(totals, sizes.tolist(), strict=True)])
+        empty: Any = read(np.zeros_like(totals[0]), 0)
+        return ScrambledMean(empty, sums, sizes)
 
     def _placed(self, value: Any) -> Any:
         if self._mesh is None:
@@ -95,12 +121,13 @@ class Run:
 
     def _widen(self, share: float) -> None:
         """Takes a larger tile if a device's `share` of the samples would be very many of the present ones."""
-        launches = share / self._tile * max(1, self._sampler.longest / _LAUNCH_COST)
-        if launches >= _MOST_TILES and (tile := tile_size(self._sampler, share)) > self._tile:
-            self._tile, self._compiled = tile, False
+        now = self._layout
+        launches = share / now.tile * max(1, self._sampler.longest / _LAUNCH_COST)
+        if launches >= _MOST_TILES and (wider := layout_of(self._sampler, share, now.sobol)).tile > now.tile:
+            self._layout, self._compiled = wider, False
 
     def _spans(self, stop: int) -> Iterator[tuple[int, int]]:
-        start, tile, cells = self.n, self._tile, self._state[1].size
+        start, tile, cells = self.n, self._layout.tile, self._state[1][0].size
         unit = tile * self._devices
         while start < stop:
             size = max(self._size, min(cells, 4 * unit))  # large totals take time to merge
@@ -115,38 +142,43 @@ class Run:
     def _draw(self, span: tuple[int, int]) -> tuple[tuple[int, int], Totals, float]:
         began, ends = time.perf_counter(), np.array(span, np.int64)
         if self._mesh is None:
-            parts = np.asarray(chunk(*self._static, self._stream, ends, self._grid))[None]
+            parts = np.asarray(chunk(self._layout, self._stream, ends, self._grid))[None]
         else:
-            found = shared_chunk(self._mesh, *self._static, self._stream, self._placed(ends), self._grid)
+            found = shared_chunk(self._mesh, self._layout, self._stream, self._placed(ends), self._grid)
             parts = np.asarray(found.addressable_data(0))
         return span, parts, time.perf_counter() - began
 
 
-def _chunk(step: Any, totals: Any, tile: int, stream: Array, span: Array, grid: Any) -> Array:
+def _chunk(layout: Layout, stream: Array, span: Array, grid: Any) -> Array:
     """Returns the totals of the samples from span[0] up to span[1]. Only this loop may wait for the host."""
-    start, stop = span
+    (start, stop), (step, (shape, dtype), tile, sobol, groups) = span, layout
 
     def add_tile(t: Array, totals: Array) -> Array:
         first = t * tile
-        rows = rows_from(block_key(stream, first >> 32), first & 0xFFFFFFFF, tile)
-        offset = lax.iota(jnp.int32, tile)
-        low, high = (jnp.clip(end - first, 0, tile).astype(jnp.int32) for end in (start, stop))
-        return step(totals, rows, (offset >= low) & (offset < high), grid)
+        offset = lax.iota(jnp.uint32, tile).reshape(-1, groups).T  # Sample i belongs to the group i % groups.
+        rows = Rows(block_key(stream, first >> 32), first.astype(jnp.uint32) + offset.ravel())
+        low, high = (jnp.clip(end - first, 0, tile).astype(jnp.uint32) for end in (start, stop))
+        return step(
+            totals, as_sobol(rows, SCRAMBLINGS) if sobol else rows, (offset >= low) & (offset < high), grid
+        )
 
-    return lax.fori_loop(start // tile, (stop + tile - 1) // tile, add_tile, jnp.zeros(*totals))
+    return lax.fori_loop(
+        start // tile, (stop + tile - 1) // tile, add_tile, jnp.zeros((groups, *shape), dtype)
+    )
 
 
-chunk = compiled(3)(_chunk)
+chunk = compiled(1)(_chunk)
 
 
-@compiled(4)
-def shared_chunk(mesh: Any, step: Any, totals: Any, tile: int, *operands: Any) -> Array:
+@compiled(2)
+def shared_chunk(mesh: Any, layout: Layout, *operands: Any) -> Array:
     """`chunk`, with its tiles dealt out among the mesh's devices, and a first axis of parts to add up."""
+    tile = layout.tile
 
     def share(stream: Array, span: Array, grid: Any) -> Array:
         first, last = span[0] // tile, (span[1] + tile - 1) // tile
         ends = first + (last - first) * (lax.axis_index("samples") + jnp.arange(2)) // mesh.size
-        own = _chunk(step, totals, tile, stream, jnp.clip(ends * tile, *span), grid)
+        own = _chunk(layout, stream, jnp.clip(ends * tile, *span), grid)
         if own.dtype == float:
             return lax.all_gather(own, "samples")
         return lax.psum(own.astype(jnp.int64), "samples")[None]

@@ -41,6 +41,7 @@ class Goal:
     rtol: float | None
     max_samples: int | None
     work: float | None = None  # the default cap in nanoseconds on one core, in place of the method's own
+    stderr: float | None = None  # at which a run may end short of `n_samples`
 
     @classmethod
     def checked(cls, n_samples: Any, rtol: Any, max_samples: Any) -> "Goal":
@@ -66,7 +67,7 @@ def _looks(goal: Goal, limit: int, replica: int) -> Iterator[int]:
 
     Replicas are costly, and their interval suffers little from more looks, so they get four to a doubling.
     """
-    n = limit if goal.rtol is None else max(FIRST_LOOK, LEAST_REPLICAS * replica)
+    n = limit if not (goal.rtol or goal.stderr) else max(FIRST_LOOK, LEAST_REPLICAS * replica)
     while n < limit:
         yield n
         n += n if replica == 1 else runtime.power_of_two(n + 1) // 8
@@ -106,7 +107,7 @@ def run_to_goal(tally: Tally, goal: Goal, replica: int, bar: Any) -> Outcome:
             np.maximum((goal.rtol or 1) * np.abs(error), TINY),
         )
         converged = (radius <= wanted) & is_resolved(error, high)
-        if (converged | hopeless).all():
+        if ((converged & (stderr <= (goal.stderr or np.inf))) | hopeless).all():
             break
         doublings = 2 * (np.log2(radius + TINY) - np.log2(wanted))[~hopeless].max()
         bar.total = (

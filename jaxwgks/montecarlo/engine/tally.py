@@ -24,6 +24,7 @@ class Tally:
         checkpoint: Checkpoint | None = None,
         first: int = 0,
         *,
+        sobol: bool,
         stride: int | None = None,
     ) -> None:
         self.limit, self._samplers, self._checkpoint, self._first = limit, samplers, checkpoint, first
@@ -36,7 +37,8 @@ class Tally:
                 f"it holds {max(self._starts):,} samples, more than the {limit:,} asked for"
             )
         self._runs = [
-            Run(s, stream, stride or limit, start) for s, start in zip(samplers, self._starts, strict=True)
+            Run(s, stream, stride or limit, sobol, start)
+            for s, start in zip(samplers, self._starts, strict=True)
         ]
         if checkpoint and not all(self._is_possible(i) for i, start in enumerate(self._starts) if start):
             raise checkpoint.refusal("it is damaged, and holds totals that no run could give")
@@ -48,7 +50,7 @@ class Tally:
             if sums is None and name == "cells":
                 return False
             if sums is not None and read:
-                empty = read(run.totals, 0)
+                empty = run.summary(read)
                 if sums.shape != empty.sums.shape or not empty.plus(sums, self._starts[i]).is_possible():
                     return False
         return True
@@ -81,7 +83,7 @@ class Tally:
         for name, read in (("cells", sampler.summarize), ("classes", sampler.classwise)):
             sums = self._carried.get(f"{name} {self._first + i}")
             if read and (sums is not None or not start):
-                fresh = read(run.totals, run.n - start)
+                fresh = run.summary(read)
                 found[name] = fresh if sums is None else fresh.plus(sums, start)
         return found
 

@@ -4,6 +4,7 @@ from jaxwgks.montecarlo.methods import (
     annealing,
     confusion,
     extreme,
+    genz,
     halfspace,
     orthant,
     paths,
@@ -14,5 +15,5 @@ from jaxwgks.montecarlo.methods import (
 # `engine.choice` takes the cheapest that can deliver, and of equally cheap ones the first.
 METHODS = {
     module.METHOD.name: module.METHOD
-    for module in (extreme, orthant, posterior, confusion, paths, tilted, halfspace, annealing)
+    for module in (extreme, orthant, posterior, confusion, paths, genz, tilted, halfspace, annealing)
 }

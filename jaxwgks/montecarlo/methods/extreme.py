@@ -24,7 +24,7 @@ _FEW_CLASSES = 16  # values of k, up to which a margin for each is as cheap as s
 
 def draws(rows: Rows, dtype: Any) -> tuple[Array, Array]:
     """Returns z_0 and E. The small values of E make the errors, so they get the most precision."""
-    own, best = stored((rows.words(0), rows.words(1)))
+    own, best = stored((rows.words(0, dimension=0), rows.words(1, dimension=1)))
     return stored((normal(own, dtype), -jnp.log1p(-uniform(best, dtype))))
 
 
@@ -37,9 +37,8 @@ def _margins(rows: Rows, k: Array, factors: Density | None) -> Any:
     own, exponential = draws(rows, k.dtype)
     if factors is None:
         return None, lambda _, line: (None, margin(own, exponential, k[line]))
-    factor = stored(
-        noise(factors, Rows(jnp.stack([rows.key[1], ~rows.key[0]]), rows.index), 1, k.dtype)[:, 0]
-    )
+    other = rows._replace(key=jnp.stack([rows.key[1], ~rows.key[0]]))  # whose slots are still free
+    factor = stored(noise(factors, other, 1, k.dtype, dimension=2)[:, 0])
     return None, lambda _, line: (None, factor * margin(own, exponential, k[line]))
 
 

@@ -17,7 +17,7 @@ from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, holds_jax, jax, jnp, lax, namespace
 from jaxwgks.base.operations import logsumexp, matmul, quiet, stop_gradient
-from jaxwgks.base.random.bits import Rows, normal, threefry, uniform
+from jaxwgks.base.random.bits import Rows, normal, uniform
 from jaxwgks.base.random.quantile import upper_quantile
 from jaxwgks.base.spellings import Operation
 from jaxwgks.models import ClassModel
@@ -160,10 +160,9 @@ def _quantile_of_log(log_tail: Array) -> Array:
 
 def raw_draws(rows: Rows, dim: int, dtype: Any) -> tuple[Array, ...]:
     """Returns the random numbers that all λ share: for the cluster, the rival, the depth, and the noise."""
-    slots = _NOISE + lax.iota(jnp.uint32, dim)
-    words = stored([rows.words(np.uint32(slot)) for slot in (_PAIR, _RIVAL, _DEPTH)])
+    words = stored([rows.words(np.uint32(slot), i) for i, slot in enumerate((_PAIR, _RIVAL, _DEPTH))])
     own, rival, depth = (uniform(each, dtype) for each in words)
-    noise = normal(stored(threefry(rows.key, rows.index[None], slots[:, None])), dtype)
+    noise = normal(stored(rows.many_words(_NOISE, dim, dimension=len(words))), dtype)
     return stored((own, rival, jnp.log(depth), noise))
 
 

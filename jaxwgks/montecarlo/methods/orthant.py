@@ -62,8 +62,11 @@ def lowest_in_blocks(rows: Rows, slots: Array, stop: Array) -> Array:
 
 
 def own_draws(rows: Rows, dtype: Any) -> tuple[Array, Array]:
-    """Returns z_0, and a second word that extends the winning rival's to 64 bits."""
-    own, fraction = stored((rows.words(_OWN), rows.words(_FRACTION)[0]))
+    """Returns z_0, and a second word that extends the winning rival's to 64 bits.
+
+    Only z_0 comes from a Sobol point. It has most of the margin's variance, and the rivals have most of its cost.
+    """
+    own, fraction = stored((rows.words(_OWN, dimension=0), rows.words(_FRACTION)[0]))
     return stored(normal(own, dtype)), fraction
 
 

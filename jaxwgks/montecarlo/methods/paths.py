@@ -12,6 +12,7 @@ without sampling.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from jaxwgks.base import checks, plans, runtime
 from jaxwgks.base.fusion import stored, unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.base.random.bits import Rows
+from jaxwgks.base.random.sobol import DIMENSIONS, branched
 from jaxwgks.densities.density import Density, bounded, log_terms
 from jaxwgks.densities.noise import noise_from_keys, row_keys
 from jaxwgks.models import ClassModel
@@ -71,17 +73,23 @@ class _Step:
     blocks: tuple[int, int] | None  # their number and length, under the GPU plan
 
     def __call__(self, totals: Array, rows: Rows, live: Array, grid: Grid) -> Array:
-        keys, zeros = row_keys(rows), jnp.zeros((len(grid.lam), len(live)))
+        keys, zeros = (row_keys(rows), rows.point), jnp.zeros((len(grid.lam), live.size))
         start = zeros + (self._log_weight(grid, 0) if self.first else -jnp.inf), zeros
         return (self._in_blocks if self.blocks else self._in_turn)(totals, keys, live, grid, start)
 
     def _log_weight(self, grid: Grid, j: Any) -> Any:
         return jnp.zeros(()) if grid.log_weights is None else grid.log_weights[j]
 
-    def _draw(self, grid: Grid, keys: Array, j: Array) -> Array:
+    def _draw(self, grid: Grid, keys: Any, j: Array) -> Array:
         """Keys that differ by a count give independent values, as the cipher is designed to."""
-        own = keys + jnp.array([[0], [1]], jnp.uint32) * j.astype(jnp.uint32)
-        return stored(noise_from_keys(coordinate(grid.density, j - self.first), own, 1, float).T)
+        (words, point), feature = keys, j - self.first
+        own = words + jnp.array([[0], [1]], jnp.uint32) * j.astype(jnp.uint32)
+        if (
+            point is not None
+        ):  # A sampler may use more dimensions than its own, so each needs its own scrambling.
+            point = point._replace(seed=branched(point.seed, j))
+        dimension = jnp.minimum(feature, DIMENSIONS).astype(jnp.uint32)
+        return stored(noise_from_keys(coordinate(grid.density, feature), own, 1, float, point, dimension).T)
 
     def _terms(self, grid: Grid, z: Array, j: Array) -> Terms:
         density, log_weight = coordinate(grid.density, j - self.first), self._log_weight(grid, j)
@@ -91,10 +99,15 @@ class _Step:
         )
         return Terms(earlier - here, log_weight + (own - here), lead - here, log_weight)
 
-    def _in_turn(self, totals: Array, keys: Array, live: Array, grid: Grid, start: Any) -> Array:
+    def _in_turn(self, totals: Array, keys: Any, live: Array, grid: Grid, start: Any) -> Array:
         def add_class(j: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
             state, lost = carried
-            terms = self._terms(grid, unfused(lambda keys: self._draw(grid, keys, j), j, keys), j)
+            draw = partial(self._draw, grid, j=j)
+            if keys[1] is None:
+                z = unfused(draw, j, keys)
+            else:  # Past the last dimension a Sobol point would only cost time.
+                z = lax.cond(j < DIMENSIONS, lambda: draw(keys), lambda: draw((keys[0], None)))
+            terms = self._terms(grid, z, j)
             return jnp.maximum(state + terms.shift, terms.floor), lost + _loss(state, terms)
 
         def add_k(slot: Array, carried: Any) -> Any:
@@ -104,7 +117,7 @@ class _Step:
 
         return lax.fori_loop(jnp.int32(0), grid.used, add_k, (totals, jnp.int32(self.first), start))[0]
 
-    def _in_blocks(self, totals: Array, keys: Array, live: Array, grid: Grid, start: Any) -> Array:
+    def _in_blocks(self, totals: Array, keys: Any, live: Array, grid: Grid, start: Any) -> Array:
         """Steps of the form R → max(R + shift, floor) compose into one of that form, so a block is a parallel scan."""
         assert self.blocks is not None
         blocks, length = self.blocks
@@ -119,11 +132,10 @@ class _Step:
             shift, floor = lax.associative_scan(composed, (terms.shift, terms.floor))
             after = jnp.maximum(state[None] + shift, floor)
             lost = lost[None] + lax.cumsum(jax.vmap(_loss)(jnp.concatenate([state[None], after[:-1]]), terms))
-            each = jax.vmap(lambda lost, k: self._sums(grid, lost, k, live))(lost, j + 1)
+            each = jax.vmap(lambda lost, k: self._sums(grid, lost, k, live), out_axes=1)(lost, j + 1)
             place = grid.k - 1 - j[0]
-            found = jnp.where(
-                ((place >= 0) & (place < length))[:, None, None], each[place.clip(0, length - 1)], found
-            )
+            is_here = ((place >= 0) & (place < length))[None, :, None, None]
+            found = jnp.where(is_here, each[:, place.clip(0, length - 1)], found)
             return found, (after[-1], lost[-1])
 
         found = lax.scan(
@@ -135,7 +147,7 @@ class _Step:
 
     def _sums(self, grid: Grid, lost: Array, k: Array, live: Array) -> Array:
         found, k = sums(lost, live), k.astype(float)
-        return found / jnp.stack([k, k * k])[None] if grid.log_weights is None else found
+        return found / jnp.stack([k, k * k])[None, None] if grid.log_weights is None else found
 
 
 def _supports(model: ClassModel) -> bool:
@@ -163,8 +175,8 @@ def _sampler(request: Request) -> Sampler:
         blocks, slots = (count, -(-steps // count)), rounded_up(k.size)
         width = 2 * lams * blocks[1]
     log_weights = None if model.priors is None else np.log(model.priors)
-    lam, padded_k = padded(lam * arrangement.steps[0], lams), padded(k.astype(np.int32), slots)
-    grid = Grid(model.densities[0], lam, padded_k, np.int32(k.size), log_weights)
+    lengths, padded_k = padded(lam * arrangement.steps[0], lams), padded(k.astype(np.int32), slots)
+    grid = Grid(model.densities[0], lengths, padded_k, np.int32(k.size), log_weights)
 
     def summarize(totals: Totals, n: int) -> Summary:
         if np.isnan(found := totals[row, column]).any():
@@ -173,7 +185,8 @@ def _sampler(request: Request) -> Sampler:
 
     longest = runtime.power_of_two(steps) * (COORDINATE_COST + _STEP_COST * lams) / (1 if plan.wide else 64)
     totals = (slots, lams, 2, 2), np.float64
-    return Sampler(_Step(arrangement.name, first, blocks), grid, totals, summarize, None, width, longest)
+    step = _Step(arrangement.name, first, blocks)
+    return Sampler(step, grid, totals, summarize, None, width, longest, values=lam.size * k.size)
 
 
 METHOD = Method(

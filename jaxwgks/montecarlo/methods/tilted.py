@@ -52,7 +52,7 @@ def tilt(lam: Array, k: Array) -> Tilt:
 
 
 def draws(rows: Rows, dtype: Any) -> Array:
-    return stored(normal(stored(rows.words(0)), dtype))
+    return stored(normal(stored(rows.words(0, dimension=0)), dtype))
 
 
 def weights(z: Array, t: Tilt) -> Array:

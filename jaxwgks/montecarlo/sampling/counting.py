@@ -15,6 +15,7 @@ from jaxwgks.base import plans, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.fusion import stored
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
+from jaxwgks.base.operations import searchsorted
 from jaxwgks.base.random.bits import Rows
 from jaxwgks.montecarlo.sampling.intervals import Proportion, Summary
 from jaxwgks.montecarlo.sampling.method import NotANumber, Sampler, Totals, distinct, padded, rounded_up
@@ -92,30 +93,37 @@ class _Count:
 
     def __call__(self, totals: Array, rows: Rows, live: Array, grid: Lines) -> Array:
         state, statistic = self.statistics(rows, grid.groups, grid.data)
+        copies, size = totals.shape  # one for each group of rows, which are not the groups of cells
 
         def add_line(line: Array, carried: tuple[Array, Any]) -> tuple[Array, Any]:
-            totals, state = carried
+            flat, state = carried
             state, values = statistic(state, line)
             if self.may_be_nan:
-                totals = totals.at[-1].add((jnp.isnan(values) & live).sum(dtype=totals.dtype))
-            return totals.at[_bins(values, grid, line)].add(live.astype(totals.dtype), **_SURE), state
+                flat = flat.at[-1].add((jnp.isnan(values) & live.ravel()).sum(dtype=flat.dtype))
+            bins = _bins(values, grid, line) + size * lax.broadcasted_iota(jnp.int32, live.shape, 0).ravel()
+            return flat.at[bins].add(live.ravel().astype(flat.dtype), **_SURE), state
 
         def exceeding(line: Array) -> tuple[Array, Array]:
-            values = stored(jnp.where(live, statistic(state, line)[1], -jnp.inf))
-            lost = jnp.isnan(values).any() if self.may_be_nan else jnp.zeros((), bool)
-            if compare:
-                return (values[None, :] > grid.edges[line][:, None]).sum(1, dtype=totals.dtype), lost
-            values = lax.sort(values, is_stable=False)
-            return len(values) - jnp.searchsorted(
-                values, grid.edges[line], "right", method="scan_unrolled"
-            ), lost
+            values = stored(jnp.where(live, statistic(state, line)[1].reshape(live.shape), -jnp.inf))
+            lost, edges = (
+                jnp.isnan(values).any() if self.may_be_nan else jnp.zeros((), bool),
+                grid.edges[line],
+            )
+            if len(edges) <= _MOST_COMPARED:
+                return (values[:, None] > edges[None, :, None]).sum(2, dtype=totals.dtype), lost
+            rising = lax.sort(values, is_stable=False)
+            return live.shape[1] - jax.vmap(lambda one: searchsorted(one, edges, "right"))(rising), lost
 
         if grid.guide is not None:
-            return lax.fori_loop(jnp.int32(0), grid.used, add_line, (totals, state))[0]
-        lines, compare = jnp.arange(len(grid.groups), dtype=jnp.int32), grid.edges.shape[1] <= _MOST_COMPARED
-        together = grid.edges.shape[1] <= _MOST_TOGETHER
+            return lax.fori_loop(jnp.int32(0), grid.used, add_line, (totals.ravel(), state))[0].reshape(
+                copies, size
+            )
+        lines, together = lax.iota(jnp.int32, len(grid.groups)), grid.edges.shape[1] <= _MOST_TOGETHER
         counts, lost = jax.vmap(exceeding)(lines) if together else lax.map(exceeding, lines)
-        return totals + jnp.append(counts.ravel(), lost.any()).astype(totals.dtype)
+        found = jnp.append(
+            counts.swapaxes(0, 1).reshape(copies, -1), jnp.full((copies, 1), lost.any()), axis=1
+        )
+        return totals + found.astype(totals.dtype)
 
 
 def _in_a_row(groups: Floats, sizes: Any, edges: Floats) -> tuple[Lines, Callable[[Totals, int], Any]]:
@@ -177,4 +185,6 @@ def counting(
         width = max(width, 8, length / 8 * plan.on_cpu * (length <= _MOST_COMPARED))
     longest = draw_cost + GROUP_COST * lines * (plan.wide or lines > _SMALL[0])
     step, totals = _Count(statistics, may_be_nan), ((grid.edges.size + 1,), np.int32)
-    return Sampler(step, grid._replace(data=given), totals, summarize, None, width, longest)
+    return Sampler(
+        step, grid._replace(data=given), totals, summarize, None, width, longest, values=place.size
+    )

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jaxwgks.base.checks import Floats
+from jaxwgks.base.checks import Floats, Integers
 
 TINY = float(np.finfo(float).tiny)
 # The skewness that `student_reach` allows for, which is an exponential distribution's. That of annealing's
@@ -47,6 +48,7 @@ class Proportion:
     count: Floats
     n: int
     hopeless = False  # cells that more samples would not settle
+    scale = grain = 1.0  # as in `BoundedMean`
 
     @property
     def sums(self) -> Floats:
@@ -76,6 +78,9 @@ class Proportion:
         high = np.where(x < self.n, betainccinv(x + 1, np.maximum(self.n - x, 1), alpha / 2), 1.0)
         return low[where], high[where]
 
+    def around(self, radius: Floats) -> tuple[Floats, Floats]:
+        return np.maximum(self.mean - radius, 0), np.minimum(self.mean + radius, 1)
+
 
 @dataclass(frozen=True)
 class BoundedMean:
@@ -87,6 +92,7 @@ class BoundedMean:
     scale: Any = 1.0
     offset: Any = 0.0
     limits: tuple[float, float] = (0.0, 1.0)  # which the interval cannot pass
+    grain: Any = 1.0  # the most that one draw adds to a value, which is under 1 if a value sums several draws
     hopeless = False
 
     @property
@@ -117,7 +123,10 @@ class BoundedMean:
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """Maurer and Pontil's empirical Bernstein bound. A normal interval fails on skewed values."""
         log = math.log(4 / alpha)
-        radius = np.sqrt(2 * self._variance * log / self.n) + 7 * log / (3 * (self.n - 1))
+        return self.around(np.sqrt(2 * self._variance * log / self.n) + 7 * log / (3 * (self.n - 1)))
+
+    def around(self, radius: Floats) -> tuple[Floats, Floats]:
+        """Returns the interval in which the mean of the values is off by at most `radius`."""
         ends = [self.offset + self.scale * np.clip(self.total / self.n + r, 0, 1) for r in (-radius, radius)]
         # Rounded outwards, for an error within a few ulps of 1 or below the smallest float.
         low, high = np.nextafter(np.minimum(*ends), -np.inf), np.nextafter(np.maximum(*ends), np.inf)
@@ -202,5 +211,76 @@ class ReplicaMean:
         return self.offset + self.scale * low, self.offset + self.scale * high.clip(0, 1)
 
 
-Summary = Proportion | BoundedMean | ReplicaMean
+@dataclass(frozen=True)
+class ScrambledMean:
+    """The mean over several scramblings of the Sobol sequence, whose spread gives its uncertainty.
+
+    That spread says little while errors are few. Such a cell keeps the standard error and the interval that
+    independent samples would have, which are then wide enough.
+    """
+
+    empty: Proportion | BoundedMean  # the summary of no samples
+    sums: Floats  # with a first axis of scramblings
+    sizes: Integers  # the samples of each
+
+    hopeless = False
+    # Errors that each scrambling must hold, and as many right answers. With fewer, Student's interval falls short.
+    PLENTY = 8
+
+    @property
+    def n(self) -> int:
+        return int(self.sizes.sum())
+
+    def plus(self, sums: Floats, n: int) -> "ScrambledMean":
+        """Returns the summary with the `sums` of the first n samples of a run."""
+        return replace(self, sums=self.sums + sums, sizes=self.sizes + dealt_out(n, self.sizes.size))
+
+    def is_possible(self) -> bool:
+        parts = zip(self.sums, self.sizes.tolist(), strict=True)
+        return all(self.empty.plus(sums, n).is_possible() if n else not sums.any() for sums, n in parts)
+
+    @cached_property
+    def _pooled(self) -> Proportion | BoundedMean:
+        return self.empty.plus(self.sums.sum(0), self.n)
+
+    @property
+    def mean(self) -> Floats:
+        return self._pooled.mean
+
+    @cached_property
+    def _is_plenty(self) -> Any:
+        total = self._pooled.sums[0]
+        return np.minimum(total, self.n - total) >= self.PLENTY * self.sizes.size * self.empty.grain
+
+    @cached_property
+    def _spread(self) -> Floats:
+        """The standard error of the mean of the values. It is at least what one more draw could add."""
+        count, expected = self.sizes.size, np.multiply.outer(self.sizes / self.n, self._pooled.sums[0])
+        variance = ((self.sums[:, 0] - expected) ** 2).sum(0) * count / (count - 1)
+        return np.maximum(np.sqrt(variance), self.empty.grain) / self.n
+
+    @property
+    def stderr(self) -> Floats:
+        return np.where(self._is_plenty, np.abs(self.empty.scale) * self._spread, self._pooled.stderr)
+
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        """Student's interval takes half of `alpha`, which leaves room for skewed means. It is widened by the share
+        of the cube that all the points could have missed.
+        """
+        from scipy.special import stdtrit
+
+        unseen = math.log(2 / alpha) * self.empty.grain / self.n
+        ends = self._pooled.around(stdtrit(self.sizes.size - 1, 1 - alpha / 4) * self._spread + unseen)
+        if self._is_plenty.all():
+            return ends
+        low, high = np.where(self._is_plenty, ends, self._pooled.interval(alpha))
+        return low, high
+
+
+def dealt_out(n: int, count: int) -> Integers:
+    """Returns how many of the first n samples go to each of `count` scramblings, which take them in turn."""
+    return (n + count - 1 - np.arange(count)) // count
+
+
+Summary = Proportion | BoundedMean | ReplicaMean | ScrambledMean
 UNLIMITED = (-math.inf, math.inf)  # the limits of a statistic that is no probability

@@ -46,7 +46,8 @@ class Sampler:
     """
 
     # A function from (totals, rows, live, grid) to the new totals, where `live` masks the rows that do not
-    # count. Equal steps share a compiled program.
+    # count. Equal steps share a compiled program. The rows come in equal groups, which are totalled apart: `live`
+    # has the shape (groups, rows), and the totals have a first axis of groups, which readers do not see.
     step: Callable[[Array, Rows, Array, Any], Array]
     grid: Any  # a pytree of arrays, padded so that like requests share a program
     totals: tuple[tuple[int, ...], type]  # their shape and dtype
@@ -55,11 +56,7 @@ class Sampler:
     width: float = 1  # the values that one sample holds in memory at once
     longest: float = 1  # a bound on one sample's cost that no value of λ alters, since it shapes the program
     least_tile: int = 8
-
-    def no_totals(self) -> Totals:
-        """Returns the totals of no samples, as `summarize` reads them."""
-        totals: Totals = np.zeros(*self.totals)
-        return totals[..., 0] if totals.dtype.kind == "f" else totals
+    values: int = 1  # that it estimates, without the padding
 
 
 def counted_samples(error: float) -> float:
@@ -97,6 +94,10 @@ class Method:
     default_work: float = 6e10  # where a run with `rtol` gives up: about a minute on one core
     least_cap: int = 2**20  # samples that such a run may take, however costly they are
     replica: int = 1  # the samples that interact, and so count as one independent value
+
+    def draws_sobol(self, points: str, model: ClassModel) -> bool:
+        """Tells whether it draws Sobol points for a caller's `points`. Samples that interact gain nothing from them."""
+        return points == "sobol" and self.replica == 1 and model.takes_sobol
 
 
 def compensated(totals: Any, value: Any, residue: Any = 0) -> tuple[Any, Any]:

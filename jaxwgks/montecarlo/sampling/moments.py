@@ -30,15 +30,16 @@ class Batches(NamedTuple):
 
 
 def sums(values: Array, live: Array) -> Array:
-    """Over the last axis, with a new last axis for the sum and the sum of squares."""
-    values = jnp.where(jnp.expand_dims(live, tuple(range(values.ndim - 1))), values, 0)
-    return jnp.stack([values.sum(-1), (values * values).sum(-1)], -1)
+    """Sums over the last axis, with a new first axis for the groups and a new last one for the sum of squares."""
+    values = values.reshape(*values.shape[:-1], *live.shape)
+    values = jnp.where(jnp.expand_dims(live, tuple(range(values.ndim - 2))), values, 0)
+    return jnp.moveaxis(jnp.stack([values.sum(-1), (values * values).sum(-1)], -1), -2, 0)
 
 
 def add_at(totals: Array, index: Array, value: Array) -> Array:
-    """Adds to one entry of the totals without a scatter, which a GPU would do by atomics."""
-    before = jax.lax.dynamic_index_in_dim(totals, index, keepdims=False)
-    return jax.lax.dynamic_update_index_in_dim(totals, jnp.stack(compensated(before, value), -1), index, 0)
+    """Adds to one entry of each group's totals without a scatter, which a GPU would do by atomics."""
+    before = jax.lax.dynamic_index_in_dim(totals, index, 1, keepdims=False)
+    return jax.lax.dynamic_update_index_in_dim(totals, jnp.stack(compensated(before, value), -1), index, 1)
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,13 @@ class _Average:
 
         def add_batch(batch: Array, totals: Array) -> Array:
             values, shares = values_of(jax.tree.map(lambda cells: cells[batch], grid.cells))
-            found = sums(values, live)[:, None]
-            if totals.shape[2] > 1:
+            found = sums(values, live)[:, :, None]
+            if totals.shape[3] > 1:
                 assert shares is not None
-                found = jnp.concatenate([found, sums(shares, live)], 1)
+                found = jnp.concatenate([found, sums(shares, live)], 2)
             return add_at(totals, batch, found)
 
-        return loop_over_used(grid.used, len(totals), add_batch, totals)
+        return loop_over_used(grid.used, totals.shape[1], add_batch, totals)
 
 
 def averaging(
@@ -88,7 +89,7 @@ def averaging(
         at_once = min(at_once, runtime.power_of_two(place.size))
         slots = runtime.power_of_two(place.size) // at_once
         if columns + sum(np.size(leaf) for leaf in jax.tree.leaves(cells)) // count <= _LEAST_SLOTS:
-            slots = max(slots, _LEAST_SLOTS // at_once)
+            slots = max(slots, _LEAST_SLOTS // (at_once * runtime.power_of_two(columns)))
         longest, width = draw_cost + cell_cost * max(1, slots * at_once / 32), max(at_once, held / 4)
     cells = jax.tree.map(lambda p: padded(p, slots * at_once).reshape(slots, at_once, *p.shape[1:]), cells)
 
@@ -103,4 +104,7 @@ def averaging(
 
     grid, totals = Batches(-(-count // at_once), cells, data), ((slots, at_once, columns, 2, 2), np.float64)
     classwise = reader(classes[1], slice(1, None)) if classes else None
-    return Sampler(_Average(values), grid, totals, reader(read, 0), classwise, width, longest)
+    step = _Average(values)
+    return Sampler(
+        step, grid, totals, reader(read, 0), classwise, width, longest, values=place.size * columns
+    )

@@ -37,6 +37,7 @@ def build_curves(
     errors: ArrayLike | None = None,
     rtol: float = 0.01,
     centers: Centers = None,
+    points: str = "sobol",
     max_samples: float | None = None,
     seed: seeds.Seed = 0,
     checkpoint: PathLike | None = None,
@@ -56,7 +57,7 @@ def build_curves(
             sampling the rows aim at 0.001 even if it is wider. A look-up is within twice `rtol`, or is refused.
         centers: "axes", "circle", "grid", or for a single k an array; the simplex by default.
         max_samples: as in `solve_edge_length`.
-        seed, progress: as in `estimate_error`.
+        points, seed, progress: as in `estimate_error`.
         checkpoint: a file in which the run saves itself every few seconds. The same call continues from it.
 
     Returns:
@@ -68,7 +69,7 @@ def build_curves(
     3.2
     """
     k, seed = checks.classes(checks.distinct("k", k)), seeds.as_integer(seed)
-    errors = _checked(k, DEFAULT_ERRORS if errors is None else errors)
+    errors, points = _checked(k, DEFAULT_ERRORS if errors is None else errors), checks.kind_of_points(points)
     if not 1e-4 <= (rtol := checks.positive("rtol", rtol)) <= 0.2:
         raise ValueError(f"rtol must lie in [0.0001, 0.2]; got {checks.show(rtol)}")
     cap = None if max_samples is None else checks.count("max_samples", max_samples, 2)
@@ -86,8 +87,8 @@ def build_curves(
                 curve.model_for(max(sampled, default=int(k[0]))),
                 {"rtol": rtol, "max_samples": cap},
             )
-            saved = Checkpoint(checkpoint, "curves", seed, "auto", k, errors, model, options)
-        passes = Passes(seed, saved, bar.update)
+            saved = Checkpoint(checkpoint, "curves", seed, "auto", k, errors, model, options, points=points)
+        passes = Passes(seed, points, saved, bar.update)
         measurers = {
             count: Measurer(
                 edge_length_curve(curve.model_for(count), "auto", cap, passes),

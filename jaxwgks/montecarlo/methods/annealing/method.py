@@ -168,7 +168,7 @@ def _each_stratum(work: Any, rows: Rows, schedules: Schedule) -> Any:
 
 def _step(totals: Array, rows: Rows, live: Array, grid: tuple[Schedule, Statistic]) -> Array:
     """A replica counts with its first row, so that a run may stop and go on anywhere."""
-    (schedules, statistic), (cells, columns) = grid, totals.shape[:2]
+    (schedules, statistic), (cells, columns) = grid, totals.shape[1:3]
 
     def replicas(rows: Rows, schedule: Schedule) -> Array:
         def read(found: Array, cell: Array, now: Particles, log_z: Array, drift: Array) -> Array:
@@ -183,10 +183,10 @@ def _step(totals: Array, rows: Rows, live: Array, grid: tuple[Schedule, Statisti
             both = jnp.stack([values, jnp.broadcast_to(drift * schedule.shares[cell], values.shape)], 1)
             return lax.dynamic_update_index_in_dim(found, both, cell, 0)
 
-        return _anneal(rows, schedule, read, jnp.zeros((cells, columns, 2, len(live) // REPLICA)))[2]
+        return _anneal(rows, schedule, read, jnp.zeros((cells, columns, 2, live.size // REPLICA)))[2]
 
-    found = jnp.where(live[None, None, None, ::REPLICA], _each_stratum(replicas, rows, schedules).sum(0), 0)
-    moments = jnp.stack([found.sum(3), (found * found).sum(3)], 3).reshape(cells, columns, 4)
+    found = jnp.where(live[None, None, :, ::REPLICA], _each_stratum(replicas, rows, schedules).sum(0), 0)
+    moments = jnp.stack([found.sum(3), (found * found).sum(3)], 3).reshape(1, cells, columns, 4)
     return jnp.stack(compensated(totals, moments), -1)
 
 
