@@ -45,8 +45,8 @@ def loop_while(going: Callable[[Any], Any], most: int, body: Body, state: Any) -
     return state
 
 
-@loop_while.in_jax
-def _(going: Callable[[Any], Array], most: int, body: Body, state: Any) -> Any:
+def waiting_loop(going: Callable[[Any], Array], most: int, body: Body, state: Any) -> Any:
+    """Stops early under the GPU plan too, for steps that each cost far more than a wait for the host."""
     return lax.while_loop(
         lambda carry: going(carry[1]).any() & (carry[0] < most),
         lambda carry: (carry[0] + 1, body(*carry)),
@@ -54,6 +54,7 @@ def _(going: Callable[[Any], Array], most: int, body: Body, state: Any) -> Any:
     )[1]
 
 
+loop_while.in_jax(waiting_loop)
 loop_while.in_gpu_plan(lambda going, most, body, state: loop(most, body, state))
 
 
@@ -83,3 +84,12 @@ map_in_batches.in_jax(lambda f, xs, batch: lax.map(f, xs, batch_size=batch))
 def map_in_turn(f: Callable[[Any], Any], xs: Any, at_once: int) -> Any:
     """Applies `f` in JAX to each of `xs`: one by one on a CPU, and `at_once` in the GPU plan, to hide its launches."""
     return lax.map(f, xs, batch_size=at_once if plans.current().wide and at_once > 1 else None)
+
+
+@Operation
+def table_of(f: Callable[[Any], Any], xs: Any) -> Callable[[Any], Any]:
+    """Returns a function from i to f(xs[i]). JAX works out all of them at once, so that `f` is compiled only once."""
+    return lambda i: f(xs[i])
+
+
+table_of.in_jax(lambda f, xs: lax.map(f, xs).__getitem__)

@@ -28,6 +28,20 @@ matmul.in_jax(lambda a, b: jnp.matmul(a, b, precision="highest"))
 searchsorted = Operation(np.searchsorted)
 searchsorted.in_jax(lambda rising, x, side="left": jnp.searchsorted(rising, x, side, method="scan_unrolled"))
 
+# The same as a loop of fixed length, which runs more slowly and compiles ten times as fast.
+searchsorted_in_a_loop = Operation(np.searchsorted)
+
+
+@searchsorted_in_a_loop.in_jax
+def _(rising: Array, x: Array) -> Array:
+    def halve(place: Array, stride: Array) -> tuple[Array, None]:
+        further = jnp.minimum(place + stride, len(rising))
+        return jnp.where(rising.at[further - 1].get(mode="promise_in_bounds") < x, further, place), None
+
+    strides = 2 ** np.arange(len(rising).bit_length(), dtype=np.int32)[::-1]
+    return lax.scan(halve, jnp.zeros(x.shape, np.int32), strides)[0]
+
+
 running_max = Operation(np.maximum.accumulate)
 running_max.in_jax(lambda values: lax.cummax(values))
 

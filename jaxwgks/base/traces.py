@@ -103,21 +103,25 @@ def fingerprint(function: Callable[..., Any], *arguments: Any) -> Any:
         jaxprs = [traced(function, *arguments)]
     except Exception:
         return None
-    operations = list(_operations(jaxprs[0]))
-    if any(operation.startswith("custom_") for operation in operations):
+    if any(operation.startswith("custom_") for operation in _operations(jaxprs[0])):
         jaxprs += _derivatives(function, arguments)
-        operations += [operation for jaxpr in jaxprs[1:] for operation in _operations(jaxpr)]
     values = [value for jaxpr in jaxprs for value in constants(jaxpr)]
-    if len(jaxprs[0].in_avals) > len(arguments) or is_traced(values):
-        return object()
+    return object() if len(jaxprs[0].in_avals) > len(arguments) or is_traced(values) else digest(jaxprs)
 
-    digest = hashlib.sha256(_ADDRESS.sub("", "\n".join(operations)).encode())
-    for value in values:
+
+def digest(jaxprs: list[Any]) -> str:
+    """Hashes what some traces compute. A constant that is itself traced counts only by its type."""
+    operations = "\n".join(operation for jaxpr in jaxprs for operation in _operations(jaxpr))
+    found = hashlib.sha256(_ADDRESS.sub("", operations).encode())
+    for value in (value for jaxpr in jaxprs for value in constants(jaxpr)):
+        if is_traced(value):
+            found.update(f"{value.dtype} {value.shape}".encode())
+            continue
         is_key = jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key)
         with jax.core.eval_context():
             array = np.asarray(jax.random.key_data(value) if is_key else value)
-        digest.update(f"{array.dtype} {array.shape}".encode() + array.tobytes())
-    return digest.hexdigest()
+        found.update(f"{array.dtype} {array.shape}".encode() + array.tobytes())
+    return found.hexdigest()
 
 
 def follow(jaxpr: Any, inputs: list[set[int]], choosing: set[int]) -> list[set[int]]:

@@ -34,7 +34,7 @@ def register(commands: Any) -> None:
         "--solver",
         choices=options.Names("jaxwgks.curves.solvers", "SOLVERS", "auto"),
         metavar="NAME",
-        help="%(choices)s; auto draws no samples where it can, and else uses gradients where they prove right",
+        help="%(choices)s; auto draws no samples where it can, and is otherwise multisection",
     )
     options.add_method(search)
     search.add_argument("--error-tol", type=options.number, help="absolute; default: min(1e-3, error / 20)")

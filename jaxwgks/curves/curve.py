@@ -120,8 +120,8 @@ class Curve:
         parts = self.parts(k)
         if unserved := [cells for route, cells in parts if route is None]:
             raise ValueError(
-                f"these {k[unserved[0]][0]:,.0f} classes need sampling, so use estimate_error or solve_edge_length. "
-                f"{SERVED}"
+                f"these {k[unserved[0]][0]:,.0f} classes need sampling: use estimate_error for their error, or "
+                f"solve_edge_length for lam ({SERVED})"
             )
         return [(route, cells) for route, cells in parts if route]
 

@@ -12,14 +12,15 @@ import numpy as np
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.quadrature.classes import SIZES, chance
 from jaxwgks.quadrature.errors import Bounded, Quadrature
-from jaxwgks.special.roots import POINTS_AN_OCTAVE
+from jaxwgks.special.roots import POINTS_AN_OCTAVE, first_crossing
 
 _MOST_OCTAVES = 500  # which the heaviest tails that the densities allow stay within
 _MOST_ROUNDS = 64  # enough to halve a bracket down to rounding, as the end of a bounded density needs
 _ROUGH = 0.05  # the relative tolerance of the rough pass
 _LEAST_MISS = 0.05  # of `rtol`; an interpolation that seems better than this has been lucky
+_CAUTION = 4  # A smooth curve's interpolation is off by under a quarter of its estimated miss.
 _MARGIN = 0.01  # of a gap; a point there shrinks the bracket a hundredfold if the estimate was right
-_STENCIL = 5  # points that interpolate. Leaving some out gauges their error
+_STENCIL = 6  # points that interpolate. Leaving some out gauges their error
 # A kink between two points can be far worse than it looks. So a target gets a point this near in depth, which is
 # about 10% of its error, unless its doubt is under this share of the tolerance. A few targets always get one.
 _NEAR, _SURELY_SMOOTH, _FEW = 0.1, 0.2, 16
@@ -66,11 +67,20 @@ def _depth(error: Floats) -> Floats:
     return np.log1p(-error) - np.log(np.maximum(error, 1e-300))
 
 
-def _through(x: Floats, y: Floats, at: Floats, taken: Any) -> Floats:
-    """Evaluates each row's polynomial through its `taken` points."""
-    others = taken[:, None, :] & ~np.eye(x.shape[1], dtype=bool)
-    factors = (at[:, None, None] - x[:, None, :]) / (x[:, :, None] - x[:, None, :])
-    return np.where(taken, y * np.where(others, factors, 1).prod(2), 0).sum(1)
+def _polynomial(x: Floats, y: Floats, taken: Any) -> Callable[[Floats], Floats]:
+    """Returns the function that evaluates each row's polynomial through its `taken` points, in Newton's form."""
+    order = np.argsort(~taken, axis=1, kind="stable")
+    x, y, taken = (np.take_along_axis(part, order, 1).T for part in (x, y, taken))
+    for degree in range(1, len(x)):
+        y[degree:] = (y[degree:] - y[degree - 1 : -1]) / (x[degree:] - x[:-degree])
+
+    def value(at: Floats) -> Floats:
+        total = np.zeros(at.shape)
+        for node, coefficient in zip(x[::-1], np.where(taken, y, 0)[::-1], strict=True):
+            total = total * (at - node) + coefficient
+        return total
+
+    return value
 
 
 @np.errstate(all="ignore")
@@ -79,45 +89,45 @@ def _estimates(lam: Floats, error: Floats, targets: Floats, corners: bool) -> Es
     above = np.searchsorted(-np.minimum.accumulate(error), -targets).clip(1)
     high = np.minimum(above, lam.size - 1)
     low, depth, wanted = high - 1, _depth(error), _depth(targets)
-    # λ grows with the depth under light tails, and its logarithm under heavy ones. The inverse sinh suits both.
-    unit = lam[high][:, None] / 4
-
-    # The stencil is the points nearest in depth, on the falling stretch of the curve that holds the crossing.
+    # The depth grows with λ under light tails, and with its logarithm under heavy ones, whose slope has fallen off.
+    # The inverse sinh of λ over a large unit is the one, and over a small unit the other.
+    slopes = np.diff(depth) / np.diff(lam)
+    is_heavy = slopes[low] < np.maximum.accumulate(slopes)[low] / 2
+    unit = (lam[high] * np.where(is_heavy, 1 / 4, 100))[:, None]
+    # The stencil is the points nearest to the bracket, on the falling stretch of the curve that holds it.
     stretch = np.append(0, np.cumsum((np.diff(depth) <= 0) | (error[1:] < 1e-4 * targets.min())))
     near = low[:, None] + np.arange(1 - _STENCIL, _STENCIL + 1)
     usable = (near >= 0) & (near < lam.size)
     near = near.clip(0, lam.size - 1)
     usable &= (stretch[near] == stretch[low][:, None]) & (stretch[low] == stretch[high])[:, None]
-    # From the three points before the bracket, and from the three after it.
-    sides = [
-        unit[:, 0]
-        * np.sinh(
-            _through(depth[near[:, side]], np.arcsinh(lam[near[:, side]] / unit), wanted, usable[:, side])
-        )
-        for side in (slice(_STENCIL - 3, _STENCIL), slice(_STENCIL, _STENCIL + 3))
-        if corners
-    ]
-    order = np.argsort(np.where(usable, np.abs(depth[near] - wanted[:, None]), np.inf), axis=1)[:, :_STENCIL]
-    near, usable = (np.take_along_axis(part, order, 1) for part in (near, usable))
-    x, y, place = depth[near], np.arcsinh(lam[near] / unit), np.arange(_STENCIL)
-    count = usable.sum(1, keepdims=True)
-    best, without_second, four, three = (
-        unit[:, 0] * np.sinh(_through(x, y, wanted, usable & taken))
-        for taken in (True, place != 1, place < count - 1, place < np.maximum(count - 2, 1))
+    x, y = np.arcsinh(lam[near] / unit), depth[near]
+    start, end = x[:, _STENCIL - 1], x[:, _STENCIL]
+    chord = start + (end - start) * (wanted - depth[low]) / (depth[high] - depth[low])
+    away = np.abs(x - chord[:, None])
+    away[:, _STENCIL - 1 : _STENCIL + 1] -= 1e3  # which puts the bracket's own ends first
+    rank = np.argsort(np.argsort(np.where(usable, away, np.inf), axis=1), axis=1)
+    count = np.minimum(usable.sum(1, keepdims=True), _STENCIL)
+    whole = _polynomial(x, y, rank < count)
+    root = (
+        first_crossing(lambda at: wanted - whole(start + at), chord - start, 1e-9, high=end - start) + start
     )
     # The doubt is the larger of two differences, since one can vanish by luck: between the polynomial through all
-    # five points and that without the second nearest, and between those through the nearest four and three.
-    doubt = np.maximum(np.abs(best - without_second), np.abs(four - three) / 4)
+    # the points and that without the second nearest, and between those without the farthest one and two.
+    without_second, shorter, shortest = (
+        _polynomial(x, y, taken)(root)
+        for taken in ((rank < count) & (rank != 1), rank < count - 1, rank < np.maximum(count - 2, 1))
+    )
+    doubt = np.maximum(np.abs(wanted - without_second), np.abs(shorter - shortest) / 4)
+    # With a corner in the bracket, extrapolation from the three points on one of its sides is right.
+    for side in [slice(_STENCIL - 3, _STENCIL), slice(_STENCIL, _STENCIL + 3)] * corners:
+        doubt = np.maximum(doubt, np.abs(wanted - _polynomial(x[:, side], y[:, side], usable[:, side])(root)))
+    best, step = unit[:, 0] * np.sinh(root), 1e-3 * (end - start)
+    steepness = (whole(root + step) - whole(root - step)) / (2 * step * unit[:, 0] * np.cosh(root))
+    inside = (count[:, 0] > 1) & (best >= lam[low]) & (best <= lam[high]) & (steepness > 0)
+    steepness = np.where(inside, steepness, (depth[high] - depth[low]) / (lam[high] - lam[low]))
+    miss = np.where(inside, doubt * (1 - targets), np.inf)
 
-    for side in sides:  # With a corner in the bracket, extrapolation from one of its sides is right.
-        doubt = np.maximum(doubt, np.abs(best - side))
-    across = (depth[high] - depth[low]) / (lam[high] - lam[low])
-    local = (x[:, 1] - x[:, 0]) / (lam[near[:, 1]] - lam[near[:, 0]])
-    steepness = np.where(usable[:, 1], local, across)
-    inside = usable[:, 1] & (best >= lam[low]) & (best <= lam[high])
-    miss = np.where(inside, doubt * np.maximum(steepness, across) * (1 - targets), np.inf)
-
-    # Where the polynomial leaves the bracket, the straight line between the bracket's ends is used. That is exact
+    # Where there is no such polynomial, the straight line between the bracket's ends is used. That is exact
     # where two boxes stop overlapping. In a wide bracket it is kept near the middle, so that the bracket shrinks.
     chord = (error[low] - targets) / (error[low] - error[high])
     fall = (error[low] - error[high]) / targets
@@ -222,6 +232,8 @@ def edge_lengths(
     np.minimum.at(least, column, targets)
     np.maximum.at(most, column, targets)
     rough = _scanned(quadrature, counts, least, report)
+    known = np.array(sorted(quadrature.memory.precise if quadrature.memory else []))  # which cost nothing
+    rough.add(known)
     guess = _refined(rough, targets, column, _ROUGH)
     later = np.maximum.accumulate(rough.error[::-1])[::-1]
     other_crossings = later[guess.above.clip(max=rough.lam.size - 1), column] > (1 + _ROUGH) * targets
@@ -240,20 +252,17 @@ def edge_lengths(
         step = min(float((_ROUGH * targets / -guess.slope).max()), starts[0] / 4)
         seeds = np.array([guess.lam.min() - step, guess.lam.max() + step]).clip(0)
     dips = _bottoms(rough, most)
-    if (
-        quadrature.memory and quadrature.memory.precise
-    ):  # Those cost nothing, and the rounds add what they lack.
-        seeds = np.array(sorted(quadrature.memory.precise))
-    table.add(np.append(seeds, dips[dips < guess.lam.max()]))
+    table.add(np.append(known if known.size else seeds, dips[dips < guess.lam.max()]))
     sure = -1 if targets.size <= _FEW else _SURELY_SMOOTH * rtol if everywhere else np.inf
-    found = _refined(table, targets, column, 0.5 * rtol, sure, everywhere and quadrature.has_corners)
+    tolerance, caution = (0.5 * rtol, 1) if everywhere else (_CAUTION * rtol, _CAUTION)
+    found = _refined(table, targets, column, tolerance, sure, everywhere and quadrature.has_corners)
     ends = np.stack([found.above - 1, found.above]).clip(max=table.lam.size - 1)
-    known = table.error[ends, column]
-    nearer = np.abs(_depth(known) - _depth(targets)).argmin(0), np.arange(targets.size)
-    change = (table.change[ends, column] / np.maximum(known, targets))[nearer]
+    beside = table.error[ends, column]
+    nearer = np.abs(_depth(beside) - _depth(targets)).argmin(0), np.arange(targets.size)
+    change = (table.change[ends, column] / np.maximum(beside, targets))[nearer]
     return Roots(
         found.lam,
-        targets * (np.hypot(change, found.miss.clip(_LEAST_MISS * rtol, 1))),
+        targets * (np.hypot(change, (found.miss / caution).clip(_LEAST_MISS * rtol, 1))),
         found.slope,
         other_crossings,
     )

@@ -20,7 +20,7 @@ Report = Callable[[int], Any]  # is told how many more edge lengths have been wo
 
 _AT_ONCE = 16  # edge lengths between two reports, or a GPU's batch
 # The inverse looks at about this many edge lengths for one target, and at no more than the second for any number.
-_LEAST_LOOKS, _MOST_LOOKS = 8, 64
+_LEAST_LOOKS, _MOST_LOOKS = 8, 32
 # From this tolerance on, a table's rows are solved ten times as closely as it needs, which covers their sharp bends.
 _LOOSE_TABLE = 0.01
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks, memory, runtime, seeds
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.lazy import Array, is_traced, jnp
+from jaxwgks.base.lazy import Array, is_traced, jax, jnp
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.base.results import frozen, warn
 from jaxwgks.data import difficulty, noise
@@ -23,6 +23,7 @@ from jaxwgks.data.posterior import over_rows, traced_log_posterior
 from jaxwgks.data.roles import feature_roles
 from jaxwgks.data.rows import Draw, Share, rebatched
 from jaxwgks.data.source import Batch, Definition, Labels, Measurement, Request, Source
+from jaxwgks.data.traced import traced_rows
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers, as_model
@@ -146,11 +147,20 @@ class ClassSource(Source):
         Draw(self.model(Labels(labels.priors)), 8, n, seed, stratify, None, f"sample{stream}").fill(found)
         return found
 
-    def on_device(self, labels: Labels, request: Request, integer: Any) -> tuple[Array, Array]:
-        if request.dtype == np.float32 and self.placement.is_too_coarse(request.dtype):
+    def _require_precision(self, dtype: np.dtype[Any]) -> None:
+        if dtype == np.float32 and self.placement.is_too_coarse(dtype):
             raise ValueError(
                 "float32 is too coarse for this problem, and rounding would change its Bayes error; enable x64 in JAX"
             )
+
+    def traced_rows(
+        self, labels: Labels, key: Any, n: int, lam: Any, stream: str
+    ) -> tuple[Array, Array, Array]:
+        self._require_precision(jax.dtypes.canonicalize_dtype(float))
+        return traced_rows(self.model(labels), key, n, lam, stream)
+
+    def on_device(self, labels: Labels, request: Request, integer: Any) -> tuple[Array, Array]:
+        self._require_precision(request.dtype)
         n = request.n or 0
         self.check_rows(
             n, request.dtype, self.n_features, memory.fits_device

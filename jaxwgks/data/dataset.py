@@ -1,4 +1,4 @@
-"""The rows of a data set, each a pure function of its index, in NumPy or in JAX with 64-bit types."""
+"""The rows of a data set, each a pure function of its index, in NumPy or in JAX."""
 
 from typing import Any, NamedTuple
 
@@ -69,12 +69,20 @@ def _(model: Model, rows: Rows, clean: Any, dim: int) -> Any:
     return noise_by_class(model.stacks, rows, clean, dim, float)
 
 
-def features(model: Model, rows: Rows, clean: Any) -> Any:
-    """Returns the rows' features after all the transforms, given their clean labels."""
+def points_of(model: Model, rows: Rows, clean: Any) -> tuple[Any, Any, Any]:
+    """Returns the rows' clusters, their centres at λ = 1, and their offsets from those, given their clean labels."""
     classes = model.classes
-    centers = unit_centers(classes.centers, classes.k, draw_clusters(rows, clean, classes.m, float), float)
-    x = _noise(model, rows, clean, classes.dim) + model.lam * centers
-    return transformed(model.maps, rows, x)
+    clusters = draw_clusters(rows, clean, classes.m, float)
+    return (
+        clusters,
+        unit_centers(classes.centers, classes.k, clusters, float),
+        _noise(model, rows, clean, classes.dim),
+    )
+
+
+def features(model: Model, rows: Rows, centers: Any, offsets: Any) -> Any:
+    """Returns the rows' features after all the transforms."""
+    return transformed(model.maps, rows, offsets + model.lam * centers)
 
 
 def transformed(maps: tuple[Map, ...], rows: Rows, x: Any) -> Any:

@@ -1,6 +1,7 @@
 """The true posteriors of the labels as delivered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -24,9 +25,14 @@ _NUMPY_TILE = 2**16
 
 def _log_posterior(model: Model, x: Any) -> Any:
     """(n, k)."""
-    xp, classes, noise, k = namespace(x), model.classes, model.label_noise, model.classes.k
-    points = Points(None, xp.zeros((classes.dim, 1), x.dtype), undo_all(model.maps, x).T)
-    scores = classes.log_joint(model.lam, points)
+    origin = namespace(x).zeros((model.classes.dim, 1), x.dtype)
+    return log_posterior_at(model, Points(None, origin, undo_all(model.maps, x).T), x)
+
+
+def log_posterior_at(model: Model, points: Points, x: Any) -> Any:
+    """Returns the (n, k) log posteriors of points, which the transforms turn into the rows x."""
+    xp, noise, k = namespace(x), model.label_noise, model.classes.k
+    scores = model.classes.log_joint(model.lam, points)
     scores = scores - scores.max(0)
     clean = (scores - log_total(scores, 0)).T
     if noise is None:
@@ -85,12 +91,24 @@ def traced_log_posterior(model: Model, X: Any, n_features: int) -> Array:
         raise ValueError(
             f"X must have shape (rows, {n_features}); got {x.shape}, so for one row pass x[None]"
         )
-    if model.classes.centers is not None:  # only their product with λ need lie in float32's range
-        classes = replace(model.classes, centers=model.lam * model.classes.centers).prepared()
-        model = model._replace(classes=classes, lam=1.0)
+    with callers_floats():
+        return log_posterior(in_own_units(model), x)
+
+
+def in_own_units(model: Model) -> Model:
+    """Returns the model with λ = 1, if it has centres. Only their product with λ need then lie in float32's range."""
+    if model.classes.centers is None or not model.lam:
+        return model
+    classes = replace(model.classes, centers=model.lam * model.classes.centers).prepared()
+    return model._replace(classes=classes, lam=1.0)
+
+
+@contextmanager
+def callers_floats() -> Iterator[None]:
+    """Sets what our formulas need of JAX's settings, and leaves the float type to the caller."""
     with (
         jax.numpy_dtype_promotion("standard"),
         jax.numpy_rank_promotion("allow"),
         jax.default_matmul_precision("highest"),
     ):
-        return log_posterior(model, x)
+        yield

@@ -90,7 +90,7 @@ def _tile(
     rows, clean = dataset.clean_labels(model, deck, stream, index)
     if dtype is None:
         return (clean,)
-    x = dataset.features(model, rows, clean)
+    x = dataset.features(model, rows, *dataset.points_of(model, rows, clean)[1:])
     return x.astype(dtype), dataset.noisy_labels(model, rows, clean, x), clean
 
 

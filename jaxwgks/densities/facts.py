@@ -7,17 +7,19 @@ import hashlib
 import threading
 from collections import OrderedDict
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import jax
 from jaxwgks.densities import lines
 from jaxwgks.densities.audit import Symmetries, audit
-from jaxwgks.densities.density import Density, altered, at_width, refreshed
-from jaxwgks.densities.families import family, is_mixture
+from jaxwgks.densities.density import Density, altered, refreshed
+from jaxwgks.densities.families import family
+from jaxwgks.densities.inspection import Inspection, inspected, may_be_rough
 from jaxwgks.densities.probe import SLICE, held_arrays, hints, log_prob_along, probe_samples
 from jaxwgks.densities.survey import Survey, survey
 
@@ -25,28 +27,22 @@ _REMEMBERED = 64  # densities, whose facts each take about a second and a megaby
 _VALUES = 2**22  # in the samples that give the middle
 _SAMPLES, _POINTS = 2**12, 2**13  # of a survey
 _SCAN = 2**20  # points, which lie 3e-5 of their distance apart out to 600,000 times the spread
-_MOST_ALIKE = 64  # features of a density with independent ones, which tell as much as any more
-
-
-class _Declared(NamedTuple):
-    has_jumps: bool
-    bumps: lines.Bumps | None  # None where they depend on the parameters
 
 
 _LIGHT_BUMP = lines.Bumps(one_bump=True, heavy_tails=False)
-_BUILT_IN = {
-    "gaussian": _Declared(False, _LIGHT_BUMP),
-    "laplace": _Declared(False, _LIGHT_BUMP),
-    "uniform": _Declared(True, _LIGHT_BUMP),
-    "student_t": _Declared(False, None),
-}
+_BUMPS = dict.fromkeys(("gaussian", "laplace", "uniform"), _LIGHT_BUMP)  # A t's depend on its parameters.
+
+
+@compiled(1)
+def _inspected(dim: int, density: Density) -> Inspection:
+    return inspected(density, dim, np.dtype(float), edges=True)
 
 
 class Facts:
     """The facts of a density on `dim` features. `facts_of` makes one."""
 
     def __init__(self, density: Density, dim: int) -> None:
-        self._density, self._dim, self._declared = density, dim, _BUILT_IN.get(family(density) or "")
+        self._density, self._dim, self._family = density, dim, family(density) or ""
         self._symmetries: dict[bool, Symmetries] = {}
 
     def symmetries(self, constant: bool) -> Symmetries:
@@ -64,23 +60,18 @@ class Facts:
 
     def bumps(self, axes: Floats) -> lines.Bumps:
         """Returns its shape along random lines, and along the directions in `axes`."""
-        return (self._declared and self._declared.bumps) or lines.bumps(self._density, self._dim, axes)
+        return _BUMPS.get(self._family) or lines.bumps(self._density, self._dim, axes)
 
     @cached_property
-    def has_jumps(self) -> bool:
-        density, dim = self._density, self._dim
-        if self._declared:
-            return self._declared.has_jumps
-        if is_mixture(density):
-            return any(facts_of(part, dim).has_jumps for part in density.params["components"])
-        if density.dim is None and density.independent and dim > _MOST_ALIKE:
-            return facts_of(at_width(density, _MOST_ALIKE), _MOST_ALIKE).has_jumps
-        return lines.has_jumps(density, dim)
+    def is_rough(self) -> bool:
+        """Whether it has a jump or a steep edge, as the kernels judge that."""
+        with runtime.pinned():
+            return may_be_rough(self._density) and bool(_inspected(self._dim, self._density).is_rough)
 
     @cached_property
     def survey(self) -> Survey:
         """For one feature: its spread, its support, and where its bumps and jumps lie."""
-        density, may_hide = self._density, not self._declared
+        density, may_hide = self._density, self._family in ("", "mixture")
         samples = probe_samples(density, _SAMPLES, 1)[:, 0]
         places = hints(held_arrays(density, 1)) if may_hide else np.zeros(0)
         with runtime.pinned():

@@ -19,23 +19,24 @@ from jaxwgks.densities.families import runs_in_numpy
 from jaxwgks.densities.noise import noise, noise_in_numpy
 
 _MOST_IN_NUMPY = 2**23  # values
-SLICE = (
-    36 * 192
-)  # points along a coordinate in one call, so that all share one program: a step of the quadrature
+_TILE = 2**15  # values that are drawn in one call, so that every n shares one program
+SLICE = 36 * 192  # points along a coordinate in one call, likewise: those of one step of the quadrature
 _MOST_HINTS = 2**10  # numbers in a density; one with more is a table, which has no hidden bump
 
 _log_density = compiled()(log_density)
 
 
 @compiled(2)
-def _draw(n: int, dim: int, density: Any, stream: Array) -> Array:
-    return noise(density, rows_from(stream, 0, n), dim, float)
+def _draw(size: int, dim: int, density: Any, stream: Array, first: Array) -> Array:
+    return noise(density, rows_from(stream, first, size), dim, float)
 
 
 def probe_samples(density: Any, n: int, dim: int) -> Floats:
     """Returns (n, dim) samples. A larger n gives the same rows, and more."""
+    size, stream = runtime.power_of_two(_TILE / dim), named_stream(0, "audit")
     with runtime.pinned():
-        return np.asarray(_draw(n, dim, density, named_stream(0, "audit")))
+        tiles = [_draw(size, dim, density, stream, np.uint32(first)) for first in range(0, n, size)]
+        return np.concatenate(tiles)[:n]
 
 
 def probe_by_class(densities: tuple[Any, ...], labels: Integers, dim: int) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxwgks.base.lazy import namespace
 from jaxwgks.base.loops import loop
-from jaxwgks.base.operations import quiet, running_max, searchsorted
+from jaxwgks.base.operations import quiet, running_max, searchsorted_in_a_loop
 from jaxwgks.base.spellings import Operation
 
 # Tails lighter than exp(-55) are left out. Over a million classes they move an error of 1e-13 by 1e-5 of itself.
@@ -37,7 +37,6 @@ class Survey(NamedTuple):
     one_bump: Any  # whether the density never rises again once it has fallen
     jumps: Any  # for each interval between two points, whether it holds one
     has_jumps: Any  # where they matter
-    has_atoms: Any = False  # whether the float type is too coarse for it, which only the kernels ask
 
     def edges(self, cells: int) -> Any:
         """Returns the edges of this many cells. Each of up to `MOST_JUMPS` jumps gets an edge."""
@@ -51,20 +50,18 @@ class Survey(NamedTuple):
 def _at_levels(points: Any, monitor: Any, levels: Any, snap: float = 0.0) -> Any:
     """Inverts the monitor. Within `snap` of an interval's end it gives that end itself."""
     xp = namespace(points, levels)
-    i = xp.clip(searchsorted(monitor, levels), 1, len(points) - 1)
+    i = xp.clip(searchsorted_in_a_loop(monitor, levels), 1, len(points) - 1)
     share = (levels - monitor[i - 1]) / xp.maximum(monitor[i] - monitor[i - 1], np.finfo(points.dtype).tiny)
     share = xp.clip((share - snap) / (1 - 2 * snap), 0, 1)
     return xp.minimum(points[i - 1] + share * (points[i] - points[i - 1]), points[i])
 
 
-def _capped(log_prob: Callable[[Any], Any], x: Any, log_f: Any) -> Any:
+def _capped(log_prob: Callable[[Any], Any], x: Any) -> Any:
     xp, tiny = namespace(x), np.finfo(x.dtype).tiny
     step = xp.maximum(xp.abs(x) * np.finfo(x.dtype).eps, tiny)  # XLA flushes any smaller one to 0
-
-    here, below, above = (
-        xp.where(each < np.inf, each, -np.inf) for each in (log_f, log_prob(x - step), log_prob(x + step))
-    )
-    return xp.where(log_f == np.inf, xp.maximum(below, above), here)
+    log_f = log_prob(xp.concatenate([x, x - step, x + step])).reshape(3, -1)
+    here, below, above = xp.where(log_f < np.inf, log_f, -np.inf)
+    return xp.where(log_f[0] == np.inf, xp.maximum(below, above), here)
 
 
 @Operation
@@ -74,10 +71,10 @@ def _without_poles(log_prob: Callable[[Any], Any], x: Any) -> Any:
     A single point holds no mass, but its infinity would hide all the rest of the density.
     """
     log_f = log_prob(x)
-    return log_f if (log_f < np.inf).all() else _capped(log_prob, x, log_f)
+    return log_f if (log_f < np.inf).all() else _capped(log_prob, x)
 
 
-_without_poles.in_jax(lambda log_prob, x: _capped(log_prob, x, log_prob(x)))
+_without_poles.in_jax(_capped)
 
 
 @quiet
@@ -108,7 +105,7 @@ def _previous(values: Any, counts: Any) -> Any:
 
 
 @quiet
-def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Survey:
+def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: Any) -> Survey:
     """Makes the monitor on rising points. While `hunting`, most of it goes to jumps and to hints of far bumps."""
     xp, info = namespace(x), np.finfo(x.dtype)
     log_f = xp.clip(log_f, -info.max / 8, info.max / 8)
@@ -126,16 +123,13 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: bool) -> Su
     jumps = (width > 0) & (change - 2 * width * beside > _LEAST_JUMP)
     steps = xp.minimum(change, 3) + (height > -_DEPTH) * xp.diff(xp.arcsinh(distance))
     steps = steps + _MASS_WEIGHT * mass / mass.sum()
-    if hunting:  # the top of a narrow bump shows from afar as a rise in the depths
-        rises = xp.diff(xp.pad(level, 1, mode="edge"))
-        peaks = (rises[:-1] > 0) & (rises[1:] < 0) & (level < -_DEPTH)
-        steps = steps + 5 * (jumps | peaks[1:] | peaks[:-1])
-    else:
-        # Rounding alone can make a steep, smooth stretch look like small jumps.
-        jumps &= change > _LEAST_JUMP + _STEEPEST * width
-        steps = steps + jumps * steps.sum() * 1.5 / FEWEST_CELLS / xp.maximum(
-            1, jumps.sum() / MOST_JUMPS
-        ).astype(x.dtype)
+    # The top of a narrow bump shows from afar as a rise in the depths.
+    rises = xp.diff(xp.pad(level, 1, mode="edge"))
+    peaks = (rises[:-1] > 0) & (rises[1:] < 0) & (level < -_DEPTH)
+    # Rounding alone can make a steep, smooth stretch look like small jumps.
+    jumps &= hunting | (change > _LEAST_JUMP + _STEEPEST * width)
+    share = 1.5 / FEWEST_CELLS / xp.maximum(1, jumps.sum() / MOST_JUMPS).astype(x.dtype)
+    steps = steps + xp.where(hunting, 5 * (jumps | peaks[1:] | peaks[:-1]), jumps * steps.sum() * share)
     monitor = xp.pad(xp.cumsum(steps), (1, 0))
 
     dips = has_dips(log_f, level > -_DEPTH)
@@ -176,18 +170,22 @@ def survey(log_prob: Callable[[Any], Any], samples: Any, hints: Any, size: int, 
     # A pole or the end of a support is most often at 0, where floats can follow it much further in.
     inner = np.geomspace(1 / reach, 1, size // 16).astype(dtype) * spread
     fixed = xp.concatenate([samples, middle + ladder, inner, -inner, hints])
-    levels = xp.linspace(0, 1, size, dtype=dtype)
+    levels, rounds = xp.linspace(0, 1, size, dtype=dtype), _ROUNDS - bool(scan)
 
-    def with_points(more: Any, hunting: bool) -> Survey:
+    def with_points(more: Any, hunting: Any) -> Survey:
         x = xp.sort(xp.concatenate([fixed, more]))
         return _surveyed(x, log_prob(x), middle, spread, hunting)
 
-    def refined(_: Any, more: Any) -> Any:
+    def refined(round_: Any, state: tuple[Any, Any]) -> tuple[Any, Survey]:
+        found = with_points(state[0], round_ < rounds)
         # The ends of an interval that holds a jump are kept, so that no round can lose it.
-        return _at_levels(*with_points(more, True)[:2], levels, snap=0.05)
+        return _at_levels(found.points, found.monitor, levels, snap=0.05), found
 
     more = middle + spread * np.sinh(np.linspace(-14, 14, scan or size)).astype(dtype)
     if scan:  # A first round on so many points hands its result to rounds of the usual size.
-        fixed = xp.append(fixed, _around_jumps(log_prob, with_points(more, True)))
-        more = refined(0, more)
-    return with_points(loop(_ROUNDS - bool(scan), refined, more), False)
+        fixed = xp.append(fixed, _around_jumps(log_prob, first := with_points(more, True)))
+        more = _at_levels(first.points, first.monitor, levels, snap=0.05)
+    # The last round, which does not hunt, is part of the loop, so that XLA compiles a round only once.
+    points, no = xp.zeros(len(fixed) + size, dtype), xp.zeros((), bool)
+    blank = Survey(points, points, spread, spread, no, points[1:] > 0, no)
+    return loop(rounds + 1, refined, (more, blank))[1]

@@ -1,6 +1,7 @@
 """Pure JAX functions that follow the caller's dtype and compose with `jit`, `vmap` and `grad`.
 
-`lam` (or `error`) broadcasts against `k`. Only what fixes a shape is static. An invalid value gives NaN.
+`lam` (or `error`) broadcasts against `k`. Only what fixes a shape is static. An invalid value gives NaN,
+and so does a derivative that a kernel cannot give.
 """
 
 from jaxwgks.kernels.bayes import bayes_error, edge_length, log_bayes_error

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxwgks.base.checks import chance_margins
 from jaxwgks.base.compiled import compiled
-from jaxwgks.kernels import quadrature
+from jaxwgks.kernels import inverse, quadrature
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_classes, valid_priors
 from jaxwgks.special import gaussian_error as exact
 
@@ -24,7 +24,7 @@ def log_bayes_error(
         k: the number of classes, which broadcasts against `lam` and may be traced.
         priors: class probabilities of shape (k,); equal by default.
         density, centers: as in `jaxwgks.bayes_error`, but taken on trust. `k` and `centers` are then static, and
-            the result is differentiable in the density's parameters too, or NaN there if the density has jumps.
+            the result is differentiable in the density's parameters too, also where it has jumps.
 
     Returns:
         The natural logarithm of the error, in the broadcast shape. It is NaN where a value is invalid.
@@ -47,7 +47,7 @@ def bayes_error(
         k: the number of classes, which broadcasts against `lam` and may be traced.
         priors: class probabilities of shape (k,); equal by default.
         density, centers: as in `jaxwgks.bayes_error`, but taken on trust. `k` and `centers` are then static, and
-            the result is differentiable in the density's parameters too, or NaN there if the density has jumps.
+            the result is differentiable in the density's parameters too, also where it has jumps.
 
     Returns:
         The error, in the broadcast shape. It is NaN where a value is invalid.
@@ -64,19 +64,32 @@ def edge_length(
     priors: ArrayLike | None = None,
     density: Any = None,
     centers: Any = None,
+    key: Array | None = None,
+    n_samples: int | None = None,
+    points: str = "sobol",
 ) -> Array:
-    """The inverse of `bayes_error`. Differentiable in `error` and `priors`.
+    """The least edge length whose Bayes error is `error`. Differentiable in `error` and `priors`.
+
+    Without a `key` it is the inverse of `bayes_error`. With one it samples, and serves all the classes that
+    `smoothed_error` does, with the same derivatives. It is then NaN for a target that no λ reaches, or that holds
+    under 20 of the samples.
 
     Args:
         error: the Bayes error, in (0, chance].
         k: the number of classes, which broadcasts against `error` and may be traced.
         priors: class probabilities of shape (k,); equal by default.
         density, centers: as in `jaxwgks.bayes_error`, but taken on trust. `k` and `centers` are then static, and
-            the result is differentiable in the density's parameters too, or NaN there if the density has jumps.
+            the result is differentiable in the density's parameters too, also where it has jumps.
+        key, n_samples: a JAX key, and the static number of samples, which all the errors share.
+        points: "sobol" or "random", as in `estimate_error`; static.
 
     Returns:
         The edge length λ, in the broadcast shape. It is NaN where a value is invalid.
     """
+    if (key is None) != (n_samples is None):
+        raise ValueError("to sample, edge_length needs both key and n_samples")
+    if key is not None and (density is not None or centers is not None):
+        return inverse.edge_length(key, error, k, density, n_samples, centers, priors, points)
     if density is not None or centers is not None:
         return quadrature.edge_length(error, k, density, centers, priors)
     return _edge_length(*_arguments(error, k, priors))

@@ -7,9 +7,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxwgks.base.compiled import compiled
-from jaxwgks.kernels.domain import nan_unless
-from jaxwgks.kernels.reduce import sample_count
-from jaxwgks.kernels.smoothed import checked_model, is_valid, sample_moments
+from jaxwgks.kernels.means import Inputs, Mean, checked_model
+from jaxwgks.kernels.reduce import Sampling, Tiles, sampling
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers
 from jaxwgks.models.model import log_total
@@ -25,6 +24,7 @@ def mutual_information(
     *,
     centers: Centers = None,
     priors: ArrayLike | None = None,
+    points: str = "sobol",
 ) -> Array:
     """I(X; Y) in nats, as the mean divergence of the samples' posteriors from the priors.
 
@@ -33,22 +33,28 @@ def mutual_information(
     Args:
         key: a JAX key.
         lam: one edge length.
-        k, n_samples: static.
+        k, n_samples, points: static; `points` is as in `estimate_error`.
         density, centers, priors: as in `estimate_error`, but taken on trust.
 
     Returns:
         The information.
     """
     lam, model = checked_model("mutual_information", lam, k, density, centers, priors)
-    return _mutual_information(sample_count(n_samples), key, lam, model)
+    return _mutual_information(sampling(n_samples, points, model), Inputs(key, lam, model))
 
 
 @compiled(1)
-def _mutual_information(n: int, key: Array, lam: Array, model: ClassModel) -> Array:
-    priors = jnp.asarray(model.class_priors, lam.dtype)
+def _mutual_information(drawn: Sampling, inputs: Inputs) -> Array:
+    return Mean(_divergence, Tiles.of(drawn, 1, 4 * inputs.model.values_scored), _still_unknown)(inputs)[0]
 
-    def value(scores: Array) -> Array:
-        scores -= scores.max(0, keepdims=True)
-        return divergence(scores - log_total(scores, 0)[None], jnp.log(priors / priors.sum())[:, None])
 
-    return nan_unless(is_valid(lam, model), sample_moments(value, n, key, lam, model)[0])
+def _divergence(scores: Array, inputs: Inputs) -> Array:
+    scores -= scores.max(0, keepdims=True)
+    log_priors = jnp.log(jnp.asarray(inputs.model.class_priors, scores.dtype))
+    return divergence(scores - log_total(scores, 0)[None], log_priors[:, None])
+
+
+def _still_unknown(information: Array, model: ClassModel) -> Array:
+    """Returns the entropy of the label given the features, up to half a nat."""
+    priors = jnp.asarray(model.class_priors, information.dtype)
+    return jnp.clip(-(priors * jnp.log(priors)).sum() - information, 0, 0.5)

@@ -1,5 +1,6 @@
 """The logarithm of the error, with a gradient that survives where errors are rare."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,14 +11,15 @@ from jax.typing import ArrayLike
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.random.bits import Rows
 from jaxwgks.kernels.bayes import log_bayes_error
+from jaxwgks.kernels.derivatives import by_reverse_mode, first_order
 from jaxwgks.kernels.domain import nan_unless
-from jaxwgks.kernels.reduce import sample_count, sum_over_rows
-from jaxwgks.kernels.smoothed import checked_model, is_valid, mean_risk
-from jaxwgks.models import ClassModel
+from jaxwgks.kernels.means import Inputs, checked_model, inspect_model
+from jaxwgks.kernels.reduce import Sampling, Tiles, mean_and_stderr, sampling
+from jaxwgks.kernels.smoothed import error_mean
 from jaxwgks.models.build import Centers
 from jaxwgks.models.white import WhiteSimplex
 from jaxwgks.montecarlo.methods import halfspace
-from jaxwgks.montecarlo.sampling.intervals import standard_error
+from jaxwgks.montecarlo.sampling.moments import sums
 
 _LEAST_TOTAL = 20  # of the samples' values, under which their mean and its spread are both unreliable
 
@@ -43,8 +45,9 @@ def log_error(
     *,
     centers: Centers = None,
     priors: ArrayLike | None = None,
+    points: str = "sobol",
 ) -> LogError:
-    """The logarithm of the Bayes error. Its first derivatives are those of `smoothed_error`'s arguments.
+    """The logarithm of the Bayes error. It is differentiable as `smoothed_error` is.
 
     It holds at any error for one `densities.gaussian` that all classes share, at up to 16,384 centres or, if it
     is white, on any simplex. For other classes it is the logarithm of method B, and NaN unless the samples
@@ -53,45 +56,51 @@ def log_error(
     Args:
         key: a JAX key.
         lam: one edge length.
-        k, n_samples: static.
+        k, n_samples, points: static; `points` is as in `estimate_error`.
         density, centers, priors: as in `estimate_error`, but taken on trust.
 
     Returns:
         `log_error` and its `stderr`.
     """
     lam, model = checked_model("log_error", lam, k, density, centers, priors)
-    n = sample_count(n_samples)
+    drawn = sampling(n_samples, points, model)
     if isinstance(model, WhiteSimplex):
-        value = log_bayes_error(lam / jnp.asarray(model.gaussian_factor, lam.dtype), k, priors=model.priors)
+        scale = jnp.asarray(model.gaussian_factor, lam.dtype)
+        value = nan_unless(scale > 0, log_bayes_error(lam / scale, k, priors=model.priors))
         return LogError(value, 0 * lax.stop_gradient(value))
-    return _log_error(n, key, lam, model)
+    return _log_error(drawn, Inputs(key, lam, model))
 
 
 @compiled(1)
-def _log_error(n: int, key: Array, lam: Array, model: ClassModel) -> LogError:
-    log_bound, (mean, square) = (
-        _in_halfspaces(n, key, lam, model)
-        if halfspace.supports(model)
-        else (0, mean_risk(n, key, lam, model))
-    )
-    valid = is_valid(lam, model) & (mean * n >= _LEAST_TOTAL)
-    stderr = lax.stop_gradient(standard_error(square - mean * mean, n, jnp) / mean)
-    return LogError(nan_unless(valid, log_bound + jnp.log(mean)), nan_unless(valid, stderr))
+def _log_error(drawn: Sampling, inputs: Inputs) -> LogError:
+    if halfspace.supports(inputs.model):
+        estimate = partial(_in_halfspaces, drawn)
+        value, totals = first_order(estimate, partial(by_reverse_mode, estimate), inputs)
+    else:
+        mean, totals = error_mean(drawn, drawn.groups, inputs.model)(inputs)
+        value = jnp.log(mean)
+    mean, stderr = mean_and_stderr(totals, drawn.n)
+    valid = (mean * drawn.n >= _LEAST_TOTAL) & ~jnp.isnan(value)
+    return LogError(nan_unless(valid, value), nan_unless(valid, stderr / mean))
 
 
-def _in_halfspaces(n: int, key: Array, lam: Array, model: ClassModel) -> tuple[Array, Array]:
-    """Returns the log of the union bound, and the mean and mean square of `halfspace`'s values."""
+def _in_halfspaces(drawn: Sampling, inputs: Inputs) -> tuple[Array, Array]:
+    """Returns the log of the error, and the `sums` of `halfspace`'s values."""
+    key, lam, model, _ = inputs
+    # At λ = 0 all the classes tie, and hide the slope. So λ is kept where float rounding can part them.
+    reach = lax.stop_gradient(jnp.abs(model.halfspaces().direction).max().astype(lam.dtype))
+    lift = lax.stop_gradient(jnp.clip(4 * float(jnp.finfo(lam.dtype).eps) ** 0.5 / reach - lam, 0, 1e30))
     form = halfspace.form_of(model, 1)._replace(by_products=False)
-    union = halfspace.union_at(form, model, lam)
+    union = halfspace.union_at(form, model, lam + lift)
     fixed = lax.stop_gradient(union)
 
-    def totals(rows: Rows, live: Array) -> Array:
+    def moments(rows: Rows, live: Array) -> Array:
         found = halfspace.draw(form, fixed, halfspace.raw_draws(rows, model.dim, lam.dtype))
-        change = _log_change(union, found, model.m)
-        value = jnp.where(live, halfspace.mistakes(form, found), 0) * jnp.exp(change)
-        return jnp.stack([value.sum(), (value * value).sum()])
+        return sums(halfspace.mistakes(form, found) * jnp.exp(_log_change(union, found, model.m)), live)
 
-    return fixed.log_bound, sum_over_rows(totals, key, n, 2 * halfspace.values_held(form, model)) / n
+    totals = Tiles.of(drawn, drawn.groups, 2 * halfspace.values_held(form, model)).total(moments, key)
+    value = fixed.log_bound + jnp.log(totals[:, 0].sum() / drawn.n)
+    return nan_unless(inspect_model(lam, model).is_valid, value), totals
 
 
 def _log_change(union: halfspace.Union, found: halfspace.Draws, m: int) -> Array:

@@ -9,9 +9,9 @@ from jax.typing import ArrayLike
 from jaxwgks.base import plans
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.fusion import stored
-from jaxwgks.base.random.bits import Rows, block_key, rows_from, stream_of, threefry
+from jaxwgks.base.random.bits import Rows, as_sobol, block_key, rows_from, stream_of, threefry
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_cell
-from jaxwgks.kernels.reduce import ErrorEstimate, count_errors, over_cells, sample_count
+from jaxwgks.kernels.reduce import ErrorEstimate, Sampling, count_errors, over_cells, sampling
 from jaxwgks.montecarlo.methods.orthant import (
     LONGEST_BLOCK,
     RIVALS,
@@ -25,7 +25,13 @@ from jaxwgks.montecarlo.sampling.scoring import MAX_COORDINATES
 
 
 def sample_orthant(
-    key: Array, lam: ArrayLike, k: ArrayLike, n_samples: int, *, k_max: int | None = None
+    key: Array,
+    lam: ArrayLike,
+    k: ArrayLike,
+    n_samples: int,
+    *,
+    k_max: int | None = None,
+    points: str = "sobol",
 ) -> Array:
     """Samples with mean λ and covariance 2·(I + 11ᵀ). A row with a negative entry is an error.
 
@@ -34,6 +40,7 @@ def sample_orthant(
         lam, k: scalars.
         n_samples: static.
         k_max: the largest k, which is needed when `k` is traced.
+        points: with "sobol" the rows spread more evenly than independent ones, which "random" gives.
 
     Returns:
         An array of shape (n_samples, k_max - 1), padded with +inf.
@@ -42,25 +49,32 @@ def sample_orthant(
     lam, k = as_floats(lam, k)
     if lam.ndim or k.ndim:
         raise ValueError("sample_orthant takes a scalar lam and k; use jax.vmap for more")
-    return _sample_orthant(sample_count(n_samples), width, key, lam, k)
+    return _sample_orthant(sampling(n_samples, points), width, key, lam, k)
 
 
 def orthant_error(
-    key: Array, lam: ArrayLike, k: ArrayLike, n_samples: int, *, k_max: int | None = None
+    key: Array,
+    lam: ArrayLike,
+    k: ArrayLike,
+    n_samples: int,
+    *,
+    k_max: int | None = None,
+    points: str = "sobol",
 ) -> ErrorEstimate:
     """The share of `sample_orthant`'s rows that are errors, without storing them.
 
     Args:
         key: a JAX key.
-        lam: the edge length, at least 0.
+        lam: the edge length, at least 0. The derivatives in it are unbiased.
         k: the number of classes, which broadcasts against `lam`.
         n_samples: static.
         k_max: the largest k, which is needed when `k` is traced; a larger `k` gives NaN.
+        points: "sobol" or "random", as in `estimate_error`; static.
 
     Returns:
         The error and its standard error, in the broadcast shape.
     """
-    return _orthant_error(sample_count(n_samples), _static_classes(k, k_max), key, *as_floats(lam, k))
+    return _orthant_error(sampling(n_samples, points), _static_classes(k, k_max), key, *as_floats(lam, k))
 
 
 def _static_classes(k: ArrayLike, k_max: int | None) -> int:
@@ -76,9 +90,9 @@ def _static_classes(k: ArrayLike, k_max: int | None) -> int:
 
 
 @compiled(2)
-def _sample_orthant(n: int, width: int, key: Array, lam: Array, k: Array) -> Array:
-    rows = rows_from(block_key(stream_of(key), 0), 0, n)
-    own, fraction = own_draws(rows, lam.dtype)
+def _sample_orthant(drawn: Sampling, width: int, key: Array, lam: Array, k: Array) -> Array:
+    rows = rows_from(block_key(stream_of(key), 0), 0, drawn.n)
+    own, fraction = own_draws(as_sobol(rows, drawn.groups) if drawn.sobol else rows, lam.dtype)
     rival = lax.iota(jnp.uint32, width)[None, :]
     words = jnp.where(rival % 2 == 0, *threefry(rows.key, rows.index[:, None], RIVALS + rival // 2))
     u = lam - margin(stored(words), own[:, None], fraction[:, None])
@@ -87,7 +101,7 @@ def _sample_orthant(n: int, width: int, key: Array, lam: Array, k: Array) -> Arr
 
 
 @compiled(2)
-def _orthant_error(n: int, k_max: int, key: Array, lam: Array, k: Array) -> ErrorEstimate:
+def _orthant_error(drawn: Sampling, k_max: int, key: Array, lam: Array, k: Array) -> ErrorEstimate:
     plan, length = plans.current(), min(k_max // 2, LONGEST_BLOCK)
     blocks = -(-(k_max // 2) // length)
     width = max(k.size, 1) * (blocks if plan.wide else 1)
@@ -103,9 +117,10 @@ def _orthant_error(n: int, k_max: int, key: Array, lam: Array, k: Array) -> Erro
     def cell(lam: Array, k: Array) -> ErrorEstimate:
         rivals = jnp.where((k >= 2) & (k <= k_max), k - 1, 0)
 
-        def is_error(rows: Rows) -> Array:
-            return stored(margin(lowest(rows, rivals), *own_draws(rows, lam.dtype))) > lam
+        def draw(rows: Rows) -> tuple[Array, Array]:
+            own, fraction = own_draws(rows, lam.dtype)
+            return own, stored(margin(lowest(rows, rivals), own, fraction))
 
-        return count_errors(is_error, key, n, valid_cell(lam, k) & (k <= k_max), lam.dtype, width)
+        return count_errors(draw, key, drawn, lam, valid_cell(lam, k) & (k <= k_max), width)
 
     return over_cells(cell, lam, k)

@@ -9,10 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxwgks.base import plans
-from jaxwgks.base.random.bits import Rows, block_key, rows_from, stream_of
+from jaxwgks.base import checks, plans
+from jaxwgks.base.random.bits import Rows, as_sobol, block_key, stream_of
+from jaxwgks.kernels.derivatives import slope_only
 from jaxwgks.kernels.domain import nan_unless
-from jaxwgks.montecarlo.sampling.intervals import standard_error
+from jaxwgks.models import ClassModel
+from jaxwgks.montecarlo.sampling.intervals import SCRAMBLINGS, dealt_out, scrambled_spread, standard_error
+from jaxwgks.special.normal import SQRT2
 
 _TILE = 2**16  # rows; the GPU plan takes four times as many, which leaves room for a caller's vmap
 
@@ -37,32 +40,90 @@ def sample_count(n_samples: Any) -> int:
     return n
 
 
-def sum_over_rows(f: Callable[[Rows, Array], Any], key: Array, n: int, width: float = 1) -> Any:
-    """Returns the total of f(rows, live) over tiles of the key's first n rows; `live` masks the last one's excess.
+class Sampling(NamedTuple):
+    """What a kernel draws, which is static."""
 
-    A row holds `width` values in memory.
-    """
-    plan = plans.current()
-    tiles = -(-n // int(max(16, min(_TILE * (4 if plan.wide else 1), max(plan.tile_values, 2**20) / width))))
-    size = -(-n // tiles)
-    block = block_key(stream_of(key), 0)
+    n: int
+    sobol: bool
 
-    @jax.checkpoint
-    def tile(first: Array) -> Any:
-        rows = rows_from(block, first, size)
-        return f(rows, rows.index < np.uint32(n))
+    @property
+    def groups(self) -> int:
+        """The groups of rows that a kernel with a standard error totals apart."""
+        return SCRAMBLINGS if self.sobol else 1
 
-    # Summing the tiles' totals together, not one by one, keeps float32 accurate.
-    totals = lax.map(tile, lax.iota(jnp.uint32, tiles) * np.uint32(size))
-    return jax.tree.map(lambda t: t.sum(0, dtype=t.dtype), totals)
+
+def sampling(n_samples: Any, points: Any, model: ClassModel | None = None) -> Sampling:
+    sobol = checks.kind_of_points(points) == "sobol" and (model is None or model.takes_sobol)
+    return Sampling(sample_count(n_samples), sobol)
+
+
+class Tiles(NamedTuple):
+    """The first n rows of a key, in `count` tiles of `size` rows."""
+
+    sampling: Sampling
+    groups: int  # each of which is a Sobol sequence of its own
+    count: int
+    size: int
+
+    @classmethod
+    def of(cls, sampling: Sampling, groups: int, width: float, most: int | None = None) -> "Tiles":
+        """A row holds `width` values in memory."""
+        plan = plans.current()
+        room = min(most or _TILE * (4 if plan.wide else 1), max(plan.tile_values, 2**20) / width)
+        count = -(-sampling.n // int(max(16, room)))
+        return cls(sampling, groups, count, -(-sampling.n // (count * groups)) * groups)
+
+    def rows(self, key: Array, tile: Any) -> tuple[Rows, Array]:
+        """Returns a tile's rows, and a (groups, rows) mask that leaves out any past the last."""
+        index = (
+            jnp.uint32(tile) * np.uint32(self.size)
+            + lax.iota(jnp.uint32, self.size).reshape(-1, self.groups).T
+        )
+        rows = Rows(block_key(stream_of(key), 0), index.ravel())
+        return as_sobol(rows, self.groups) if self.sampling.sobol else rows, index < np.uint32(
+            self.sampling.n
+        )
+
+    def total(self, f: Callable[[Rows, Array], Any], key: Array) -> Any:
+        """Returns the total of f(rows, live) over the tiles."""
+        # Summing the tiles' totals together, not one by one, keeps float32 accurate.
+        totals = lax.map(
+            jax.checkpoint(lambda tile: f(*self.rows(key, tile))), lax.iota(jnp.uint32, self.count)
+        )
+        return jax.tree.map(lambda each: each.sum(0, dtype=each.dtype), totals)
+
+
+def mean_and_stderr(totals: Array, n: int) -> tuple[Array, Array]:
+    """Takes each group's sum and sum of squares of values in [0, 1], as `moments.sums` gives them."""
+    mean, (total, squares) = totals[:, 0].sum() / n, lax.stop_gradient(totals.T)
+    stderr = standard_error(squares.sum() / n - (total.sum() / n) ** 2, n, jnp)
+    if len(totals) == 1:
+        return mean, stderr
+    spread, is_plenty = scrambled_spread(total, dealt_out(n, len(totals)), 1.0, jnp)
+    return mean, jnp.where(is_plenty, spread, stderr).astype(mean.dtype)
 
 
 def count_errors(
-    is_error: Callable[[Rows], Array], key: Array, n: int, valid: Array, dtype: Any, width: float
+    draw: Callable[[Rows], tuple[Array, Array]],
+    key: Array,
+    sampling: Sampling,
+    lam: Array,
+    valid: Array,
+    width: float,
 ) -> ErrorEstimate:
-    count = sum_over_rows(lambda rows, live: (is_error(rows) & live).sum(dtype=jnp.int32), key, n, width)
-    error = count.astype(dtype) / n
-    stderr = standard_error(error * (n - count).astype(dtype) / n, n, jnp)
+    """Counts the errors of white Gaussians. `draw` gives each row's own value z_0, and its margin.
+
+    A count has no derivative. It gets that of the same rows with z_0 integrated out, which is unbiased.
+    """
+
+    def totals(rows: Rows, live: Array) -> tuple[Array, Array]:
+        own, margin = (part.reshape(live.shape) for part in lax.stop_gradient(draw(rows)))
+        chance = lax.erfc(((lam - margin) / SQRT2 - own) / SQRT2) / 2
+        return ((margin > lam) & live).sum(1, dtype=jnp.int32), jnp.where(live, chance, 0).sum()
+
+    counts, smooth = Tiles.of(sampling, sampling.groups, width).total(totals, key)
+    stderr = mean_and_stderr(jnp.stack([counts, counts], 1).astype(lam.dtype), sampling.n)[1]
+    error = (counts.sum().astype(lam.dtype) + slope_only(smooth)) / sampling.n
     return ErrorEstimate(nan_unless(valid, error), nan_unless(valid, stderr))
 
 

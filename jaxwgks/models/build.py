@@ -10,6 +10,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
 from jaxwgks.densities.audit import is_sum_at
 from jaxwgks.densities.builtin import STANDARD_NORMAL
+from jaxwgks.densities.closures import opened
 from jaxwgks.densities.density import Density, altered, as_density, at_origin, refreshed
 from jaxwgks.densities.facts import audited
 from jaxwgks.densities.families import family
@@ -46,7 +47,7 @@ def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: 
     if priors is not None and priors.shape != (k,):
         raise ValueError(f"priors must have shape ({k},); got {priors.shape}")
     dim = k - 1 if centers is None else centers.shape[2]
-    return assemble(tuple(refreshed(density, dim) for density in densities), centers, priors, k)
+    return assemble(tuple(opened(density, dim, dtype) for density in densities), centers, priors, k)
 
 
 def as_model(k: int, density: Any, centers: Centers, priors: ArrayLike | None) -> ClassModel:

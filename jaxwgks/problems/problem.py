@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxwgks.base import checks, lazy, seeds
+from jaxwgks.base import checks, forks, lazy, seeds
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.lazy import Array
 from jaxwgks.data import noise, selection
 from jaxwgks.data.classes import ClassSource, define
 from jaxwgks.data.difficulty import BALANCED, BAYES, CLEAN
@@ -239,6 +240,26 @@ class Problem(Sampling):
         return (
             f"Problem({', '.join([f'k={self.k}', *shown])}, lam={self.lam:.6g}, n_features={self.n_features})"
         )
+
+    def draw(self, key: Array, n_samples: int, *, lam: ArrayLike | None = None) -> tuple[Array, Array, Array]:
+        """Independent rows on JAX's device, under `jit`, `vmap` and `scan` too, in JAX's default float type.
+
+        Args:
+            key: a JAX key, which may be traced. Different keys share no rows, and neither do different `n_samples`.
+            n_samples: the number of rows, which is static.
+            lam: an edge length in place of the problem's own, which may be traced. The transforms stay as they are.
+                A traced one that is negative gives NaN.
+
+        Returns:
+            X, its labels y as in `sample_jax`, and the (n_samples, k) true log posteriors of those labels.
+        """
+        forks.require_jax()
+        source, n = (
+            self._classes("cannot draw under jit"),
+            checks.count("n_samples", n_samples, most=2**31 - 1),
+        )
+        X, y, log_posterior = source.traced_rows(self.definition.labels, key, n, lam, self.definition.stream)
+        return X, self.definition.names.of_labels(y), log_posterior
 
     def _stream_after(self, change: str) -> str:
         """Names the draws of a problem that this change derives, which no other problem shares."""

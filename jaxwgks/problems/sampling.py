@@ -21,10 +21,7 @@ def checked_request(
     definition: Definition, n_samples: float, seed: seeds.RandomState, stratify: bool, dtype: DTypeLike
 ) -> Request:
     if is_traced(seed):
-        raise ValueError(
-            "seed is traced, and rows cannot be drawn inside jit or vmap; call sample_jax or batches outside, "
-            "and pass the arrays in. posterior, log_posterior and predict do work inside"
-        )
+        raise ValueError("seed is traced; inside jit, vmap or scan use draw(key, n_samples)")
     n, dtype = checks.count("n_samples", n_samples, most=MAX_ROWS), checks.float_dtype(dtype)
     return Request(n, seeds.or_fresh(seed), checks.flag("stratify", stratify), dtype, definition.stream)
 

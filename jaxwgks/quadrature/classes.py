@@ -28,11 +28,7 @@ MOST_CLASSES = 10**6  # to which the recursion is tested
 MOST_SINGLE_STEPS = 1000  # classes, where priors or unlike coordinates rule out skipping any
 MOST_ON_A_LINE = 33  # points of a density with several bumps, each of which may overlap every other
 SIZES = (96, 192, 384, 768)  # the resolutions; the last takes several seconds for one λ at a large k
-SERVED = (
-    "Sampling is needless only for two Gaussians with one covariance, and for one shared density on the simplex, the "
-    "axes or a full grid. That density must have independent coordinates, or be a t or a mixture of centred spherical "
-    "Gaussians; docs/quadrature.md gives the limits on priors and on k"
-)
+SERVED = "docs/quadrature.md lists the classes that need none"
 
 
 @pytree

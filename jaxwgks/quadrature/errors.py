@@ -28,7 +28,7 @@ from jaxwgks.quadrature.recursion import Steps, errors_by_step, steps_for
 
 RAREST = 1e-13  # below this the tails that the survey leaves out, and the ends of the grids, could matter
 _STEPS_IN_NUMPY = (
-    2500  # in a whole call at one resolution. With more, compiling pays, as XLA uses every core.
+    6000  # in a whole call at one resolution. With more, compiling pays, as XLA uses every core.
 )
 # The relative change below which two resolutions are not believed to agree, at the second resolution. It falls
 # fourfold with each further one. The recursion's is the largest lucky agreement seen against exact values.

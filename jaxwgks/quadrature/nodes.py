@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
-from jaxwgks.base.operations import logsumexp, quiet, stop_gradient
+from jaxwgks.base.operations import logsumexp, quiet
 
 LogProb = Callable[[Array], Array]  # of one coordinate, at points of shape (n,)
 
-NOTHING = -1e4  # stands for the log of 0, so that differences and their gradients stay finite
+NOTHING = -1e4  # stands for the log of 0, so that differences stay finite
 _GAUSS = 0.5 - math.sqrt(3) / 6, 0.5 + math.sqrt(3) / 6  # the two nodes of Gauss's rule in a cell
 
 
@@ -24,7 +24,7 @@ def log_masses(log_prob: LogProb, edges: Array, shifts: Array) -> Array:
     where a cell next to its pole or its jump keeps every digit.
     """
     xp = namespace(edges, shifts)
-    order = xp.argsort(stop_gradient(edges[None] + shifts[:, None]).ravel(), stable=True).astype(np.int32)
+    order = xp.argsort((edges[None] + shifts[:, None]).ravel(), stable=True).astype(np.int32)
     own = edges[order % len(edges)][None] + (shifts[order // len(edges)][None] - shifts[:, None])
     widths = own[:, 1:] - own[:, :-1]
     x = xp.stack([own[:, :-1] + share * widths for share in _GAUSS], axis=1)

@@ -26,8 +26,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.lazy import Array, namespace
-from jaxwgks.base.loops import loop
-from jaxwgks.base.operations import quiet, stop_gradient
+from jaxwgks.base.loops import loop, table_of
+from jaxwgks.base.operations import quiet
 from jaxwgks.models.arrangement import shifts
 from jaxwgks.quadrature import splines, sums
 from jaxwgks.quadrature.nodes import NOTHING, log_masses
@@ -68,7 +68,8 @@ def _unit_shifts(size: int) -> Any:
     """Returns nodes in [-1, 1] for log(f_a/f_0), which is tiny at large j and may span the grid of t at small j."""
     fine = np.sinh(np.linspace(-1, 1, 4097) * math.asinh(1e5)) / 1e5
     count = np.arcsinh(1e5 * fine) / math.asinh(1e5) + 3 * np.arcsinh(4 * fine) / math.asinh(4)
-    return np.interp(np.linspace(-4, 4, size + 1), count, fine)
+    nodes = np.interp(np.linspace(-4, 4, size + 1), count, fine)
+    return (nodes - nodes[::-1]) / 2  # exactly symmetric
 
 
 def _times(matrix: Array, vector: Array) -> Array:
@@ -78,8 +79,8 @@ def _times(matrix: Array, vector: Array) -> Array:
 
 def _quantiles(values: Array, masses: Array, count: int) -> Array:
     xp = namespace(values)
-    order = xp.argsort(stop_gradient(values))
-    running = stop_gradient(xp.cumsum(masses[order]))
+    order = xp.argsort(values)
+    running = xp.cumsum(masses[order])
     shares = (xp.arange(count, dtype=values.dtype) + 0.5) / count
     return values[order[xp.minimum(splines.count_below(running, shares * running[-1]), len(values) - 1)]]
 
@@ -88,7 +89,7 @@ def _grid(size: int, masses: Array, k: Array, log_weights: Any, alike: bool) -> 
     """Returns the nodes of t, from the last class's masses.
 
     Half of them are even. The rest gather where B does, since W has a kink at each atom of B, and is read next
-    to it. They move with λ as the atoms do, which keeps gradients smooth.
+    to it. They move with λ as the atoms do, which keeps the error smooth in λ.
     """
     xp = namespace(masses)
     later, own = masses[0], masses[2]
@@ -96,16 +97,16 @@ def _grid(size: int, masses: Array, k: Array, log_weights: Any, alike: bool) -> 
     # The overlap along one coordinate, squared, is about the error of two classes, or less. The margin grows
     # with the resolution, so that comparing two resolutions also tests it.
     depth = xp.minimum(-2 * xp.log(overlap.sum() + 1e-30), _DEEPEST) if alike else _DEEPEST
-    depth = stop_gradient(depth) + 2 * math.log2(size) - 6
+    depth = depth + 2 * math.log2(size) - 6
     low, high = -depth, depth + xp.log(k)
     inside = xp.abs(own - later) < high
     shares = xp.where(inside, overlap / (overlap.sum() + 1e-30) + xp.exp(own), 0)
     foci = _quantiles(xp.clip(own - later, low, high), shares, _FOCI)
     if log_weights is not None:
-        low, high = low + stop_gradient(log_weights.min()), high + stop_gradient(log_weights.max())
+        low, high = low + log_weights.min(), high + log_weights.max()
         pairs = (foci[:, None] + _quantiles(log_weights, xp.ones_like(log_weights), _FOCI)[None]).ravel()
         foci = _quantiles(pairs, xp.ones_like(pairs), 2 * _FOCI)
-    gaps = xp.pad(xp.diff(stop_gradient(foci)), 1, constant_values=1)
+    gaps = xp.pad(xp.diff(foci), 1, constant_values=1)
     widths = xp.minimum(gaps[1:], gaps[:-1]) + 0.25 / size
 
     def gathered(t: Array) -> Array:
@@ -113,8 +114,7 @@ def _grid(size: int, masses: Array, k: Array, log_weights: Any, alike: bool) -> 
 
     around = foci[:, None] + widths[:, None] * xp.sinh(xp.linspace(-9, 9, 48, dtype=foci.dtype))[None]
     even = xp.linspace(low, high, size, dtype=foci.dtype)
-    t = xp.concatenate([even, xp.clip(around.ravel(), low, high)])
-    t = t[xp.argsort(stop_gradient(t))]
+    t = xp.sort(xp.concatenate([even, xp.clip(around.ravel(), low, high)]))
     count = gathered(t)
     count = (count - count[0]) / (count[-1] - count[0]) + (t - low) / (high - low)
     return xp.interp(xp.linspace(0, 2, size, dtype=t.dtype), count, t)
@@ -191,17 +191,18 @@ def errors_by_step(
         own_edges = edges[xp.minimum(j - first, len(edges) - 1)]
         return log_masses(partial(log_prob, j - first), own_edges, lam * xp.stack([0 * a, a, b]))
 
-    t = _grid(size, masses_of(last), (last + 1).astype(dtype), log_weights, len(edges) == 1)
-    nodes = stop_gradient(t[-1] - t[0]) * _unit_shifts(size).astype(dtype)
-    grids = _Grids(
-        t, nodes, sums.row_sums(_read(t, t[:, None] - nodes[None]), size), splines.spline(t, t).dense(size)
-    )
+    masses_at = table_of(masses_of, steps.j)
+    t = _grid(size, masses_at(-1), (last + 1).astype(dtype), log_weights, len(edges) == 1)
+    nodes = (t[-1] - t[0]) * _unit_shifts(size).astype(dtype)
+    read = _read(t, t[:, None] - nodes[None])
+    in_place = Stencil(read.first[:, size // 2], read.weights[..., size // 2])  # The middle node is 0.
+    grids = _Grids(t, nodes, sums.row_sums(read, size), in_place.dense(size))
 
     def advance(i: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         coefficients, totals, errors = state
         j, (share, rest, past) = steps.j[i], (xp.asarray(part, dtype)[i] for part in steps[1:])
-        later, earlier, own = masses_of(j)
-        own += 0 if log_weights is None else log_weights[j]
+        later, earlier, own = masses_at(i)
+        own = own if log_weights is None else own + log_weights[j]
         # Class 0 of the simplex has no coordinate of its own, so the first step takes in both classes.
         opening = earlier + (0 if log_weights is None else log_weights[0])
         opening = xp.where((i == 0) & (name == "simplex"), opening, NOTHING)

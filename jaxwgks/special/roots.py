@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.lazy import Array, jnp, lax, namespace
-from jaxwgks.base.loops import loop, loop_while
+from jaxwgks.base.loops import loop, loop_while, waiting_loop
 from jaxwgks.base.operations import quiet, stop_gradient
 from jaxwgks.base.spellings import Operation
 
@@ -40,6 +40,7 @@ def first_crossing(
     gap_at_zero: Any = np.nan,
     further: Callable[[Any], Any] = lambda x: 4 * x,
     most_steps: int = MOST_STEPS,
+    costly: bool = False,
 ) -> Any:
     """Returns the x at which `gap` falls to 0, by secant steps that are kept inside a bracket, as in Brent's method.
 
@@ -50,8 +51,9 @@ def first_crossing(
         high: an x that is known to lie past the crossing.
         gap_at_zero: saves a step where it is known.
         further: how far beyond x the search may look until it has passed the crossing. Short steps miss no dip.
-        most_steps: after these the latest x is returned, so the caller must check the curve there. The GPU plan
-            always takes them all.
+        most_steps: after these the latest x is returned, so the caller must check the curve there.
+        costly: whether `gap` takes long enough under `jit` for a GPU to ask the host after each step. If not, the
+            GPU plan takes all the steps.
     """
     xp = namespace(start, tolerance, high)
     eps, zero = float(np.finfo(start.dtype).eps), xp.zeros_like(start)
@@ -79,7 +81,7 @@ def first_crossing(
 
     endless = zero + np.inf
     first = _Search(start, zero, zero + high, zero, zero + gap_at_zero, endless, endless, zero > 0)
-    return loop_while(lambda now: ~now.done, most_steps, step, first).x
+    return (waiting_loop if costly else loop_while)(lambda now: ~now.done, most_steps, step, first).x
 
 
 @Operation

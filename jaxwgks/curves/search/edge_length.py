@@ -45,8 +45,7 @@ def solve_edge_length(
         error: the target, from 0 up to the error at λ = 0.
         k: the number of classes, which broadcasts against `error`.
         solver: `auto` draws no samples where `edge_length` serves the classes and no method is named.
-            `multisection` finds the first crossing on a grid of 16 points to each doubling of λ, and `auto`
-            refines that one by gradient where the gradient proves right.
+            Otherwise it is `multisection`, which finds the first crossing on a grid of 16 points to each doubling of λ.
             `gradient` descends with optax from a grid of one point to each doubling, and may find a
             later crossing; it does not reach rare errors.
         error_tol: the absolute tolerance on the error; by default min(1e-3, error / 20).

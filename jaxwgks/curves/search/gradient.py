@@ -3,10 +3,13 @@
 The Bayes rule is optimal, so moving its boundary costs nothing to first order. With the points held fixed,
 ∂e/∂θ is the mean of ∂ log(the losing classes' density) over the errors, less what a missing constant adds. No
 sample is differentiated, so a sampler may make discrete choices.
+
+That misses a jump or a steep edge which θ moves, so such a density takes the differences of `kernels.means`.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +18,7 @@ from jaxwgks.base import plans, runtime
 from jaxwgks.base.checks import Floats
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.base.random.bits import block_key, rows_from
+from jaxwgks.base.random.bits import as_sobol, block_key, rows_from
 from jaxwgks.base.random.streams import named_stream
 from jaxwgks.densities.density import Density, log_density, refreshed, require_unchanged
 from jaxwgks.densities.facts import facts_of
@@ -23,10 +26,14 @@ from jaxwgks.models import ClassModel
 from jaxwgks.models.model import Points, log_total
 from jaxwgks.montecarlo.engine.choice import choose_method
 from jaxwgks.montecarlo.engine.stopping import Goal
+from jaxwgks.montecarlo.methods import METHODS
 from jaxwgks.montecarlo.sampling.method import Request
 
 _RTOL = 0.005  # the standard error aimed at, relative to the largest derivative of each kind
 _LEAST_BATCHES = 64  # for the jackknife's standard errors to be within about a tenth
+# Differences cost more, and a batch must hold enough errors for their steps to be short.
+_LEAST_ROUGH_BATCHES, _LEAST_ROUGH_SAMPLES, _ERRORS_A_BATCH = 16, 2**16, 500
+_MOST_ROUGH_WORK = 6e11  # nanoseconds on one core, as for a pass of the search
 _PATIENCE = 0.05  # of an estimate's default work: a few seconds, or half a minute of annealing
 _SHARP = 10  # standard errors by which the slope in λ must differ from 0, to divide by it
 
@@ -63,7 +70,9 @@ class Searched(NamedTuple):
         if self.listed and models[0].shared:
             raise ValueError("the listed densities are all the same; give that one alone, for its gradient")
         cells = zip(models, lam.flat, target.flat, strict=True)
-        each = [edge_gradient(*cell, self.seed, with_centers=not np.ptp(self.k)) for cell in cells]
+        each = [
+            edge_gradient(*cell, self.seed, self.points, with_centers=not np.ptp(self.k)) for cell in cells
+        ]
         joined = jax.tree.map(lambda *values: np.reshape(values, lam.shape + np.shape(values[0]))[()], *each)
         return [self._as_given(found, lam.shape) for found in joined]
 
@@ -111,19 +120,41 @@ def _flat(tree: Any) -> Array:
     )
 
 
+def _varied(model: ClassModel, variables: Variables) -> ClassModel:
+    centers = model.centers if variables.centers is None else variables.centers
+    priors = None if variables.priors is None else variables.priors / variables.priors.sum()
+    return replace(model, densities=variables.densities, centers=centers, priors=priors).prepared()
+
+
 @compiled(2)
-def _batch(weighted: Any, size: int, grid: Any, model: ClassModel, at: Any, stream: Array, i: Array) -> Array:
+def _rough_batch(size: int, sobol: bool, model: ClassModel, at: Any, stream: Array, i: Array) -> Array:
+    """Returns what `_batch` does, for a density with a jump or a steep edge."""
+    from jaxwgks.kernels.means import Inputs
+    from jaxwgks.kernels.reduce import Sampling
+    from jaxwgks.kernels.smoothed import smoothed
+
+    def error(lam: Array, variables: Variables) -> Array:
+        key = jax.random.wrap_key_data(block_key(stream, i), impl="threefry2x32")
+        return smoothed(Sampling(size, sobol), Inputs(key, lam, _varied(model, variables), (None, None)))
+
+    value, (in_lam, in_variables) = jax.value_and_grad(error, (0, 1), allow_int=True)(*at[:2])
+    return jnp.concatenate([jnp.stack([value, in_lam, in_lam]), _flat(in_variables), 0 * _flat(in_variables)])
+
+
+@compiled(3)
+def _batch(
+    weighted: Any, size: int, sobol: bool, grid: Any, model: ClassModel, at: Any, stream: Array, i: Array
+) -> Array:
     """Returns the mean weight, two estimates of its slope in λ, its gradient, and the variables' mean scores."""
     (lam, variables, middle), rows = at, rows_from(block_key(stream, i), 0, size)
+    rows = as_sobol(rows, 1) if sobol else rows  # Each batch is a scrambling of its own.
     points, weights = weighted(rows, grid)
     cluster = lax.iota(points.cluster.dtype, model.k * model.m)[:, None]
     losing = cluster // model.m != model.log_joint(lam, points).argmax(0)[None]
 
     def log_mass(new: Array, stretch: Array, variables: Variables) -> Array:
         """The points stay where they are, or stretch with `stretch` about the noise's middle at λ = 0."""
-        centers = model.centers if variables.centers is None else variables.centers
-        priors = None if variables.priors is None else variables.priors / variables.priors.sum()
-        other = replace(model, densities=variables.densities, centers=centers, priors=priors).prepared()
+        other = _varied(model, variables)
         own = other.points(points.cluster, points.offset).own
         offset = middle[:, None] + stretch * (points.offset - middle[:, None])
         moved = Points(points.cluster, own, offset + lam * (points.own - own) + (lam - new) * own)
@@ -150,7 +181,7 @@ def _ratio(means: Floats, slope: int) -> Floats:
 
 
 def edge_gradient(
-    model: ClassModel, lam: float, error: float, seed: int, with_centers: bool
+    model: ClassModel, lam: float, error: float, seed: int, points: str, with_centers: bool
 ) -> list[Variables]:
     """Returns each variable's derivatives, and their standard errors by the jackknife over batches."""
     with runtime.pinned():
@@ -166,7 +197,7 @@ def edge_gradient(
         groups = np.cumsum(
             [sum(leaf.size * _is_float(leaf) for leaf in jax.tree.leaves(part)) for part in variables]
         )
-        found = _sampled(model, variables, groups[:-1], lam, error, seed)
+        found = _sampled(model, variables, groups[:-1], lam, error, seed, points)
         if model.is_exact and model.gaussian_factor is not None:
             found[:, 0] = lam / model.gaussian_factor, 0
 
@@ -180,32 +211,41 @@ def edge_gradient(
 
 
 def _sampled(
-    model: ClassModel, variables: Variables, groups: Any, lam: float, error: float, seed: int
+    model: ClassModel, variables: Variables, groups: Any, lam: float, error: float, seed: int, points: str
 ) -> Floats:
     model.check_size()
-    if any(facts_of(density, model.dim).has_jumps for density in model.densities):
-        raise ValueError(
-            "the density has a jump, as at the edge of a box, which log_prob's gradient cannot see; solve at two "
-            "values of the parameter, and take the difference"
-        )
-    request = Request.at(model, lam)
-    method = choose_method("auto", request, Goal(None, _RTOL, None), min(error, 0.5), weighted=True)
-    assert method.weighted is not None
-    (weighted, grid), stream = method.weighted(model, lam), named_stream(seed, "gradient")
-    size = runtime.power_of_two(
-        plans.current().tile_values / (model.values_scored * (4 if plans.current().wide else 1))
-    )
-    size = min(max(method.replica, 8, size), 2**16 if method.replica == 1 else 8 * method.replica)
-    most = _PATIENCE * method.default_work * runtime.breadth() / (size * method.cost(request))
+    request, stream = Request.at(model, lam), named_stream(seed, "gradient")
     middle = facts_of(model.densities[0], model.dim).bulk[0]
     at = np.float64(lam), variables, middle * (model.centers is not None)
+    if any(facts_of(density, model.dim).is_rough for density in model.densities):
+        method, least = METHODS["posterior"], _LEAST_ROUGH_BATCHES
+        size = runtime.power_of_two(max(_LEAST_ROUGH_SAMPLES, _ERRORS_A_BATCH / error))
+        # A derivative takes two trials of two sides.
+        work = (
+            4 * size * method.cost(request) * (1 + sum(np.size(leaf) for leaf in jax.tree.leaves(variables)))
+        )
+        if least * work > _MOST_ROUGH_WORK * runtime.breadth():
+            raise ValueError(
+                f"the density has a jump, so its gradient needs differences of counted errors, which at an error of "
+                f"{error:g} would take too long; for independent features use jax.grad of kernels.edge_length"
+            )
+        compute = partial(_rough_batch, size, method.draws_sobol(points, model))
+    else:
+        goal, least = Goal(None, _RTOL, None), _LEAST_BATCHES
+        method, plan = choose_method("auto", request, goal, min(error, 0.5), weighted=True), plans.current()
+        assert method.weighted is not None
+        size = runtime.power_of_two(plan.tile_values / (model.values_scored * (4 if plan.wide else 1)))
+        size = min(max(method.replica, 8, size), 2**16 if method.replica == 1 else 8 * method.replica)
+        (weighted, grid), work = method.weighted(model, lam), size * method.cost(request)
+        compute = partial(_batch, weighted, size, method.draws_sobol(points, model), grid)
+    most = _PATIENCE * method.default_work * runtime.breadth() / work
     batches: list[Floats] = []
 
     def batch(i: int) -> Floats:
-        return np.asarray(_batch(weighted, size, grid, model, at, stream, np.uint32(i)))
+        return np.asarray(compute(model, at, stream, np.uint32(i)))
 
     while True:
-        batches += runtime.pipeline(batch, range(len(batches), max(_LEAST_BATCHES, 2 * len(batches))))
+        batches += runtime.pipeline(batch, range(len(batches), max(least, 2 * len(batches))))
         each, n = np.array(batches), len(batches)
         # The slope in λ has two estimators, and the one with less variance is taken. With the points held fixed,
         # distant centres add noise. With the points scaled along with λ, every feature does.

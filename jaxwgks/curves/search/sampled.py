@@ -15,9 +15,8 @@ from jaxwgks.base.random.streams import Stream
 from jaxwgks.curves.answers import Step
 from jaxwgks.curves.search.passes import Passes
 from jaxwgks.montecarlo.engine.choice import choose_method
-from jaxwgks.montecarlo.engine.run import SCRAMBLINGS
 from jaxwgks.montecarlo.engine.stopping import Goal
-from jaxwgks.montecarlo.sampling.intervals import Summary, is_resolved
+from jaxwgks.montecarlo.sampling.intervals import SCRAMBLINGS, Summary, is_resolved
 from jaxwgks.montecarlo.sampling.method import Method, Request
 
 PASS_WORK = 6e11  # the default cap on one pass, in nanoseconds: ten minutes on one core

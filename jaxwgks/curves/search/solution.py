@@ -48,8 +48,7 @@ class Solution:
 
         The dict also has `centers` and `priors`, if they were given; a list has them as attributes. The priors'
         gradient is for a change that is then divided by its sum. Each value has the targets' shape and then the
-        parameter's, and is NaN for a parameter used as an index. It is computed on first use, and raises a
-        ValueError for a density with jumps.
+        parameter's, and is NaN for a parameter used as an index. It is computed on first use.
         """
         return self._gradients[0]
 

@@ -12,7 +12,6 @@ from jaxwgks.curves.search.check import SHARE, checked, target_for
 from jaxwgks.curves.search.passes import Passes
 from jaxwgks.curves.search.sampled import SampledCurve
 from jaxwgks.curves.search.scan import Scan
-from jaxwgks.curves.search.slopes import DifferentiableCurve
 from jaxwgks.curves.solvers import SOLVERS
 from jaxwgks.curves.solvers.descent import Descent
 from jaxwgks.curves.solvers.multisection import Multisection, further
@@ -35,7 +34,7 @@ def edge_length_curve(
     model: ClassModel, method: str, max_samples: int | None, passes: Passes
 ) -> SampledCurve:
     """Returns the Bayes error of a model against λ."""
-    return DifferentiableCurve(
+    return SampledCurve(
         lambda lam: [Request.at(model, lam)], Request.at(model, 1), method, max_samples, passes, model.chance
     )
 
@@ -181,25 +180,11 @@ def _common_root(
     curve: SampledCurve, target: Target, bracket: Bracket, name: str, optimizer: Any
 ) -> tuple[Root, str]:
     """Returns the root, and the name of the solver that found it."""
-    chain: tuple[Solver, ...] = SOLVERS.get(name, (Newton(),))
-    if optimizer is not None:
-        chain = (Descent(optimizer), Newton())
-    elif name == "auto" and not (isinstance(curve, DifferentiableCurve) and _gradient_is_cheap(curve)):
-        name, chain = "multisection", SOLVERS["multisection"]
+    if name == "auto":
+        name = "multisection" if optimizer is None else "gradient"
+    chain: tuple[Solver, ...] = SOLVERS[name] if optimizer is None else (Descent(optimizer), Newton())
     start = bracket
     for solver in chain:
         root = find_root(solver, curve, target, start)
-        if name == "auto":  # which keeps to the first crossing
-            start = bracket._replace(guess=float(np.clip(root.x, bracket.low or bracket.guess, bracket.high)))
-        else:
-            start = Bracket(min(bracket.low, root.x / 2), max(bracket.high, 2 * root.x), root.x)
-    if name == "auto" and root.trouble:
-        return find_root(Multisection(), curve, target, bracket), "multisection"
-    return root, "gradient" if name == "auto" else name
-
-
-def _gradient_is_cheap(curve: SampledCurve) -> bool:
-    """A gradient scores every class. It is no gain beside a method to which more values of λ add no cost."""
-    request, method = curve.example, curve.chosen
-    several = method.cost(Request.at(request.model, [1, 2, 3]))
-    return several > 1.1 * method.cost(request) and request.model.k <= request.model.MAX_CLASSES
+        start = Bracket(min(bracket.low, root.x / 2), max(bracket.high, 2 * root.x), root.x)
+    return root, name

@@ -10,7 +10,7 @@ import numpy as np
 from jaxwgks.base import runtime
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax, jnp
-from jaxwgks.curves.search.sampled import Measured
+from jaxwgks.curves.search.sampled import Measured, SampledCurve
 from jaxwgks.curves.solvers.newton import secant_slope
 from jaxwgks.curves.solvers.solver import Bracket, Root, Solver, Target
 
@@ -28,17 +28,19 @@ class State(NamedTuple):
 
 
 @compiled(2)
-def _step(optimizer: Any, n: int, log_x: Array, moments: Any, setting: Any) -> tuple[Array, Any, Array]:
+def _step(optimizer: Any, drawn: Any, log_x: Array, moments: Any, setting: Any) -> tuple[Array, Any, Array]:
     """Returns the change in log x, the optimiser's new state, and the smoothed error before the change."""
     import optax
 
-    smoothed, stream, temperature, target, power = setting
+    from jaxwgks.kernels.means import Inputs
+    from jaxwgks.kernels.smoothed import smoothed
+
+    model, stream, temperature, target, power = setting
 
     def loss(log_x: Array) -> tuple[Array, Array]:
-        error = smoothed(
-            n, jax.random.wrap_key_data(stream, impl="threefry2x32"), jnp.exp(log_x), temperature
-        )
-        return (jnp.log((error + 0.1 / n) / target) / power) ** 2 / 2, error
+        key = jax.random.wrap_key_data(stream, impl="threefry2x32")
+        error = smoothed(drawn, Inputs(key, jnp.exp(log_x), model, (temperature, None)))
+        return (jnp.log((error + 0.1 / drawn.n) / target) / power) ** 2 / 2, error
 
     value, gradient, error = jax.jvp(loss, (log_x,), (jnp.ones_like(log_x),), has_aux=True)
     extras = {"value": value, "grad": gradient, "value_fn": lambda x: loss(x)[0]}
@@ -61,7 +63,7 @@ def check_optimizer(optimizer: Any) -> None:
 
 @dataclass(frozen=True)
 class Descent(Solver):
-    """Minimises ½·(log(e/target)/power)² over log x, with new samples at each step, on a `DifferentiableCurve`.
+    """Minimises ½·(log(e/target)/power)² over log x, with new samples at each step, on a curve against λ.
 
     That loss has a curvature near 1 for every density and scale. The temperature falls to 0 over the first half
     of the steps, and the root is the mean of the last quarter.
@@ -69,27 +71,35 @@ class Descent(Solver):
 
     optimizer: Any = None
 
-    def init(self, curve: Any, target: Target, bracket: Bracket) -> State:
-        power = min(secant_slope(curve, target, bracket.guess)[0] / target.error, -0.1)
+    def init(self, curve: SampledCurve, target: Target, bracket: Bracket) -> State:
+        power = min(secant_slope(curve, target, bracket.guess) / target.error, -0.1)
         with runtime.pinned():
             moments = (self.optimizer or _default_optimizer()).init(np.float64(math.log(bracket.guess)))
         root = Root(bracket.guess, power * target.error / bracket.guess, target.error)
         return State(root, (math.log(bracket.guess),), float(power), moments)
 
-    def terminate(self, curve: Any, target: Target, state: State) -> bool:
+    def terminate(self, curve: SampledCurve, target: Target, state: State) -> bool:
         return state.failed or len(state.path) > _STEPS
 
-    def step(self, curve: Any, target: Target, state: State) -> State:
-        n = curve.samples(runtime.power_of_two(max(2**10, _BATCH_ERRORS / target.error)))
+    def step(self, curve: SampledCurve, target: Target, state: State) -> State:
+        from jaxwgks.kernels.reduce import sampling
+
+        model, n = (
+            curve.example.model,
+            curve.samples(runtime.power_of_two(max(2**10, _BATCH_ERRORS / target.error))),
+        )
         temperature, at = (
             _FIRST_TEMPERATURE * max(0.0, 1 - 2 * (len(state.path) - 1) / _STEPS),
             state.path[-1],
         )
-        stream = curve.passes.fresh_stream(curve.example.model.k)
-        setting = curve.smoothed(), stream, temperature, target.error, state.power
+        stream = curve.passes.fresh_stream(model.k)
+        drawn, setting = (
+            sampling(n, curve.passes.points, model),
+            (model, stream, temperature, target.error, state.power),
+        )
         with runtime.pinned():
             change, moments, error = _step(
-                self.optimizer or _default_optimizer(), n, np.float64(at), state.moments, setting
+                self.optimizer or _default_optimizer(), drawn, np.float64(at), state.moments, setting
             )
             change, error = float(change), np.array([float(error)])
         curve.recorded(

@@ -12,7 +12,7 @@ from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.base.random.bits import Rows, as_sobol, block_key
 from jaxwgks.base.random.streams import Stream
-from jaxwgks.montecarlo.sampling.intervals import ScrambledMean, Summary, dealt_out
+from jaxwgks.montecarlo.sampling.intervals import SCRAMBLINGS, ScrambledMean, Summary, dealt_out
 from jaxwgks.montecarlo.sampling.method import Sampler, Totals, compensated
 
 CHUNK_SECONDS = 0.2  # between two returns to the host, so that Ctrl-C and checkpoints are prompt
@@ -23,9 +23,6 @@ _TILE_WORK = 2**11  # the most that a tile may cost, for each value that it may 
 _MOST_TILES, _LAUNCH_COST = 2**13, 1000.0
 
 
-# Sobol points come from this many independent scramblings. More would steady the standard error, and shorten each
-# sequence, which is where the gain lies.
-SCRAMBLINGS = 16
 _MOST_APART = 2**16  # values whose totals are kept for each scrambling; more would take much memory and time
 
 

@@ -13,6 +13,12 @@ TINY = float(np.finfo(float).tiny)
 # The skewness that `student_reach` allows for, which is an exponential distribution's. That of annealing's
 # replicas is smaller for every density of `python -m bench coverage`.
 _SKEWNESS = 2.0
+# Sobol points come from this many independent scramblings. More would steady the standard error, and shorten each
+# sequence, which is where the gain lies.
+SCRAMBLINGS = 16
+_PLENTY = (
+    8  # errors that each must hold, and as many right answers; with fewer, Student's interval falls short
+)
 
 
 def standard_error(variance: Any, n: Any, xp: Any = np) -> Any:
@@ -224,8 +230,6 @@ class ScrambledMean:
     sizes: Integers  # the samples of each
 
     hopeless = False
-    # Errors that each scrambling must hold, and as many right answers. With fewer, Student's interval falls short.
-    PLENTY = 8
 
     @property
     def n(self) -> int:
@@ -248,20 +252,13 @@ class ScrambledMean:
         return self._pooled.mean
 
     @cached_property
-    def _is_plenty(self) -> Any:
-        total = self._pooled.sums[0]
-        return np.minimum(total, self.n - total) >= self.PLENTY * self.sizes.size * self.empty.grain
-
-    @cached_property
-    def _spread(self) -> Floats:
-        """The standard error of the mean of the values. It is at least what one more draw could add."""
-        count, expected = self.sizes.size, np.multiply.outer(self.sizes / self.n, self._pooled.sums[0])
-        variance = ((self.sums[:, 0] - expected) ** 2).sum(0) * count / (count - 1)
-        return np.maximum(np.sqrt(variance), self.empty.grain) / self.n
+    def _spread(self) -> tuple[Floats, Any]:
+        return scrambled_spread(self.sums[:, 0], self.sizes, self.empty.grain)
 
     @property
     def stderr(self) -> Floats:
-        return np.where(self._is_plenty, np.abs(self.empty.scale) * self._spread, self._pooled.stderr)
+        spread, is_plenty = self._spread
+        return np.where(is_plenty, np.abs(self.empty.scale) * spread, self._pooled.stderr)
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """Student's interval takes half of `alpha`, which leaves room for skewed means. It is widened by the share
@@ -269,12 +266,23 @@ class ScrambledMean:
         """
         from scipy.special import stdtrit
 
-        unseen = math.log(2 / alpha) * self.empty.grain / self.n
-        ends = self._pooled.around(stdtrit(self.sizes.size - 1, 1 - alpha / 4) * self._spread + unseen)
-        if self._is_plenty.all():
+        (spread, is_plenty), unseen = self._spread, math.log(2 / alpha) * self.empty.grain / self.n
+        ends = self._pooled.around(stdtrit(self.sizes.size - 1, 1 - alpha / 4) * spread + unseen)
+        if is_plenty.all():
             return ends
-        low, high = np.where(self._is_plenty, ends, self._pooled.interval(alpha))
+        low, high = np.where(is_plenty, ends, self._pooled.interval(alpha))
         return low, high
+
+
+def scrambled_spread(totals: Any, sizes: Integers, grain: Any, xp: Any = np) -> tuple[Any, Any]:
+    """Returns the standard error of a mean of values in [0, 1] from each scrambling's total, and whether it holds.
+
+    It is at least what one more draw could add, which is `grain` over the number of samples.
+    """
+    count, n, total = len(sizes), int(sizes.sum()), totals.sum(0)
+    expected = (sizes / n).astype(totals.dtype).reshape(-1, *[1] * total.ndim) * total[None]
+    spread = xp.maximum(xp.sqrt(((totals - expected) ** 2).sum(0) * count / (count - 1)), grain) / n
+    return spread, xp.minimum(total, n - total) >= _PLENTY * count * grain
 
 
 def dealt_out(n: int, count: int) -> Integers:

@@ -81,6 +81,8 @@ def build_curves(
         # A curve is followed a little past its least error.
         parts = curve.parts(k, span.least(k) / 2)
         sampled = [int(count) for route, own in parts if route is None for count in k[own]]
+        if sampled:
+            curve.model_for(max(sampled)).check_size()
         saved = None
         if checkpoint is not None:
             model, options = (

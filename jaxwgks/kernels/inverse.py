@@ -1,0 +1,108 @@
+"""The edge length of any classes by sampling, under `jit`, `vmap` and `grad`.
+
+On one key's samples the error is a fixed function of λ. Its first crossing is the result, and the implicit function
+theorem turns the error's gradient there into that of λ.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxwgks.base import checks
+from jaxwgks.base.compiled import compiled
+from jaxwgks.kernels.derivatives import Varied, first_order
+from jaxwgks.kernels.differences import spread_of
+from jaxwgks.kernels.domain import as_floats, nan_unless
+from jaxwgks.kernels.means import WATCHED, Inputs, Mean, checked_model, inspect_model, parting
+from jaxwgks.kernels.reduce import Sampling, sampling
+from jaxwgks.kernels.smoothed import error_mean
+from jaxwgks.models import ClassModel
+from jaxwgks.montecarlo.sampling.intervals import standard_error
+from jaxwgks.special.roots import POINTS_AN_OCTAVE, first_crossing
+
+_FEWEST_ERRORS = 20  # among the samples at the target, as in `log_error`
+_GLANCE = 2**10  # rows that are enough to tell that the error at most λ is far above the target
+_SIGMAS = 4.0  # by which it must be above for that
+_MOST_STEPS = 400  # which scan twenty octaves, and leave room for heavy tails beyond them
+_BEYOND = (1.1, 2.0, 8.0)  # multiples of λ, at one of which the error must be clearly under the target
+
+
+def edge_length(
+    key: Array, error: Any, k: Any, density: Any, n_samples: Any, centers: Any, priors: Any, points: str
+) -> Array:
+    (error,) = as_floats(error)
+    lam, model = checked_model("edge_length", jnp.zeros((), error.dtype), k, density, centers, priors)
+    return _edge_lengths(sampling(n_samples, points, model), Inputs(key, lam, model), error)
+
+
+@compiled(1)
+def _edge_lengths(drawn: Sampling, inputs: Inputs, error: Array) -> Array:
+    whole = error_mean(drawn, 1, inputs.model)
+    tiled = error_mean(drawn, 1, inputs.model, max(_GLANCE, drawn.n // 64))
+
+    def with_gradient(varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
+        there = varied.at_root(lam := _root(tiled, *varied.inputs))
+        return (lam, None), there.of_root(whole.with_gradient(there)[1])
+
+    def root(target: Array) -> Array:
+        return first_order(lambda both: (_root(tiled, *both), None), with_gradient, (inputs, target))[0]
+
+    return lax.map(root, error.ravel()).reshape(error.shape)
+
+
+def _scan_range(model: ClassModel, noise: Array) -> tuple[Array, Array]:
+    """Returns a λ at which the classes have barely begun to part, and one past which their bulks no longer meet."""
+    first, spread = parting(model, noise), spread_of(noise)
+    widths = jnp.minimum(jnp.ptp(noise, axis=1), 256 * spread)
+    if model.centers is None:
+        return first / 4, 2 * widths.max()
+    places = model.centers.reshape(-1, model.dim) / widths[None]
+
+    def nearest(place: Array) -> Array:
+        gaps = jnp.abs(places - place[None]).max(1)
+        return jnp.where(gaps > 0, gaps, jnp.inf).min()
+
+    return first / 4, jnp.clip(2 / lax.map(nearest, places).min(), first, 2**16 * first)
+
+
+def _root(mean: Mean, inputs: Inputs, target: Array) -> Array:
+    (n, _), size = mean.tiles.sampling, mean.tiles.size
+    model, eps = inputs.model, float(jnp.finfo(target.dtype).eps)
+
+    def measured(lam: Array, may_glance: Any) -> tuple[Array, Array, Array]:
+        """Returns the error, its standard error and some noise. One tile decides if it lies well above the target."""
+
+        def look(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            count = jnp.where(state[0], 1, mean.tiles.count).astype(jnp.int32)
+            totals, first = mean.totals(inputs._replace(lam=lam), count)
+            rows = jnp.where(state[0], min(size, n), n).astype(lam.dtype)
+            error, square = totals[0] / rows
+            stderr = standard_error(square - error * error, rows, jnp)
+            done = (count == mean.tiles.count) | (error - _SIGMAS * stderr > target)
+            return jnp.array(False), done, error, stderr, first.noise
+
+        blank = jnp.zeros((model.dim, min(size, WATCHED)), lam.dtype)
+        return lax.while_loop(lambda s: ~s[1], look, (jnp.array(may_glance), False, lam, lam, blank))[2:]
+
+    def gap(lam: Array) -> Array:
+        return jnp.log(jnp.maximum(measured(lam, True)[0], 0.1 / n) / target)
+
+    def further(lam: Array) -> Array:
+        """Past the bulks the steps grow, since a heavy tail may take many decades to reach its target."""
+        return lam * jnp.clip(lam / clear, 2 ** (1 / POINTS_AN_OCTAVE), 4)
+
+    top, _, noise = measured(inputs.lam, False)
+    if model.shared:
+        top = 1 - jnp.asarray(model.class_priors, target.dtype).max()
+    at_top, most = checks.chance_margins(top, eps)
+    valid = inspect_model(inputs.lam, model).is_valid & (target * n >= _FEWEST_ERRORS) & (target <= most)
+    start, clear = _scan_range(model, noise)
+    # A search that is not needed starts at NaN, and so ends at once.
+    start, tolerance = nan_unless(valid & (target < at_top), start), max(0.1 / n, 16 * eps)
+    options: Any = {"gap_at_zero": jnp.log(top / target), "further": further, "most_steps": _MOST_STEPS}
+    lam = first_crossing(gap, start, tolerance, **options, costly=True)
+    errors, stderrs, _ = lax.map(lambda by: measured(by * lam, False), jnp.array([1, *_BEYOND], lam.dtype))
+    # Beside an error floor, the samples may cross a target that the truth never reaches.
+    found = (jnp.abs(errors[0] - target) <= stderrs[0] + 16 * eps) & (errors + 2 * stderrs < target).any()
+    return nan_unless(valid & (found | (target >= at_top)), jnp.where(target < at_top, lam, 0))
