@@ -86,7 +86,7 @@ def current() -> Plan:
 
 
 @contextmanager
-def using(plan: Plan) -> Iterator[None]:
+def using(plan: Plan | None) -> Iterator[None]:
     token = _scoped.set(plan)
     try:
         yield

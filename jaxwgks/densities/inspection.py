@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.lazy import Array, jax, jnp, lax
-from jaxwgks.base.random.bits import rows_from
-from jaxwgks.base.random.streams import named_stream
 from jaxwgks.densities.density import Density, log_density
 from jaxwgks.densities.families import family, is_mixture
-from jaxwgks.densities.noise import noise
+from jaxwgks.densities.noise import fixed_samples
 
-_LINES = 256  # They find an edge that one line in fifty meets.
+LINES = 256  # They find an edge that one line in fifty meets.
 _FAR = 1e3  # times the distance between two samples, where any density has fallen
 _HALVINGS = 14  # leave a smooth density's chord off by 1e-8 of its height, and one with a kink by 1e-4
 # Of the density's height. A jump leaves half of itself, and an edge like t^0.6 this much. From t^0.5 down, a gradient
@@ -30,37 +28,48 @@ def may_be_rough(density: Density) -> bool:
     return family(density) in (None, "uniform")
 
 
-def inspected(density: Density, dim: int, dtype: Any, edges: bool = False) -> Inspection:
-    """Built-in densities are judged by their parameters, and any other by its values along some lines.
+def has_valid_parameters(density: Density, dtype: Any) -> Array:
+    """Checks what is built in of a density, and leaves any parts of the user's to `inspected`."""
+    params, name = density.params, family(density)
+    if is_mixture(density):
+        checks = [has_valid_parameters(part, dtype) for part in params["components"]]
+        checks += [jnp.all(params["weights"] >= 0), params["weights"].sum() > 0]
+    elif name:
+        positive = [
+            params["high"] - params["low"] if name == "uniform" else params["scale"],
+            params.get("df", 1),
+        ]
+        if params.get("cov") is not None:
+            positive.append(jnp.diag(jnp.linalg.cholesky(jnp.asarray(params["cov"], dtype))))
+        checks = [jnp.all(each > 0) for each in positive] + [
+            jnp.isfinite(x).all() for x in jax.tree.leaves(params)
+        ]
+    return jnp.stack(checks).all() if name or is_mixture(density) else jnp.array(True)
 
-    Unless `edges` are asked for, it does not look for any.
+
+def inspected(
+    density: Density, dim: int, dtype: Any, edges: bool, samples: Array | None = None
+) -> Inspection:
+    """Judges a built-in density by its parameters, and any other by its values along lines through its samples.
+
+    It looks for jumps only if `edges` are asked for. It draws `LINES` samples, unless it is given (dim, n) ones.
     """
     density = lax.stop_gradient(density)
-    params, name = density.params, family(density)
-    has_nan = [jnp.isnan(leaf).any() for leaf in jax.tree.leaves(density) if name]
-    if is_mixture(density):
-        valid, rough = map(
-            jnp.stack,
-            zip(*(inspected(part, dim, dtype, edges) for part in params["components"]), strict=True),
-        )
-        return Inspection(
-            valid.all() & jnp.all(params["weights"] >= 0) & (params["weights"].sum() > 0), rough.any()
-        )
-    if name is None:
-        return _along_lines(density, dim, dtype, edges)
-    positive = [params["high"] - params["low"] if name == "uniform" else params["scale"], params.get("df", 1)]
-    if params.get("cov") is not None:
-        positive.append(jnp.diag(jnp.linalg.cholesky(jnp.asarray(params["cov"], dtype))))
-    checks = [*(jnp.all((each > 0) & (each < jnp.inf)) for each in positive), *(~each for each in has_nan)]
-    return Inspection(jnp.stack(checks).all(), jnp.array(name == "uniform"))
+    valid = has_valid_parameters(density, dtype)
+    if family(density):
+        return Inspection(valid, jnp.array(may_be_rough(density)))
+    if samples is None:
+        samples = fixed_samples(density, LINES, dim, dtype).T
+    found = _along_lines(density, samples, edges)
+    return found._replace(is_valid=valid & found.is_valid)
 
 
-def _along_lines(density: Density, dim: int, dtype: Any, edges: bool) -> Inspection:
+def _along_lines(density: Density, x: Array, edges: bool) -> Inspection:
     """Each line starts at a sample, and is halved towards the half in which the density is further from its chord."""
-    x = noise(density, rows_from(jnp.asarray(named_stream(0, "audit")), 0, _LINES), dim, dtype).T
+    (dim, count), dtype = x.shape, x.dtype
     # Two gaps between samples mostly reach the end of a bounded density. In many dimensions they would leave the
     # bulk at once, so the lengths vary.
-    lengths = 2 * np.geomspace(1, max(dim, 4) ** -0.5, _LINES)
+    lengths = 2 * np.geomspace(1, max(dim, 4) ** -0.5, count)
     direction = (jnp.roll(x, 1, 1) - jnp.roll(x, 2, 1)) * lengths.astype(dtype)[None]
 
     def look(state: tuple[Array, ...], turn: Array) -> tuple[tuple[Array, ...], Array]:
@@ -77,14 +86,14 @@ def _along_lines(density: Density, dim: int, dtype: Any, edges: bool) -> Inspect
         left, middle, right = heights
         earlier = jnp.abs(left + middle - 2 * first) > jnp.abs(middle + right - 2 * second)
         # Every second line makes for the end of the support, however low the density is there.
-        earlier = jnp.where((right == 0) & (np.arange(_LINES) % 2 == 0), middle == 0, earlier)
+        earlier = jnp.where((right == 0) & (np.arange(count) % 2 == 0), middle == 0, earlier)
         halves = jnp.where(
             earlier[None], jnp.stack([left, first, middle]), jnp.stack([middle, second, right])
         )
         heights = jnp.where(turn < 2, jnp.stack([jnp.ones_like(first), first, second]), halves)
         return (start + jnp.where(earlier | (turn < 2), 0, width / 2), heights, top), log_f
 
-    zeros = jnp.zeros(_LINES, dtype)
+    zeros = jnp.zeros(count, dtype)
     (_, (left, middle, right), top), seen = lax.scan(
         look, (zeros, jnp.stack([zeros] * 3), zeros), lax.iota(jnp.int32, 2 + _HALVINGS if edges else 1)
     )

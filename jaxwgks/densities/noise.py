@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
-from jaxwgks.base.random.bits import RowKeys, Rows
+from jaxwgks.base.random.bits import RowKeys, Rows, as_sobol, rows_from
 from jaxwgks.base.random.keys import SobolKey
-from jaxwgks.densities.density import require_unchanged
+from jaxwgks.base.random.streams import named_stream
+from jaxwgks.densities.density import require_unchanged, takes_sobol
 
 _NOISE = 1  # the slot of a row's random words that its noise uses; `models.clusters` lists the others
 
@@ -21,6 +22,15 @@ def noise(density: Any, rows: Rows, dim: int, dtype: Any, dimension: Any = 1) ->
     Of Sobol points they take the dimensions from `dimension` on. The class has dimension 0.
     """
     return noise_from_keys(density, row_keys(rows), dim, dtype, rows.point, dimension)
+
+
+def fixed_samples(density: Any, n: int, dim: int, dtype: Any) -> Array:
+    """Returns (n, dim) samples that depend on no key, for a kernel to learn the density's shape from.
+
+    Sobol points show that shape better, and compile in a third of the time that JAX's own generator takes.
+    """
+    rows = rows_from(jnp.asarray(named_stream(0, "audit")), 0, n)
+    return noise(density, as_sobol(rows, 1) if takes_sobol(density, dim) else rows, dim, dtype)
 
 
 def row_keys(rows: Rows) -> Array:

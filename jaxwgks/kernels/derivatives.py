@@ -6,6 +6,7 @@ any higher derivative is NaN.
 """
 
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +20,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
 
 from jaxwgks.base import plans
+from jaxwgks.base.compiled import compiled
 
 _LAM = operator.attrgetter("lam")
 
@@ -73,43 +75,48 @@ class Varied(NamedTuple):
 
 
 @contextmanager
-def own_settings(plan: plans.Plan) -> Iterator[None]:
-    with plans.using(plan), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+def own_settings() -> Iterator[None]:
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         yield
 
 
-def first_order(
-    value: Callable[[Any], tuple[Array, Any]],
-    with_gradient: Callable[[Varied], tuple[tuple[Array, Any], dict[int, Array]]],
-    inputs: Any,
-) -> tuple[Array, Any]:
-    """Returns `value(inputs)`: a scalar, and whatever comes with it but has no derivative.
+class Kernel(ABC):
+    """A scalar function of some inputs. A subclass is a frozen dataclass, so that equal ones share their programs."""
 
-    `with_gradient` gives the same, and the scalar's gradient in each live leaf. Neither may close over a traced value.
-    """
-    (leaves, structure), plan = jax.tree.flatten(inputs), plans.current()
+    def value(self, inputs: Any) -> tuple[Array, Any]:
+        """Returns the scalar, and whatever comes with it but has no derivative."""
+        return self.with_gradient(Varied.of(inputs, []))[0]
 
-    # The leaves go in flat, since Distrax would file a symbolic zero among its static fields.
-    @jax.custom_jvp
-    def function(leaves: list[Array]) -> tuple[Array, Any]:
-        with own_settings(plan):
-            return value(jax.tree.unflatten(structure, leaves))
+    @abstractmethod
+    def with_gradient(self, varied: Varied) -> tuple[tuple[Array, Any], dict[int, Array]]:
+        """Returns the same, and the scalar's gradient in each live leaf."""
 
-    @partial(function.defjvp, symbolic_zeros=True)
-    def _(primals: Any, tangents: Any) -> Any:
-        with own_settings(plan):  # JAX traces a rule after the kernel's own scopes have ended.
-            varied = Varied(lax.stop_gradient(primals[0]), structure, _live(tangents[0]))
-            (result, rest), gradient = with_gradient(varied)
-            result, change = _tied_rule((result, gradient, primals[0]), (None, None, tangents[0]))
-            return (result, rest), (change, jax.tree.map(_no_change, rest))
-
-    return function([jnp.asarray(leaf) for leaf in leaves])
+    def __call__(self, inputs: Any) -> tuple[Array, Any]:
+        # The leaves go in flat, since Distrax would file a symbolic zero among its static fields.
+        leaves, structure = jax.tree.flatten(inputs)
+        return _call(self, plans.scoped(), structure, leaves)
 
 
-def by_reverse_mode(value: Callable[[Any], tuple[Array, Any]], varied: Varied) -> Any:
-    """Serves as `with_gradient` where JAX's own first derivative is right."""
-    found, gradient = jax.value_and_grad(lambda vector: value(varied.at(vector)), has_aux=True)(varied.vector)
-    return found, varied.parts(gradient)
+@compiled(3)
+def _run(kernel: Kernel, structure: Any, live: tuple[int, ...] | None, leaves: list[Array]) -> Any:
+    varied = Varied(leaves, structure, list(live or ()))
+    with own_settings():
+        return kernel.value(varied.inputs) if live is None else kernel.with_gradient(varied)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
+def _call(kernel: Kernel, plan: plans.Plan | None, structure: Any, leaves: list[Array]) -> tuple[Array, Any]:
+    with plans.using(plan):
+        return _run(kernel, structure, None, leaves)
+
+
+@partial(_call.defjvp, symbolic_zeros=True)
+def _(kernel: Kernel, plan: plans.Plan | None, structure: Any, primals: Any, tangents: Any) -> Any:
+    (leaves,), (changes,) = primals, tangents
+    with plans.using(plan):  # JAX may trace a rule after the scope of its call has ended.
+        (result, rest), gradient = _run(kernel, structure, tuple(_live(changes)), lax.stop_gradient(leaves))
+    result, change = _tied_rule((result, gradient, leaves), (None, None, changes))
+    return (result, rest), (change, jax.tree.map(_no_change, rest))
 
 
 def _live(tangents: list[Any]) -> list[int]:
@@ -133,9 +140,11 @@ def _tied(value: Array, gradient: dict[int, Array], leaves: list[Array]) -> Arra
 def _tied_rule(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (value, gradient, leaves), changes = primals, tangents[2]
     unknown = _tied(jnp.zeros_like(value), {}, leaves)  # 0, with a derivative of NaN
-    terms = [
-        ((gradient.get(i, jnp.nan) + unknown) * changes[i]).sum().astype(value.dtype) for i in _live(changes)
-    ]
+    with own_settings():
+        terms = [
+            ((gradient.get(i, jnp.nan) + unknown) * changes[i]).sum().astype(value.dtype)
+            for i in _live(changes)
+        ]
     return _tied(value, gradient, leaves), sum(terms, jnp.zeros_like(value))
 
 

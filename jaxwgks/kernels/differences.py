@@ -9,100 +9,111 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 _MOST_TRIALS = 16  # which reach units of 1e-15 or 1e25; two are usual
 _LONGEST_LEAP = 64.0  # by which a step grows after one that changed next to nothing
+_MOST_SHORTENED = (
+    4.0  # for a bend. Noise looks like one too, and so does a parameter at which the result is level.
+)
 
 # From a vector of inputs to the result, and to whatever else shows how far they have moved.
-Evaluate = Callable[[Array], tuple[Array, Any]]
+Answer = tuple[Array, Any]
 
 
 class _Trial(NamedTuple):
     place: Array  # among the entries; -1 until the vector itself has been evaluated
-    count: Array  # of trials for this entry
+    count: Array  # of evaluations for this entry, two to a step
     step: Array
     ceiling: Array  # which no later step may pass
-    centre: Any  # what `Evaluate` gave for the vector itself
+    earlier: Array  # the rise and the distance of the step's first side
+    centre: Answer  # for the vector itself
     slopes: Array
 
 
 def differences(
-    evaluate: Evaluate,
-    distance: Callable[[Any, Any], Array],
+    evaluate: Callable[[Array], Answer],
+    distance: Callable[[Answer, Answer], Array],
+    longest: Callable[[Answer], Array],
     vector: Array,
     entries: Any,
     *,
-    longest: Array,
-    least: Array,
-    needed: Any = True,
-) -> tuple[Any, Array]:
+    share: float,
+    non_negative: Any,
+    needed: Callable[[Answer], Any] = lambda centre: True,
+) -> tuple[Answer, Array]:
     """Returns what `evaluate` gives at the vector, and the result's derivatives in some of its entries.
 
-    It is one loop, so `evaluate` is compiled once, and it costs nothing unless `needed`, even under `vmap`.
+    It is one loop, so `evaluate` is compiled once. Unless the differences are `needed`, it ends after one evaluation,
+    even under `vmap`.
 
     Args:
         evaluate: gives a result of NaN for invalid inputs.
-        distance: between two of its answers, in units of the largest change that is still small.
-        vector, entries: the inputs, and the places in them.
-        longest, least: for each entry, its longest step and its least valid value.
-        needed: whether to do anything.
+        distance: between two of its answers, as a share of their scale.
+        longest: gives a bound on the step for each place in the vector, which may be infinite.
+        vector, entries: the inputs, and the places in them that are wanted.
+        share: the distance that a step aims at.
+        non_negative: the places whose values must not fall below 0.
+        needed: tells whether the derivatives are wanted at all.
     """
-    entries, dtype = jnp.asarray(entries, jnp.int32), vector.dtype
-
-    def first_step(place: Array) -> Array:
-        size = jnp.abs(vector[entries[place]])
-        guess = jnp.where((size > 0) & (size < jnp.inf), size, 1) / 16
-        return jnp.where(longest[place] < jnp.inf, longest[place], guess)
+    bounded, entries, dtype = np.isin(entries, non_negative), jnp.asarray(entries, jnp.int32), vector.dtype
 
     def trial(now: _Trial) -> _Trial:
-        place, opening = jnp.maximum(now.place, 0), now.place < 0
-        is_entry, here = jnp.arange(len(vector)) == entries[place], vector[entries[place]]
-        # Next to the least valid value both steps go forwards, and give the slope from the right.
-        ends = here + now.step * jnp.where(
-            here - now.step < least[place], jnp.array([1, 2]), jnp.array([-1, 1])
+        opening, place, is_second = now.place < 0, jnp.maximum(now.place, 0), now.count % 2 == 1
+        here = vector[entries[place]]
+        # Next to 0 both sides lie ahead, and give the slope from the right.
+        is_ahead = jnp.asarray(bounded)[place] & (here < now.step)
+        ends = here + now.step * jnp.where(is_ahead, jnp.array([1, 2]), jnp.array([-1, 1]))
+        is_moved = (jnp.arange(len(vector)) == entries[place]) & ~opening
+        answer = evaluate(jnp.where(is_moved, jnp.where(is_second, ends[1], ends[0]), vector))
+        centre = jax.tree.map(lambda new, old: jnp.where(opening, new, old), answer, now.centre)
+        latest = jnp.stack([answer[0] - centre[0], distance(centre, answer)]).astype(dtype)
+
+        # The slope and the bend of the parabola through the three points.
+        (a, b), (chord_a, chord_b) = ends - here, jnp.stack([now.earlier[0], latest[0]]) / (ends - here)
+        slope, bend = (b * chord_a - a * chord_b) / (b - a), (chord_b - chord_a) / (b - a)
+        size = jnp.maximum(now.earlier[1], latest[1])
+        size = (
+            jnp.clip(jnp.nan_to_num(jnp.abs(2 * bend * now.step / slope)), size, _MOST_SHORTENED * size)
+            / share
         )
-
-        def add_side(side: Array, found: Any) -> Any:
-            answer = evaluate(jnp.where(is_entry & ~opening, ends[side], vector))
-            return jax.tree.map(
-                lambda both, one: jnp.where(_is_side(side, both), one[None], both), found, answer
-            )
-
-        both = jax.tree.map(lambda part: jnp.stack([part, part]), now.centre)
-        both = lax.fori_loop(opening.astype(jnp.int32), 2, add_side, both)
-        size = jax.vmap(distance, (None, 0))(now.centre, both).max().astype(dtype)
-        (a, b), (rise_a, rise_b) = ends - here, both[0] - now.centre[0]
-        slope = (b / a * rise_a - a / b * rise_b) / (b - a)  # of the parabola through the three points
-        slope = jnp.where(jnp.isinf(here), 0, slope).astype(dtype)
-
-        is_valid = ~jnp.isnan(size + rise_a + rise_b)
+        is_valid = ~jnp.isnan(slope + size)
         too_long = ~is_valid | (size > 1.5)
         ceiling = jnp.where(too_long, now.step / 1.5, now.ceiling)
         step = jnp.minimum(
             now.step * jnp.where(is_valid, jnp.minimum(1 / size, _LONGEST_LEAP), 0.25), ceiling
         )
-        done = opening | (~too_long & (step < 2 * now.step)) | (now.count == _MOST_TRIALS)
-        following = jnp.minimum(now.place + 1, len(entries) - 1)
+        is_good = (~too_long & (step < 2 * now.step)) | (now.count > 2 * _MOST_TRIALS)
+        done = opening | (is_second & is_good) | jnp.isinf(here)
+
+        following = entries[jnp.minimum(now.place + 1, len(entries) - 1)]
+        bound, size = longest(centre)[following].astype(dtype), jnp.abs(vector[following])
+        first_step = jnp.where(bound < jnp.inf, bound, share * jnp.where(size > 0, size, 1) / 2)
         return _Trial(
             now.place + done,
             jnp.where(done, 0, now.count + 1),
-            jnp.where(done, first_step(following), step),
-            jnp.where(done, longest[following], ceiling),
-            jax.tree.map(lambda old, new: jnp.where(opening, new[1], old), now.centre, both),
-            jnp.where(jnp.arange(len(entries)) == now.place, slope, now.slopes),
+            jnp.where(done, first_step, jnp.where(is_second, step, now.step)),
+            jnp.where(done, bound, jnp.where(is_second, ceiling, now.ceiling)),
+            latest,
+            centre,
+            jnp.where((jnp.arange(len(entries)) == now.place) & jnp.isfinite(here), slope, now.slopes),
         )
 
     evaluate = jax.jit(evaluate)  # traced once, for its shapes and for the loop
-    blank = jax.tree.map(lambda part: jnp.zeros(part.shape, part.dtype), evaluate.eval_shape(vector))
-    one = jnp.ones((), dtype)
-    start = _Trial(jnp.int32(-1), jnp.int32(0), one, one, blank, jnp.zeros(len(entries), dtype))
-    end = lax.while_loop(lambda now: needed & (now.place < len(entries)), trial, start)
+    one, slopes = jnp.ones((), dtype), jnp.zeros(len(entries), dtype)
+    start = _Trial(
+        jnp.int32(-1), jnp.int32(0), one, one, jnp.zeros(2, dtype), blank_like(evaluate, vector), slopes
+    )
+    end = lax.while_loop(
+        lambda now: (now.place < 0) | (needed(now.centre) & (now.place < len(entries))), trial, start
+    )
     return end.centre, end.slopes
 
 
-def _is_side(side: Array, both: Array) -> Array:
-    return lax.broadcasted_iota(side.dtype, both.shape, 0) == side
+def blank_like(function: Any, *arguments: Any) -> Any:
+    """Returns zeros in the form of a jitted function's result, with which a loop can start."""
+    return jax.tree.map(lambda part: jnp.zeros(part.shape, part.dtype), function.eval_shape(*arguments))
 
 
 def spread_of(samples: Array) -> Array:

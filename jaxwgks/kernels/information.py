@@ -1,14 +1,14 @@
 """A differentiable Monte Carlo estimate of the mutual information."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxwgks.base.compiled import compiled
 from jaxwgks.kernels.means import Inputs, Mean, checked_model
-from jaxwgks.kernels.reduce import Sampling, Tiles, sampling
+from jaxwgks.kernels.reduce import sampling
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers
 from jaxwgks.models.model import log_total
@@ -40,21 +40,17 @@ def mutual_information(
         The information.
     """
     lam, model = checked_model("mutual_information", lam, k, density, centers, priors)
-    return _mutual_information(sampling(n_samples, points, model), Inputs(key, lam, model))
+    return _Information(sampling(n_samples, points, model))(Inputs(key, lam, model))[0]
 
 
-@compiled(1)
-def _mutual_information(drawn: Sampling, inputs: Inputs) -> Array:
-    return Mean(_divergence, Tiles.of(drawn, 1, 4 * inputs.model.values_scored), _still_unknown)(inputs)[0]
+@dataclass(frozen=True)
+class _Information(Mean):
+    def values(self, scores: Array, inputs: Inputs) -> Array:
+        scores -= scores.max(0, keepdims=True)
+        log_priors = jnp.log(jnp.asarray(inputs.model.class_priors, scores.dtype))
+        return divergence(scores - log_total(scores, 0)[None], log_priors[:, None])
 
-
-def _divergence(scores: Array, inputs: Inputs) -> Array:
-    scores -= scores.max(0, keepdims=True)
-    log_priors = jnp.log(jnp.asarray(inputs.model.class_priors, scores.dtype))
-    return divergence(scores - log_total(scores, 0)[None], log_priors[:, None])
-
-
-def _still_unknown(information: Array, model: ClassModel) -> Array:
-    """Returns the entropy of the label given the features, up to half a nat."""
-    priors = jnp.asarray(model.class_priors, information.dtype)
-    return jnp.clip(-(priors * jnp.log(priors)).sum() - information, 0, 0.5)
+    def room(self, mean: Array, model: ClassModel) -> Array:
+        """Returns the entropy of the label given the features, up to half a nat."""
+        priors = jnp.asarray(model.class_priors, mean.dtype)
+        return jnp.clip(-(priors * jnp.log(priors)).sum() - mean, 0, 0.5)

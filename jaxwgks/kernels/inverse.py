@@ -4,6 +4,7 @@ On one key's samples the error is a fixed function of λ. Its first crossing is 
 theorem turns the error's gradient there into that of λ.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,12 +12,13 @@ from jax import Array, lax
 
 from jaxwgks.base import checks
 from jaxwgks.base.compiled import compiled
-from jaxwgks.kernels.derivatives import Varied, first_order
+from jaxwgks.densities.inspection import LINES
+from jaxwgks.kernels.derivatives import Kernel, Varied
 from jaxwgks.kernels.differences import spread_of
 from jaxwgks.kernels.domain import as_floats, nan_unless
-from jaxwgks.kernels.means import WATCHED, Inputs, Mean, checked_model, inspect_model, parting
+from jaxwgks.kernels.means import Inputs, Mean, checked_model, has_valid_priors, inspect_inputs, parting
 from jaxwgks.kernels.reduce import Sampling, sampling
-from jaxwgks.kernels.smoothed import error_mean
+from jaxwgks.kernels.smoothed import MeanRisk
 from jaxwgks.models import ClassModel
 from jaxwgks.montecarlo.sampling.intervals import standard_error
 from jaxwgks.special.roots import POINTS_AN_OCTAVE, first_crossing
@@ -33,22 +35,28 @@ def edge_length(
 ) -> Array:
     (error,) = as_floats(error)
     lam, model = checked_model("edge_length", jnp.zeros((), error.dtype), k, density, centers, priors)
-    return _edge_lengths(sampling(n_samples, points, model), Inputs(key, lam, model), error)
+    kernel, inputs = _Root(sampling(n_samples, points, model)), Inputs(key, lam, model)
+    return _each(kernel, inputs, error) if error.ndim else kernel((inputs, error))[0]
 
 
 @compiled(1)
-def _edge_lengths(drawn: Sampling, inputs: Inputs, error: Array) -> Array:
-    whole = error_mean(drawn, 1, inputs.model)
-    tiled = error_mean(drawn, 1, inputs.model, max(_GLANCE, drawn.n // 64))
+def _each(kernel: Kernel, inputs: Inputs, error: Array) -> Array:
+    return lax.map(lambda target: kernel((inputs, target))[0], error.ravel()).reshape(error.shape)
 
-    def with_gradient(varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
-        there = varied.at_root(lam := _root(tiled, *varied.inputs))
-        return (lam, None), there.of_root(whole.with_gradient(there)[1])
 
-    def root(target: Array) -> Array:
-        return first_order(lambda both: (_root(tiled, *both), None), with_gradient, (inputs, target))[0]
+@dataclass(frozen=True)
+class _Root(Kernel):
+    """Its inputs are those of the error, and the target."""
 
-    return lax.map(root, error.ravel()).reshape(error.shape)
+    sampling: Sampling
+
+    def value(self, inputs: tuple[Inputs, Array]) -> tuple[Array, None]:
+        return _root(MeanRisk(self.sampling, most_rows=max(_GLANCE, self.sampling.n // 64)), *inputs), None
+
+    def with_gradient(self, varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
+        found = self.value(varied.inputs)
+        there = varied.at_root(found[0])
+        return found, there.of_root(MeanRisk(self.sampling).with_gradient_vector(there)[1])
 
 
 def _scan_range(model: ClassModel, noise: Array) -> tuple[Array, Array]:
@@ -67,22 +75,22 @@ def _scan_range(model: ClassModel, noise: Array) -> tuple[Array, Array]:
 
 
 def _root(mean: Mean, inputs: Inputs, target: Array) -> Array:
-    (n, _), size = mean.tiles.sampling, mean.tiles.size
+    n, (_, _, tiles, size) = mean.sampling.n, mean.tiles(inputs.model)
     model, eps = inputs.model, float(jnp.finfo(target.dtype).eps)
 
     def measured(lam: Array, may_glance: Any) -> tuple[Array, Array, Array]:
         """Returns the error, its standard error and some noise. One tile decides if it lies well above the target."""
 
         def look(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            count = jnp.where(state[0], 1, mean.tiles.count).astype(jnp.int32)
-            totals, first = mean.totals(inputs._replace(lam=lam), count)
+            count = jnp.where(state[0], 1, tiles).astype(jnp.int32)
+            found = mean.plain_pass(inputs._replace(lam=lam), count)
             rows = jnp.where(state[0], min(size, n), n).astype(lam.dtype)
-            error, square = totals[0] / rows
+            error, square = found.totals[0] / rows
             stderr = standard_error(square - error * error, rows, jnp)
-            done = (count == mean.tiles.count) | (error - _SIGMAS * stderr > target)
-            return jnp.array(False), done, error, stderr, first.noise
+            done = (count == tiles) | (error - _SIGMAS * stderr > target)
+            return jnp.array(False), done, error, stderr, found.noise
 
-        blank = jnp.zeros((model.dim, min(size, WATCHED)), lam.dtype)
+        blank = jnp.zeros((model.dim, min(size, LINES)), lam.dtype)
         return lax.while_loop(lambda s: ~s[1], look, (jnp.array(may_glance), False, lam, lam, blank))[2:]
 
     def gap(lam: Array) -> Array:
@@ -96,7 +104,8 @@ def _root(mean: Mean, inputs: Inputs, target: Array) -> Array:
     if model.shared:
         top = 1 - jnp.asarray(model.class_priors, target.dtype).max()
     at_top, most = checks.chance_margins(top, eps)
-    valid = inspect_model(inputs.lam, model).is_valid & (target * n >= _FEWEST_ERRORS) & (target <= most)
+    valid = inspect_inputs(inputs, noise).is_valid & has_valid_priors(model)
+    valid &= (target * n >= _FEWEST_ERRORS) & (target <= most)
     start, clear = _scan_range(model, noise)
     # A search that is not needed starts at NaN, and so ends at once.
     start, tolerance = nan_unless(valid & (target < at_top), start), max(0.1 / n, 16 * eps)

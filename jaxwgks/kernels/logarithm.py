@@ -1,6 +1,6 @@
 """The logarithm of the error, with a gradient that survives where errors are rare."""
 
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -11,11 +11,11 @@ from jax.typing import ArrayLike
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.random.bits import Rows
 from jaxwgks.kernels.bayes import log_bayes_error
-from jaxwgks.kernels.derivatives import by_reverse_mode, first_order
+from jaxwgks.kernels.derivatives import Kernel, Varied
 from jaxwgks.kernels.domain import nan_unless
-from jaxwgks.kernels.means import Inputs, checked_model, inspect_model
+from jaxwgks.kernels.means import Inputs, checked_model, has_valid_priors, inspect_inputs, lift_for
 from jaxwgks.kernels.reduce import Sampling, Tiles, mean_and_stderr, sampling
-from jaxwgks.kernels.smoothed import error_mean
+from jaxwgks.kernels.smoothed import MeanRisk
 from jaxwgks.models.build import Centers
 from jaxwgks.models.white import WhiteSimplex
 from jaxwgks.montecarlo.methods import halfspace
@@ -68,39 +68,49 @@ def log_error(
         scale = jnp.asarray(model.gaussian_factor, lam.dtype)
         value = nan_unless(scale > 0, log_bayes_error(lam / scale, k, priors=model.priors))
         return LogError(value, 0 * lax.stop_gradient(value))
-    return _log_error(drawn, Inputs(key, lam, model))
+    kernel = _InHalfspaces(drawn) if halfspace.supports(model) else MeanRisk(drawn, drawn.groups)
+    return _finished(kernel, *kernel(Inputs(key, lam, model)))
 
 
 @compiled(1)
-def _log_error(drawn: Sampling, inputs: Inputs) -> LogError:
-    if halfspace.supports(inputs.model):
-        estimate = partial(_in_halfspaces, drawn)
-        value, totals = first_order(estimate, partial(by_reverse_mode, estimate), inputs)
-    else:
-        mean, totals = error_mean(drawn, drawn.groups, inputs.model)(inputs)
-        value = jnp.log(mean)
-    mean, stderr = mean_and_stderr(totals, drawn.n)
-    valid = (mean * drawn.n >= _LEAST_TOTAL) & ~jnp.isnan(value)
+def _finished(kernel: Any, value: Array, totals: Array) -> LogError:
+    mean, stderr = mean_and_stderr(totals, kernel.sampling.n)
+    valid = (mean * kernel.sampling.n >= _LEAST_TOTAL) & ~jnp.isnan(value)
+    value = value if isinstance(kernel, _InHalfspaces) else jnp.log(value)
     return LogError(nan_unless(valid, value), nan_unless(valid, stderr / mean))
 
 
-def _in_halfspaces(drawn: Sampling, inputs: Inputs) -> tuple[Array, Array]:
-    """Returns the log of the error, and the `sums` of `halfspace`'s values."""
-    key, lam, model, _ = inputs
-    # At λ = 0 all the classes tie, and hide the slope. So λ is kept where float rounding can part them.
-    reach = lax.stop_gradient(jnp.abs(model.halfspaces().direction).max().astype(lam.dtype))
-    lift = lax.stop_gradient(jnp.clip(4 * float(jnp.finfo(lam.dtype).eps) ** 0.5 / reach - lam, 0, 1e30))
-    form = halfspace.form_of(model, 1)._replace(by_products=False)
-    union = halfspace.union_at(form, model, lam + lift)
-    fixed = lax.stop_gradient(union)
+@dataclass(frozen=True)
+class _InHalfspaces(Kernel):
+    """Its result is the log of the error, and the `sums` of `halfspace`'s values."""
 
-    def moments(rows: Rows, live: Array) -> Array:
-        found = halfspace.draw(form, fixed, halfspace.raw_draws(rows, model.dim, lam.dtype))
-        return sums(halfspace.mistakes(form, found) * jnp.exp(_log_change(union, found, model.m)), live)
+    sampling: Sampling
 
-    totals = Tiles.of(drawn, drawn.groups, 2 * halfspace.values_held(form, model)).total(moments, key)
-    value = fixed.log_bound + jnp.log(totals[:, 0].sum() / drawn.n)
-    return nan_unless(inspect_model(lam, model).is_valid, value), totals
+    def value(self, inputs: Inputs) -> tuple[Array, Array]:
+        (key, lam, model, _), drawn = inputs, self.sampling
+        form = halfspace.form_of(model, 1)._replace(by_products=False)
+        union = halfspace.union_at(form, model, lam)
+        fixed = lax.stop_gradient(union)
+
+        def moments(rows: Rows, live: Array) -> Array:
+            found = halfspace.draw(form, fixed, halfspace.raw_draws(rows, model.dim, lam.dtype))
+            return sums(halfspace.mistakes(form, found) * jnp.exp(_log_change(union, found, model.m)), live)
+
+        totals = Tiles.of(drawn, drawn.groups, 2 * halfspace.values_held(form, model)).total(moments, key)
+        is_valid = inspect_inputs(inputs, None).is_valid & has_valid_priors(model)
+        return nan_unless(is_valid, fixed.log_bound + jnp.log(totals[:, 0].sum() / drawn.n)), totals
+
+    def with_gradient(self, varied: Varied) -> tuple[tuple[Array, Array], dict[int, Array]]:
+        (_, lam, model, _), in_lam = varied.inputs, varied.entries(lambda inputs: inputs.lam)
+        parting = jnp.nan_to_num(1 / jnp.abs(model.halfspaces().direction).max(), posinf=0).astype(lam.dtype)
+        lift = jnp.where((lam >= 0) & bool(in_lam.size), lift_for(lam, parting), 0)
+
+        def lifted(vector: Array) -> tuple[Array, Array]:
+            inputs = varied.at(vector)
+            return self.value(inputs._replace(lam=inputs.lam + lift))
+
+        (value, totals), gradient = jax.value_and_grad(lifted, has_aux=True)(varied.vector)
+        return (value - lift * gradient[in_lam].sum().astype(lam.dtype), totals), varied.parts(gradient)
 
 
 def _log_change(union: halfspace.Union, found: halfspace.Draws, m: int) -> Array:

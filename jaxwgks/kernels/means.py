@@ -6,7 +6,7 @@ on the same samples.
 """
 
 import operator
-from collections.abc import Callable
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,14 +16,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxwgks.base.random.bits import Rows
-from jaxwgks.densities.inspection import Inspection, inspected, may_be_rough
+from jaxwgks.densities.inspection import LINES, Inspection, inspected, may_be_rough
 from jaxwgks.densities.noise import stacked
 from jaxwgks.densities.precision import resolves
-from jaxwgks.kernels.derivatives import Varied, first_order
-from jaxwgks.kernels.differences import differences, displacement, spread_of
+from jaxwgks.kernels.derivatives import Kernel, Varied
+from jaxwgks.kernels.differences import Answer, blank_like, differences, displacement, spread_of
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
-from jaxwgks.kernels.reduce import Tiles
+from jaxwgks.kernels.reduce import Sampling, Tiles
 from jaxwgks.kernels.scores import scored_noise
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers, traceable_model
@@ -31,8 +30,7 @@ from jaxwgks.models.clusters import draw_clusters
 from jaxwgks.montecarlo.sampling.method import compensated
 from jaxwgks.montecarlo.sampling.moments import sums
 
-WATCHED = 256  # rows of a tile, which show the noise's scale and how far a parameter moves it
-_FEWEST_CHANGED = 20  # samples that a difference may change, however rare errors are
+_FEWEST_CHANGED = 20  # samples' worth of the mean that counts as its scale, however rare errors are
 
 
 class Inputs(NamedTuple):
@@ -42,8 +40,11 @@ class Inputs(NamedTuple):
     options: Any = None  # of the statistic
 
 
-class _Tile(NamedTuple):
+class Pass(NamedTuple):
+    """What some tiles of samples gave. The first two fields are summed over them, and the others are the last one's."""
+
     totals: Array  # as `sums` gives them
+    gradient: Array  # of the sum of the values
     values: Array
     noise: Array  # (d, n): that of its first rows
     lift: Array  # by how much λ was raised
@@ -60,16 +61,21 @@ def checked_model(
     return lam, traceable_model(k, density, centers, priors, lam.dtype)
 
 
-def inspect_model(lam: Array, model: ClassModel, edges: bool = False) -> Inspection:
-    """Tells whether the arguments are valid, and with `edges` whether any of the densities is rough."""
+def inspect_inputs(inputs: Inputs, noise: Array | None, edges: bool = False) -> Inspection:
+    """Tells whether the inputs are valid, and with `edges` whether any density is rough. `noise` is as in `Pass`."""
+    _, lam, model, _ = inputs
     inspect = partial(inspected, dim=model.dim, dtype=lam.dtype, edges=edges)
     if model.shared:
-        valid, rough = inspect(model.densities[0])
+        valid, rough = inspect(model.densities[0], samples=noise)
     else:
         each = [lax.map(inspect, stack) for _, stack in stacked(model.densities)]
         valid, rough = map(jnp.concatenate, zip(*each, strict=True))
-    valid = valid.all() & (lam >= 0) & (model.priors is None or valid_priors(model.priors))
+    valid = valid.all() & (lam >= 0) & (noise is None or resolves(noise))
     return Inspection(valid & (model.centers is None or jnp.isfinite(model.centers).all()), rough.any())
+
+
+def has_valid_priors(model: ClassModel) -> Any:
+    return model.priors is None or valid_priors(model.priors)
 
 
 def parting(model: ClassModel, noise: Array) -> Array:
@@ -78,40 +84,111 @@ def parting(model: ClassModel, noise: Array) -> Array:
     return jnp.nan_to_num(1 / (extent / spread_of(noise)).max(), posinf=0).astype(noise.dtype)
 
 
-def _near_an_end(error: Array, model: ClassModel) -> Array:
-    return jnp.minimum(error, 1 - error)
+def lift_for(lam: Array, parting: Array) -> Array:
+    """Returns how far to raise λ for its slope. At 0 all classes tie, and just above it rounding hides the winner."""
+    return lax.stop_gradient(jnp.maximum(4 * float(jnp.finfo(lam.dtype).eps) ** 0.5 * parting - lam, 0))
 
 
 @dataclass(frozen=True)
-class Mean:
-    """The mean of `values(scores, inputs)`, which gives a value for each column of the (k, n) log posteriors."""
+class Mean(Kernel):
+    """Its result is the mean of `values`, or NaN for invalid inputs, and the `sums` that it came from."""
 
-    values: Callable[[Array, Inputs], Array]
-    tiles: Tiles
-    # How far a mean is from the ends of its range. A difference may change it by a small share of that.
-    room: Callable[[Array, ClassModel], Array] = _near_an_end
+    sampling: Sampling
+    groups: int = 1  # as in `Tiles`
+    most_rows: int | None = None  # in a tile
 
-    def __call__(self, inputs: Inputs) -> tuple[Array, Array]:
-        """Returns the mean, or NaN for invalid inputs, and the `sums` that it came from."""
+    @abstractmethod
+    def values(self, scores: Array, inputs: Inputs) -> Array:
+        """Returns a value for each column of (k, n) log posteriors, which lack their constant."""
 
-        def value(inputs: Inputs) -> tuple[Array, Array]:
-            totals = self.totals(inputs)[0]
-            return nan_unless(inspect_model(inputs.lam, inputs.model).is_valid, self.mean(totals)), totals
+    @abstractmethod
+    def room(self, mean: Array, model: ClassModel) -> Array:
+        """Returns how far a mean is from the ends of its range. A difference may change it by a small share of that."""
 
-        def with_gradient(varied: Varied) -> tuple[tuple[Array, Array], dict[int, Array]]:
-            found, gradient = self.with_gradient(varied)
-            return found, varied.parts(gradient)
+    def tiles(self, model: ClassModel) -> Tiles:
+        return Tiles.of(self.sampling, self.groups, 4 * model.values_scored, self.most_rows)
 
-        return first_order(value, with_gradient, inputs)
+    def value(self, inputs: Inputs) -> tuple[Array, Array]:
+        found = self.plain_pass(inputs)
+        is_valid = inspect_inputs(inputs, found.noise).is_valid & has_valid_priors(inputs.model)
+        return nan_unless(is_valid, self._mean(found.totals)), found.totals
 
-    def mean(self, totals: Array) -> Array:
-        return totals[:, 0].sum() / self.tiles.sampling.n
+    def with_gradient(self, varied: Varied) -> tuple[tuple[Array, Array], dict[int, Array]]:
+        found, gradient = self.with_gradient_vector(varied)
+        return found, varied.parts(gradient)
 
-    def tile(
-        self, inputs: Inputs, rows: Rows, live: Array, along_samples: bool = False, lifted: bool = False
-    ) -> _Tile:
-        """`along_samples` makes it differentiable, and `lifted` in λ too."""
-        _, lam, model, _ = inputs
+    def with_gradient_vector(self, varied: Varied) -> tuple[tuple[Array, Array], Array]:
+        (_, lam, model, _), vector, n = varied.inputs, varied.vector, self.sampling.n
+        in_lam, in_centers, in_densities = (
+            varied.entries(operator.attrgetter(name)) for name in ("lam", "model.centers", "model.densities")
+        )
+        moving = np.concatenate([in_lam, in_centers, in_densities])
+        may_jump = bool(moving.size) and any(map(may_be_rough, model.densities))
+        share = n**-0.2  # balances a difference's bias against the noise of the samples that it changes
+
+        def evaluate(vector: Array) -> Answer:
+            def tile(i: Array) -> Pass:
+                def total(vector: Array) -> tuple[Array, Pass]:
+                    found = self._tile(
+                        varied.at(vector), i, along_samples=True, lifted=lam if in_lam.size else None
+                    )
+                    return found.totals[:, 0].sum(), found
+
+                gradient, found = jax.grad(total, has_aux=True)(vector)
+                return found._replace(gradient=gradient)
+
+            found = _over_tiles(tile, self.tiles(model).count)
+            inspection = inspect_inputs(varied.at(vector), found.noise, may_jump)
+            return nan_unless(inspection.is_valid, self._mean(found.totals)), (found, inspection.is_rough)
+
+        def distance(here: Answer, there: Answer) -> Array:
+            first, second = here[1][0], there[1][0]
+            change = jnp.maximum(
+                jnp.abs(there[0] - here[0]), jnp.abs(second.values - first.values).mean() / 2
+            )
+            scale = self.room(here[0], model) + _FEWEST_CHANGED / n
+            return jnp.maximum(change / scale, displacement(first.noise, second.noise))
+
+        def longest(centre: Answer) -> Array:
+            noise = centre[1][0].noise
+            steps = _placed(lam + parting(model, noise), in_lam, jnp.full_like(vector, jnp.inf))
+            if in_centers.size:
+                reach = spread_of(noise) / jnp.maximum(lam, 1e-10) + jnp.ptp(model.centers, axis=(0, 1))
+                steps = _placed(jnp.tile(reach, model.k * model.m), in_centers, steps)
+            return share * steps
+
+        if may_jump:
+            options: Any = {
+                "share": share,
+                "non_negative": in_lam,
+                "needed": lambda at: at[1][1] & ~jnp.isnan(at[0]),
+            }
+            (mean, (found, is_rough)), slopes = differences(
+                evaluate, distance, longest, vector, moving, **options
+            )
+            gradient = jnp.where(is_rough, _placed(slopes, moving, found.gradient / n), found.gradient / n)
+        else:
+            mean, (found, _) = evaluate(vector)
+            gradient = found.gradient / n
+        mean -= jnp.where(found.lift > 0, found.lift * gradient[in_lam].sum(), 0).astype(mean.dtype)
+        is_valid = ~jnp.isnan(mean) & has_valid_priors(model)
+        return (nan_unless(is_valid, mean), found.totals), nan_unless(is_valid, gradient)
+
+    def plain_pass(self, inputs: Inputs, count: Any = None) -> Pass:
+        """Takes the first `count` tiles, or all, with no gradient."""
+        return _over_tiles(
+            partial(self._tile, inputs), self.tiles(inputs.model).count if count is None else count
+        )
+
+    def _mean(self, totals: Array) -> Array:
+        return totals[:, 0].sum() / self.sampling.n
+
+    def _tile(
+        self, inputs: Inputs, i: Array, along_samples: bool = False, lifted: Array | None = None
+    ) -> Pass:
+        """`along_samples` makes the totals differentiable. λ is raised as an edge length of `lifted` needs."""
+        key, lam, model, _ = inputs
+        rows, live = self.tiles(model).rows(key, i)
         if any(
             map(may_be_rough, model.densities)
         ):  # Differences vary the fields, and not what was made of them.
@@ -121,99 +198,50 @@ class Mean:
         labels = model.labels(rows, lam.dtype)
         # The log weights are 0, but carry the score-function gradient of parameters that do not move the samples.
         offset, log_weight = scored_noise(model.densities, rows, labels, model.dim, lam.dtype)
-        noise, lift = lax.stop_gradient(offset[:, :WATCHED]), jnp.zeros_like(lam)
-        if lifted:  # At λ = 0 all the classes tie, and just above it rounding hides which one wins.
-            least = 4 * float(jnp.finfo(lam.dtype).eps) ** 0.5 * parting(lax.stop_gradient(model), noise)
-            lift = lax.stop_gradient(jnp.maximum(least - lam, 0))
+        noise = lax.stop_gradient(offset[:, :LINES])
+        lift = (
+            jnp.zeros_like(lam)
+            if lifted is None
+            else lift_for(lifted, parting(lax.stop_gradient(model), noise))
+        )
         points = model.points(draw_clusters(rows, labels, model.m, lam.dtype), offset)
-        scores = model.log_joint(lam + lift, points, guarded=along_samples)
-        values = self.values(scores, inputs._replace(model=model))
+        values = self.values(
+            model.log_joint(lam + lift, points, guarded=along_samples), inputs._replace(model=model)
+        )
         if along_samples:
             if model.priors is not None:
                 log_prior = jnp.log(model.priors)[labels]
                 log_weight += log_prior - lax.stop_gradient(log_prior)
             # Taking away the other rows' mean score makes up for a missing constant in log_prob.
-            count = live.sum().astype(lam.dtype)
-            others = (jnp.where(live.ravel(), log_weight, 0).sum() - log_weight) / jnp.maximum(count - 1, 1)
-            values *= 1 + log_weight - others
-        return _Tile(nan_unless(resolves(noise), sums(values, live)), values, noise, lift)
+            others = jnp.where(live.ravel(), log_weight, 0).sum() - log_weight
+            values *= 1 + log_weight - others / jnp.maximum(live.sum() - 1, 1).astype(lam.dtype)
+        return Pass(sums(values, live), jnp.zeros(0), values, noise, lift)
 
-    def totals(self, inputs: Inputs, count: Any = None) -> tuple[Array, _Tile]:
-        """Returns the `sums` of the first `count` tiles, or of all, and the first tile itself."""
 
-        def add(i: Array, state: Any) -> Any:
-            new, (total, first) = one(i), state
-            return _added(total, new.totals), jax.tree.map(lambda a, b: jnp.where(i == 0, a, b), new, first)
+def _placed(values: Array, places: Any, vector: Array) -> Array:
+    """Returns the vector with these values at these static places, without the scatter that a GPU would dislike."""
+    if not places.size:
+        return vector
+    source = np.zeros(len(vector), np.int32)
+    source[places] = np.arange(places.size)
+    return jnp.where(
+        np.isin(np.arange(len(vector)), places), jnp.ravel(values)[source].astype(vector.dtype), vector
+    )
 
-        one = jax.jit(lambda i: self.tile(inputs, *self.tiles.rows(inputs.key, i)))
-        blank = jax.tree.map(lambda part: jnp.zeros(part.shape, part.dtype), one.eval_shape(np.int32(0)))
-        count = np.int32(self.tiles.count) if count is None else count
-        total, first = lax.fori_loop(np.int32(0), count, add, (jnp.stack([blank.totals] * 2, -1), blank))
-        return total.sum(-1), first
 
-    def with_gradient(self, varied: Varied) -> tuple[tuple[Array, Array], Array]:
-        """Returns what a call does, and the mean's gradient as a vector."""
-        inputs, vector, in_lam = varied.inputs, varied.vector, varied.entries(lambda inputs: inputs.lam)
+def _over_tiles(tile: Any, count: Any) -> Pass:
+    """Sums with compensation, which keeps float32 accurate over many tiles."""
+    if isinstance(count, int) and count == 1:
+        return tile(np.int32(0))  # type: ignore[no-any-return]
 
-        def add(state: Any, i: Array) -> Any:
-            def total(vector: Array) -> tuple[Array, _Tile]:
-                found = self.tile(varied.at(vector), *self.tiles.rows(inputs.key, i), True, bool(in_lam.size))
-                return found.totals[:, 0].sum(), found
-
-            gradient, found = jax.grad(total, has_aux=True)(vector)
-            back = found.lift * gradient[in_lam].sum() / self.tiles.groups  # to the λ that was asked for
-            totals = found.totals - jnp.where(found.lift > 0, back, 0) * jnp.array([[1, 0]], vector.dtype)
-            return (
-                _added(state[0], totals.astype(inputs.lam.dtype)),
-                _added(state[1], gradient),
-                found.noise,
-            ), None
-
-        dtype, watched = inputs.lam.dtype, (inputs.model.dim, min(WATCHED, self.tiles.size))
-        start = jnp.zeros((self.tiles.groups, 2, 2), dtype), jnp.zeros((len(vector), 2), vector.dtype)
-        (totals, gradient, noise), _ = lax.scan(
-            add, (*start, jnp.zeros(watched, dtype)), lax.iota(jnp.int32, self.tiles.count)
+    def add(i: Array, before: Pass) -> Pass:
+        new = tile(i)
+        return Pass(
+            *(jnp.stack(compensated(*pair), -1) for pair in zip(before[:2], new[:2], strict=True)), *new[2:]
         )
-        totals, gradient = totals.sum(-1), gradient.sum(-1) / self.tiles.sampling.n
-        is_valid, is_rough = inspect_model(inputs.lam, inputs.model, edges=True)
-        moving = varied.entries(lambda inputs: (inputs.lam, inputs.model.centers, inputs.model.densities))
-        if moving.size and any(map(may_be_rough, inputs.model.densities)):
-            exact, slopes = self._differences(varied, moving, noise, is_rough & is_valid)
-            gradient = gradient.at[moving].set(
-                jnp.where(is_rough, slopes, gradient[moving]), unique_indices=True
-            )
-            totals = jnp.where(is_rough, exact, totals)
-        mean = nan_unless(is_valid, self.mean(totals))
-        return (mean, totals), nan_unless(~jnp.isnan(mean), gradient)
 
-    def _differences(self, varied: Varied, entries: Any, noise: Array, needed: Array) -> tuple[Array, Array]:
-        (_, lam, model, _), vector, n = varied.inputs, varied.vector, self.tiles.sampling.n
-        share = (
-            n**-0.2
-        )  # balances the bias, which goes with its square, against the noise of the samples that change
-
-        def evaluate(vector: Array) -> tuple[Array, Any]:
-            inputs = varied.at(vector)
-            totals, first = self.totals(inputs)
-            return self.mean(totals), (totals, first.values, first.noise)
-
-        def distance(here: Any, there: Any) -> Array:
-            (mean, (_, values, noise)), (other_mean, (_, other_values, other_noise)) = here, there
-            change = jnp.maximum(jnp.abs(other_mean - mean), jnp.abs(other_values - values).mean() / 2)
-            most = share * self.room(mean, model) + _FEWEST_CHANGED * share / n
-            return jnp.maximum(change / most, displacement(noise, other_noise) / share)
-
-        in_lam, in_centers = (varied.entries(operator.attrgetter(name)) for name in ("lam", "model.centers"))
-        longest = jnp.full(len(vector), jnp.inf).at[in_lam].set(share * (lam + parting(model, noise)))
-        if in_centers.size:
-            reach = spread_of(noise) / jnp.maximum(lam, 1e-10) + jnp.ptp(model.centers, axis=(0, 1))
-            longest = longest.at[in_centers].set(share * jnp.tile(reach, model.k * model.m))
-        least = np.where(np.isin(entries, in_lam), 0, -np.inf)
-        bounds = {"longest": longest[entries].astype(vector.dtype), "least": jnp.asarray(least, vector.dtype)}
-        (_, (totals, *_)), slopes = differences(evaluate, distance, vector, entries, **bounds, needed=needed)
-        return totals, slopes
-
-
-def _added(total: Array, value: Array) -> Array:
-    """Adds with compensation, which keeps float32 accurate over many tiles."""
-    return jnp.stack(compensated(total, value), -1)
+    tile = jax.jit(tile)  # traced once, for its shapes and for the loop
+    blank = blank_like(tile, np.int32(0))
+    start = Pass(*(jnp.stack([each] * 2, -1) for each in blank[:2]), *blank[2:])
+    found = lax.fori_loop(np.int32(0), np.int32(count) if isinstance(count, int) else count, add, start)
+    return Pass(*(each.sum(-1) for each in found[:2]), *found[2:])

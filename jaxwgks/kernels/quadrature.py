@@ -5,7 +5,7 @@ they differ by more than a hundredth.
 """
 
 import operator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,21 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxwgks.base import checks, plans
+from jaxwgks.base import checks
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import is_traced
 from jaxwgks.base.loops import map_in_turn
-from jaxwgks.base.random.bits import rows_from
-from jaxwgks.base.random.streams import named_stream
 from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.closures import opened
 from jaxwgks.densities.density import as_density, at_origin
 from jaxwgks.densities.families import family
-from jaxwgks.densities.inspection import inspected
-from jaxwgks.densities.noise import noise
+from jaxwgks.densities.inspection import has_valid_parameters
+from jaxwgks.densities.noise import fixed_samples
 from jaxwgks.densities.precision import repeated
 from jaxwgks.densities.survey import MOST_JUMPS, survey
-from jaxwgks.kernels.derivatives import Varied, first_order, own_settings
+from jaxwgks.kernels.derivatives import Kernel, Varied, own_settings
 from jaxwgks.kernels.differences import differences, displacement
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
 from jaxwgks.models.arrangement import coordinate, first_class
@@ -101,11 +99,8 @@ def _surveyed(classes: Classes, dtype: Any) -> _Cells | None:
         count = _FINE * max(2, _CELLS_ON_A_LINE // served.line_reach(classes, one_bump=False))
 
     def one(index: Array) -> _Cells:
-        density, rows = (
-            coordinate(whole, index),
-            rows_from(jnp.asarray(named_stream(0, "audit")), 0, _SAMPLES),
-        )
-        samples = noise(density, rows, 1, dtype)[:, 0]
+        density = coordinate(whole, index)
+        samples = fixed_samples(density, _SAMPLES, 1, dtype)[:, 0]
         hints = [jnp.ravel(leaf).astype(dtype) for leaf in (0.0, *jax.tree.leaves(density))]
         hints = jnp.nan_to_num(jnp.concatenate(hints), posinf=0, neginf=0)
         found = survey(partial(served.traced_log_prob, density, 0), samples, hints, _POINTS)
@@ -150,8 +145,7 @@ def _is_sound(inputs: _Inputs, fine: Array, rough: Array) -> Array:
     lam, classes, cells = inputs
     valid = (lam >= 0) & (jnp.abs(fine - rough) <= _AGREEMENT * jnp.abs(fine))
     valid &= classes.priors is None or valid_priors(classes.priors)
-    if family(classes.density):
-        valid &= inspected(classes.density, 1, lam.dtype).is_valid
+    valid &= has_valid_parameters(classes.density, lam.dtype)
     if cells is not None:
         valid &= cells.is_valid & ((fine >= RAREST / 2) | (lam * classes.least_shift >= cells.width))
     return valid
@@ -177,30 +171,27 @@ def _fine_with_gradient(varied: Varied) -> tuple[Array, Array]:
 
     def distance(here: tuple[Array, Array], there: tuple[Array, Array]) -> Array:
         change = jnp.abs(there[0] - here[0]) / (jnp.minimum(here[0], 1 - here[0]) + RAREST)
-        return jnp.maximum(change, displacement(here[1], there[1])) / _CHANGE
+        return jnp.maximum(change, displacement(here[1], there[1]))
 
-    longest = (
-        jnp.full_like(vector, jnp.inf).at[in_lam].set(_CHANGE * (lam + cells.spread / classes.least_shift))
-    )
-    longest = longest.at[in_priors].set(2 * _CHANGE * vector[in_priors])
-    least = jnp.full_like(vector, -jnp.inf).at[in_lam].set(0)
+    places = np.arange(len(vector))
+    longest = jnp.where(np.isin(places, in_priors), 2 * vector, jnp.inf)
+    longest = _CHANGE * jnp.where(np.isin(places, in_lam), lam + cells.spread / classes.least_shift, longest)
     (fine, _), slopes = differences(
-        evaluate, distance, vector, np.arange(len(vector)), longest=longest, least=least
+        evaluate, distance, lambda _: longest, vector, places, share=_CHANGE, non_negative=in_lam
     )
     return fine, slopes
 
 
-def _checked_error(inputs: _Inputs) -> Array:
-    def value(inputs: _Inputs) -> tuple[Array, None]:
+@dataclass(frozen=True)
+class _Error(Kernel):
+    def value(self, inputs: _Inputs) -> tuple[Array, None]:
         fine = _error(_FINE, inputs)
         return nan_unless(_is_sound(inputs, fine, _error(_ROUGH, inputs)), fine), None
 
-    def with_gradient(varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
+    def with_gradient(self, varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
         fine, gradient = _fine_with_gradient(varied)
         valid = _is_sound(varied.inputs, fine, _error(_ROUGH, varied.inputs))
         return (nan_unless(valid, fine), None), varied.parts(nan_unless(valid, gradient))
-
-    return first_order(value, with_gradient, inputs)[0]
 
 
 def _over(function: Any, values: Array) -> Array:
@@ -212,9 +203,9 @@ def _over(function: Any, values: Array) -> Array:
 
 @compiled()
 def _errors(classes: Classes, lam: Array) -> Array:
-    with own_settings(plans.current()):
+    with own_settings():
         cells = _surveyed(classes, lam.dtype)
-        return _over(lambda lam: _checked_error(_Inputs(lam, classes, cells)), lam)
+        return _over(lambda lam: _Error()(_Inputs(lam, classes, cells))[0], lam)
 
 
 def _rough_root(inputs: _Inputs, target: Array) -> Array:
@@ -248,8 +239,11 @@ def _rough_root(inputs: _Inputs, target: Array) -> Array:
     return nan_unless((target > 0) & (target <= most), jnp.where(target < at_chance, lam, 0))
 
 
-def _root(inputs: _Inputs, target: Array) -> Array:
-    def with_gradient(varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
+@dataclass(frozen=True)
+class _Root(Kernel):
+    """Its inputs are those of the error, and the target."""
+
+    def with_gradient(self, varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
         """One Newton step refines λ on the finer resolution. The coarser has the target there."""
         there = varied.at_root(lam := _rough_root(*varied.inputs))
         (fine, gradient), target = _fine_with_gradient(there), varied.inputs[1]
@@ -258,16 +252,12 @@ def _root(inputs: _Inputs, target: Array) -> Array:
         refined = jnp.where(lam > 0, lam + (target - fine) * slopes[len(there.leaves)], lam)
         return (nan_unless(valid, refined), None), slopes
 
-    return first_order(lambda both: with_gradient(Varied.of(both, []))[0], with_gradient, (inputs, target))[0]
-
 
 @compiled()
 def _edge_lengths(classes: Classes, error: Array) -> Array:
-    with own_settings(plans.current()):
-        return _over(
-            partial(_root, _Inputs(jnp.zeros((), error.dtype), classes, _surveyed(classes, error.dtype))),
-            error,
-        )
+    with own_settings():
+        inputs = _Inputs(jnp.zeros((), error.dtype), classes, _surveyed(classes, error.dtype))
+        return _over(lambda target: _Root()((inputs, target))[0], error)
 
 
 def bayes_error(lam: Any, k: Any, density: Any, centers: Any, priors: Any) -> Array:

@@ -1,5 +1,6 @@
 """A differentiable Monte Carlo error for any classes."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -7,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxwgks.base.compiled import compiled
 from jaxwgks.base.operations import matmul
 from jaxwgks.kernels.domain import nan_unless
 from jaxwgks.kernels.means import Inputs, Mean, checked_model
-from jaxwgks.kernels.reduce import Sampling, Tiles, sampling
+from jaxwgks.kernels.reduce import sampling
 from jaxwgks.models import ClassModel
 from jaxwgks.models.build import Centers
 
@@ -51,45 +51,38 @@ def smoothed_error(
     if cost is not None and (cost := jnp.asarray(cost, lam.dtype)).shape != (k, k):
         raise ValueError(f"cost must have shape ({k}, {k}); got {cost.shape}")
     is_sharp = isinstance(temperature, int | float) and temperature == 0
-    options = None if is_sharp else jnp.asarray(temperature, lam.dtype), cost
-    return smoothed(sampling(n_samples, points, model), Inputs(key, lam, model, options))
-
-
-@compiled(1)
-def smoothed(drawn: Sampling, inputs: Inputs) -> Array:
-    """The options are the temperature and the matrix of costs, and either may be None."""
-    (temperature, cost), offset, unit = inputs.options, 0, 1
     if (
         cost is not None
     ):  # Only what a prediction costs beyond the best needs sampling, in units that keep it under 1.
-        least = lax.stop_gradient(cost.min(1))
-        unit = lax.stop_gradient((cost - least[:, None]).max())
-        unit = jnp.where(unit == 0, 1, unit)
-        priors = jnp.asarray(inputs.model.class_priors, cost.dtype)
-        offset, cost = (priors * least).sum() / priors.sum(), (cost - least[:, None]) / unit
-    mean = error_mean(drawn, 1, inputs.model)(inputs._replace(options=(temperature, cost)))[0]
-    return nan_unless(temperature is None or temperature >= 0, offset + unit * mean)
+        least = lax.stop_gradient(cost.min(1, keepdims=True))
+        unit = lax.stop_gradient((cost - least).max())
+        unit, shares = jnp.where(unit == 0, 1, unit), jnp.asarray(model.class_priors, cost.dtype)
+        offset, cost = (shares * least[:, 0]).sum() / shares.sum(), (cost - least) / unit
+    options = None if is_sharp else jnp.asarray(temperature, lam.dtype), cost
+    mean = MeanRisk(sampling(n_samples, points, model))(Inputs(key, lam, model, options))[0]
+    return mean if cost is None else offset + unit * mean
 
 
-def error_mean(drawn: Sampling, groups: int, model: ClassModel, most_rows: int | None = None) -> Mean:
-    return Mean(_risk, Tiles.of(drawn, groups, 4 * model.values_scored, most_rows))
+@dataclass(frozen=True)
+class MeanRisk(Mean):
+    """The mean of each sample's chance of an error. Any options are a temperature and costs, each of them or None."""
 
+    def values(self, scores: Array, inputs: Inputs) -> Array:
+        temperature, cost = inputs.options or (None, None)
+        if cost is None:
+            risk, merits = 1 - 1 / jnp.exp(scores - scores.max(0, keepdims=True)).sum(0), scores
+            risks = 1 - jax.nn.softmax(scores, axis=0)
+        else:
+            risks = matmul(cost.T, jax.nn.softmax(scores, axis=0))
+            risk = nan_unless(~jnp.isnan(risks).any(0), risks.min(0))  # XLA's minimum may drop a NaN.
+            merits = jnp.log(jnp.maximum(1 - risks, 1e-30))
+        if temperature is None:
+            return risk
+        outside = jnp.isneginf(merits)
+        gaps = jnp.where(outside, 0, merits - lax.stop_gradient(merits.max(0, keepdims=True)))
+        sharpened = jnp.where(outside, -jnp.inf, gaps / jnp.where(temperature > 0, temperature, 1))
+        soft = (risks * jax.nn.softmax(sharpened, axis=0)).sum(0)
+        return nan_unless(temperature >= 0, jnp.where(temperature > 0, soft, risk))
 
-def _risk(scores: Array, inputs: Inputs) -> Array:
-    """Returns each sample's chance of an error, or its expected cost."""
-    temperature, cost = inputs.options or (None, None)
-    if cost is None:
-        risk, merits = 1 - 1 / jnp.exp(scores - scores.max(0, keepdims=True)).sum(0), scores
-        risks = 1 - jax.nn.softmax(scores, axis=0)
-    else:
-        risks = matmul(cost.T, jax.nn.softmax(scores, axis=0))
-        risk, merits = (
-            risks.min(0) + 0 * risks[0],
-            jnp.log(jnp.maximum(1 - risks, 1e-30)),
-        )  # A minimum may drop NaN.
-    if temperature is None:
-        return risk
-    outside = jnp.isneginf(merits)
-    gaps = jnp.where(outside, 0, merits - lax.stop_gradient(merits.max(0, keepdims=True)))
-    sharpened = jnp.where(outside, -jnp.inf, gaps / jnp.where(temperature > 0, temperature, 1))
-    return jnp.where(temperature > 0, (risks * jax.nn.softmax(sharpened, axis=0)).sum(0), risk)
+    def room(self, mean: Array, model: ClassModel) -> Array:
+        return jnp.minimum(mean, 1 - mean)

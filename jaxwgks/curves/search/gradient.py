@@ -131,11 +131,11 @@ def _rough_batch(size: int, sobol: bool, model: ClassModel, at: Any, stream: Arr
     """Returns what `_batch` does, for a density with a jump or a steep edge."""
     from jaxwgks.kernels.means import Inputs
     from jaxwgks.kernels.reduce import Sampling
-    from jaxwgks.kernels.smoothed import smoothed
+    from jaxwgks.kernels.smoothed import MeanRisk
 
     def error(lam: Array, variables: Variables) -> Array:
         key = jax.random.wrap_key_data(block_key(stream, i), impl="threefry2x32")
-        return smoothed(Sampling(size, sobol), Inputs(key, lam, _varied(model, variables), (None, None)))
+        return MeanRisk(Sampling(size, sobol))(Inputs(key, lam, _varied(model, variables)))[0]
 
     value, (in_lam, in_variables) = jax.value_and_grad(error, (0, 1), allow_int=True)(*at[:2])
     return jnp.concatenate([jnp.stack([value, in_lam, in_lam]), _flat(in_variables), 0 * _flat(in_variables)])

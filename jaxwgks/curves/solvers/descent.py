@@ -33,13 +33,13 @@ def _step(optimizer: Any, drawn: Any, log_x: Array, moments: Any, setting: Any) 
     import optax
 
     from jaxwgks.kernels.means import Inputs
-    from jaxwgks.kernels.smoothed import smoothed
+    from jaxwgks.kernels.smoothed import MeanRisk
 
     model, stream, temperature, target, power = setting
 
     def loss(log_x: Array) -> tuple[Array, Array]:
         key = jax.random.wrap_key_data(stream, impl="threefry2x32")
-        error = smoothed(drawn, Inputs(key, jnp.exp(log_x), model, (temperature, None)))
+        error = MeanRisk(drawn)(Inputs(key, jnp.exp(log_x), model, (temperature, None)))[0]
         return (jnp.log((error + 0.1 / drawn.n) / target) / power) ** 2 / 2, error
 
     value, gradient, error = jax.jvp(loss, (log_x,), (jnp.ones_like(log_x),), has_aux=True)
