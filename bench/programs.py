@@ -9,9 +9,11 @@ import jax
 import numpy as np
 
 import jaxwgks as jw
+from bench.cases import bent, random_centers
 from bench.engine import KS, LAMS
 from bench.rare import golay_words
 from jaxwgks.base import plans
+from jaxwgks.curves.tables.build import _counted_rows
 from jaxwgks.data.posterior import _values_a_row, log_posterior
 from jaxwgks.data.rows import row_tile, tile_rows
 from jaxwgks.data.source import Request as RowRequest
@@ -38,21 +40,22 @@ def _under_the_gpu_plan(function, tile):
     return program
 
 
-def sweep(method, lam, k, n=2**30, density=None, centers=None, priors=None, statistic=None):
+def sweep(method, lam, k, n=2**30, density=None, centers=None, priors=None, statistic=None, points="sobol"):
     lam, k = (part.ravel().astype(float) for part in np.broadcast_arrays(lam, k))
     model = as_model(int(k.max()), density and density(), centers, priors)
     with plans.using(GPU):
         by_class = np.ptp(k) == 0 and k[0] <= 10**6 and not statistic
         sampler = METHODS[method].sampler(Request(model, lam, k, statistic or Error(), by_class))
-        static = sampler.step, sampler.totals, engine.tile_size(sampler, n)
-    chunk = _under_the_gpu_plan(partial(engine.chunk, *static), static[2])
+        layout = engine.layout_of(sampler, n, METHODS[method].draws_sobol(points, model))
+    chunk = _under_the_gpu_plan(partial(engine.chunk, layout), layout.tile)
     return chunk, np.zeros(2, np.uint32), np.array([0, n]), sampler.grid
 
 
-def table():
+def table(points):
     k = np.arange(2.0, 10**6 + 1)
     middle = np.rint(np.sqrt(2) * np.interp(k, k[:: 10**3], jw.edge_length(0.5, k[:: 10**3])) * 2.8) / 4
-    return sweep("extreme", middle + np.array([[0], [0.25], [0.5]]), k)
+    rows = np.isin(k, _counted_rows(k)) if points == "sobol" else slice(None)
+    return sweep("extreme", middle[rows] + np.array([[0], [0.25], [0.5]]), k[rows], points=points)
 
 
 def kernel(function, *example):
@@ -65,6 +68,20 @@ def gradient(function, k, density, centers=None):
         return jax.tree.leaves(function(key, lam, k, density, 10**6, centers=centers))[0]
 
     return jax.value_and_grad(value, (1, 2)), jax.random.key(0), np.float32(3), density()
+
+
+def sampled_edge_length():
+    def value(error, scale, key):
+        return KERNELS.edge_length(
+            error, 8, density=D.laplace(scale), centers="circle", key=key, n_samples=10**6
+        )
+
+    return jax.value_and_grad(value, (0, 1)), np.float32(0.1), np.float32(1), jax.random.key(0)
+
+
+def drawn_rows():
+    problem = jw.Problem(10, lam=3, transforms=[T.Embed(16), T.Warp()], label_noise=0.1)
+    return lambda key, lam: problem.draw(key, 2**16, lam=lam), jax.random.key(0), np.float32(2)
 
 
 def exact(function, value, k, priors=None):
@@ -125,7 +142,12 @@ SWEEPS = {
     "posterior, k = 1e7, 1,000 samples": partial(sweep, "posterior", 8, 10**7, 1000),
     "extreme, 1e4 values of λ": partial(sweep, "extreme", FINE, 10),
     "posterior, 1e4 values of λ": partial(sweep, "posterior", FINE, 10),
-    "table to 1e6": table,
+    "table to 1e6": partial(table, "sobol"),
+    "table to 1e6, independent points": partial(table, "random"),
+    "extreme, independent points": partial(sweep, "extreme", *GRID, points="random"),
+    "genz, k = 20": partial(sweep, "genz", LAMS[::8], 20, centers=random_centers(20, 19)),
+    "genz, 16 classes in a plane": partial(sweep, "genz", LAMS, 16, centers=random_centers(16, 2)),
+    "posterior, a user's sampler": partial(sweep, "posterior", LAMS, 10, density=bent),
     "extreme, Student t": partial(sweep, "extreme", LAMS, 1000, density=D.student_t),
     "orthant, Student t": partial(sweep, "orthant", LAMS, 100, density=D.student_t),
     "posterior, priors, k = 1e4": partial(
@@ -160,6 +182,9 @@ OTHERS = {
     "kernels.mutual_information, gradient": partial(
         gradient, KERNELS.mutual_information, 16, D.gaussian, "grid"
     ),
+    "kernels.smoothed_error, a user's density, gradient": partial(gradient, KERNELS.smoothed_error, 10, bent),
+    "kernels.edge_length by sampling, gradient": sampled_edge_length,
+    "problem.draw": drawn_rows,
     "kernels.bayes_error, Laplace, gradient": partial(quadrature, KERNELS.bayes_error, 20, 10**6),
     "kernels.edge_length, Laplace, gradient": partial(quadrature, KERNELS.edge_length, 0.1, 1000),
     "kernels.bayes_error, a grid, gradient": partial(quadrature, KERNELS.bayes_error, 5, 64, "grid"),

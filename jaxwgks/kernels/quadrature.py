@@ -135,9 +135,13 @@ def _error(size: int, inputs: _Inputs) -> Array:
         enough = cells.one_bump | all(side <= reach + 1 for *_, side in classes.lines)
         return nan_unless(enough, served.grid_error(classes, log_prob, reach, edges, lam))
     steps = steps_for(first_class(arrangement), classes.k, size, classes.skipping)
-    return errors_by_step(
-        arrangement.name, size, log_prob, edges, lam * arrangement.steps[0], steps, classes.priors
-    )[-1]
+    edges, lam = (
+        jnp.repeat(edges, _FINE // size, axis=1)[:, : cells.edges.shape[1]],
+        lam * arrangement.steps[0],
+    )
+    return errors_by_step(arrangement.name, size, log_prob, edges, lam, steps, classes.priors, slots=_FINE)[
+        -1
+    ]
 
 
 def _is_sound(inputs: _Inputs, fine: Array, rough: Array) -> Array:

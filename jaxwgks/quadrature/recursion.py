@@ -63,13 +63,18 @@ def steps_for(first: int, k: int, size: int, skipping: bool) -> Steps:
     return Steps(np.array(j, np.int32), weights[:, 0], weights[:, 1:].sum(1), weights[:, 1:])
 
 
+def _levels(cells: int, slots: int) -> Any:
+    """Returns the ends of `slots` cells from 0 to 1: of `cells` equal ones, the last of which holds any others."""
+    return np.append(np.arange(cells - 1), np.linspace(cells - 1, cells, slots - cells + 2)) / cells
+
+
 @cache
-def _unit_shifts(size: int) -> Any:
+def _unit_shifts(size: int, slots: int) -> Any:
     """Returns nodes in [-1, 1] for log(f_a/f_0), which is tiny at large j and may span the grid of t at small j."""
-    fine = np.sinh(np.linspace(-1, 1, 4097) * math.asinh(1e5)) / 1e5
+    fine = np.sinh(np.linspace(0, 1, 2049) * math.asinh(1e5)) / 1e5
     count = np.arcsinh(1e5 * fine) / math.asinh(1e5) + 3 * np.arcsinh(4 * fine) / math.asinh(4)
-    nodes = np.interp(np.linspace(-4, 4, size + 1), count, fine)
-    return (nodes - nodes[::-1]) / 2  # exactly symmetric
+    upper = np.interp(4 * _levels(size // 2, slots // 2), count, fine)
+    return np.append(-upper[:0:-1], upper)
 
 
 def _times(matrix: Array, vector: Array) -> Array:
@@ -85,7 +90,7 @@ def _quantiles(values: Array, masses: Array, count: int) -> Array:
     return values[order[xp.minimum(splines.count_below(running, shares * running[-1]), len(values) - 1)]]
 
 
-def _grid(size: int, masses: Array, k: Array, log_weights: Any, alike: bool) -> Array:
+def _grid(size: int, slots: int, masses: Array, k: Array, log_weights: Any, alike: bool) -> Array:
     """Returns the nodes of t, from the last class's masses.
 
     Half of them are even. The rest gather where B does, since W has a kink at each atom of B, and is read next
@@ -113,11 +118,11 @@ def _grid(size: int, masses: Array, k: Array, log_weights: Any, alike: bool) -> 
         return xp.arcsinh((t[None] - foci[:, None]) / widths[:, None]).sum(0)
 
     around = foci[:, None] + widths[:, None] * xp.sinh(xp.linspace(-9, 9, 48, dtype=foci.dtype))[None]
-    even = xp.linspace(low, high, size, dtype=foci.dtype)
+    even = xp.linspace(low, high, slots, dtype=foci.dtype)
     t = xp.sort(xp.concatenate([even, xp.clip(around.ravel(), low, high)]))
     count = gathered(t)
     count = (count - count[0]) / (count[-1] - count[0]) + (t - low) / (high - low)
-    return xp.interp(xp.linspace(0, 2, size, dtype=t.dtype), count, t)
+    return xp.interp(2 * _levels(size - 1, slots - 1).astype(t.dtype), count, t)
 
 
 def _read(t: Array, at: Array) -> Stencil:
@@ -170,6 +175,7 @@ def errors_by_step(
     lam: Array,
     steps: Steps,
     priors: Any,
+    slots: int | None = None,
 ) -> Array:
     """Returns the error of j + 1 classes for each step's j. With priors only the last step's has a meaning.
 
@@ -180,8 +186,9 @@ def errors_by_step(
         edges: the (coordinates, cells + 1) edges of its cells, with one row if all coordinates are alike.
         lam: the edge length, times the arrangement's step.
         steps, priors: of the classes.
+        slots: pads the grids to this size, with nodes that add no accuracy. XLA compiles equal shapes only once.
     """
-    xp = namespace(edges, lam)
+    xp, slots = namespace(edges, lam), slots or size
     steps = steps._replace(j=xp.asarray(steps.j))
     dtype, first, last = edges.dtype, steps.j[0], steps.j[-1]
     log_weights = None if priors is None else xp.log(priors * len(priors))
@@ -192,11 +199,11 @@ def errors_by_step(
         return log_masses(partial(log_prob, j - first), own_edges, lam * xp.stack([0 * a, a, b]))
 
     masses_at = table_of(masses_of, steps.j)
-    t = _grid(size, masses_at(-1), (last + 1).astype(dtype), log_weights, len(edges) == 1)
-    nodes = (t[-1] - t[0]) * _unit_shifts(size).astype(dtype)
+    t = _grid(size, slots, masses_at(-1), (last + 1).astype(dtype), log_weights, len(edges) == 1)
+    nodes = (t[-1] - t[0]) * _unit_shifts(size, slots).astype(dtype)
     read = _read(t, t[:, None] - nodes[None])
-    in_place = Stencil(read.first[:, size // 2], read.weights[..., size // 2])  # The middle node is 0.
-    grids = _Grids(t, nodes, sums.row_sums(read, size), in_place.dense(size))
+    in_place = Stencil(read.first[:, slots // 2], read.weights[..., slots // 2])  # The middle node is 0.
+    grids = _Grids(t, nodes, sums.row_sums(read, slots), in_place.dense(slots))
 
     def advance(i: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         coefficients, totals, errors = state
@@ -214,5 +221,5 @@ def errors_by_step(
         errors = xp.where(xp.arange(len(errors)) == i, total / (j + 1).astype(dtype), errors)
         return xp.concatenate([new[None], coefficients[:-1]]), xp.append(total, totals[:-1]), errors
 
-    state = xp.zeros((_ORDER, size), dtype), xp.zeros(_ORDER, dtype), xp.zeros(len(steps.j), dtype)
+    state = xp.zeros((_ORDER, slots), dtype), xp.zeros(_ORDER, dtype), xp.zeros(len(steps.j), dtype)
     return loop(len(steps.j), advance, state)[2]
