@@ -6,6 +6,8 @@ import importlib
 from bench.harness import describe_machine
 
 SUITES = (
+    "accuracy",
+    "first_calls",
     "engine",
     "search",
     "data",
@@ -31,7 +33,7 @@ print(describe_machine())
 for suite in suites:
     columns = (
         ""
-        if suite in ("coverage", "invariance", "plan")
+        if suite in ("accuracy", "coverage", "invariance", "plan")
         else f"{'first, s':>10}{'warm, s':>10}{'peak, MB':>10}"
     )
     print(f"\n{suite:<52}{columns}".rstrip())

@@ -1,8 +1,6 @@
-"""Classes that several suites use."""
+"""Classes that several suites use. They import the package late, so that a suite can choose its version."""
 
 import numpy as np
-
-import jaxwgks as jw
 
 
 def _sample_bent(key, shape):
@@ -19,13 +17,17 @@ def _log_bent(x):
 
 def bent():
     """A Gaussian whose second feature follows a parabola in its first, from two plain functions."""
+    import jaxwgks as jw
+
     return jw.Density(_sample_bent, _log_bent)
 
 
-def logistic():
+def logistic(**promises):
     import jax
 
-    return jw.Density(jax.random.logistic, lambda x: (-x - 2 * jax.nn.softplus(-x)).sum(-1), independent=True)
+    import jaxwgks as jw
+
+    return jw.Density(jax.random.logistic, lambda x: (-x - 2 * jax.nn.softplus(-x)).sum(-1), **promises)
 
 
 def random_centers(k, dim):

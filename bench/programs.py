@@ -3,6 +3,7 @@
 They are built under the GPU plan, and `bench.plan` and the tests both read them.
 """
 
+import re
 from functools import partial
 
 import jax
@@ -198,6 +199,13 @@ OTHERS = {
     "rows, three covariances": partial(rows, False, 3, three_gaussians),
     "posteriors of rows, k = 1e4": partial(rows, True, 10**4),
     "posteriors of rows, Laplace": partial(rows, True, 100, D.laplace),
+}
+
+
+# These search for a root or for the step of a difference, and may wait for the host after each pass over their samples
+# or their recursion. A wait takes microseconds, and running every pass that they might need would take seconds.
+SEARCHING = {
+    name for name in OTHERS if "gradient" in name and re.search("user|edge_length|bayes_error", name)
 }
 
 

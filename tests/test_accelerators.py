@@ -66,7 +66,8 @@ def test_looks_compute_under_twice_their_samples(options, monkeypatch):
     computed, draw = [], engine.Run._draw
 
     def counted(self, span):
-        computed.append((-(-span[1] // self._tile) - span[0] // self._tile) * self._tile)
+        tile = self._layout.tile
+        computed.append((-(-span[1] // tile) - span[0] // tile) * tile)
         return draw(self, span)
 
     monkeypatch.setattr(engine.Run, "_draw", counted)
@@ -77,7 +78,8 @@ def test_looks_compute_under_twice_their_samples(options, monkeypatch):
 
 def test_each_device_has_its_own_cap_on_a_chunk():
     run = object.__new__(engine.Run)
-    vars(run).update(_state=(0, np.zeros(9)), _tile=2**24, _size=2**40, _devices=32, _mesh=object())
+    layout = engine.Layout(None, None, 2**24, False, 1)
+    vars(run).update(_state=(0, np.zeros((1, 9))), _layout=layout, _size=2**40, _devices=32, _mesh=object())
     assert next(run._spans(2**50)) == (0, 32 * 2**30)
 
 

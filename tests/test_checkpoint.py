@@ -49,7 +49,7 @@ def test_more_samples_extend_a_finished_run(options, tmp_path):
 
 
 def test_an_interrupted_rtol_run_stops_where_an_unbroken_one_does(tmp_path, monkeypatch):
-    whole = jw.estimate_error(3, 10)
+    whole = jw.estimate_error(3, 10, rtol=5e-4)
     draw, path, drawn = engine.Run._draw, tmp_path / "run", []
 
     def interrupted(self, span):
@@ -61,10 +61,10 @@ def test_an_interrupted_rtol_run_stops_where_an_unbroken_one_does(tmp_path, monk
     monkeypatch.setattr(engine, "CHUNK_SECONDS", 0)
     monkeypatch.setattr(engine.Run, "_draw", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        jw.estimate_error(3, 10, checkpoint=path)
+        jw.estimate_error(3, 10, rtol=5e-4, checkpoint=path)
     monkeypatch.setattr(engine.Run, "_draw", lambda self, span: drawn.append(span) or draw(self, span))
     for _ in range(2):
-        again = jw.estimate_error(3, 10, checkpoint=path)
+        again = jw.estimate_error(3, 10, rtol=5e-4, checkpoint=path)
         assert (again.error, again.n_samples) == (whole.error, whole.n_samples)
     assert 0 < sum(stop - start for start, stop in drawn) <= 0.3 * whole.n_samples
 
@@ -164,8 +164,8 @@ def test_edited_totals_are_refused_in_both_versions(factor, tmp_path):
         np.savez(path, **{**arrays, "cells 0": arrays["cells 0"] * factor})
 
     new = tmp_path / "new.npz"
-    jw.build_table(range(2, 12), n_samples=1e4, checkpoint=new)
-    fields, arrays = read_archive(new.read_bytes(), checkpoint.FORMAT, 2)
+    jw.build_table(range(2, 12), n_samples=1e4, points="random", checkpoint=new)
+    fields, arrays = read_archive(new.read_bytes(), checkpoint.FORMAT, checkpoint.VERSION)
     fields = {name: value for name, value in fields.items() if not name.startswith("format")}
     write_archive(old := tmp_path / "old.npz", checkpoint.FORMAT, 1, {**fields, "density": None}, arrays)
     for path, cause in ((new, "checksum"), (old, "damaged")):

@@ -163,7 +163,7 @@ def test_an_interrupted_build_resumes_to_the_same_table(laplace, tmp_path, monke
         if drawn[0] > stop[0]:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Passes, "__init__", lambda self, seed, saved, _: start(self, seed, saved, report))
+    monkeypatch.setattr(Passes, "__init__", lambda self, *given: start(self, *given[:-1], report))
     monkeypatch.setattr(checkpoint, "INTERVAL", np.inf)
     with pytest.raises(KeyboardInterrupt):
         jw.build_curves(**SMALL, checkpoint=tmp_path / "run")

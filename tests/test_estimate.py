@@ -48,7 +48,7 @@ def test_the_compilation_counter_counts(compilations):
 @pytest.mark.parametrize("method", WHITE)
 def test_a_cell_depends_on_neither_the_grid_nor_the_chunks(method, monkeypatch):
     grid = jw.estimate_error(LAM, KS, method=method, n_samples=N)
-    monkeypatch.setattr(engine, "tile_size", lambda *_: 512)
+    monkeypatch.setattr(engine, "_tile_size", lambda *_: 512)
     alone = jw.estimate_error(1.5, 9, method=method, n_samples=N)
     assert alone.error == pytest.approx(grid.error[2, 2], rel=1e-12)
     assert isinstance(alone.error, float)
@@ -145,18 +145,18 @@ def test_the_cap_is_reported_cell_by_cell():
 def test_counts_stay_right_past_two_to_the_32():
     model, stream = as_model(2, None, None, None), named_stream(0, "test")
     sampler = METHODS["extreme"].sampler(Request(model, np.array([0.0, 50.0]), np.array([1e15, 1e15])))
-    run = engine.Run(sampler, stream, 2**33, 2**32 - 5000)
-    run.totals[1] = run.n  # as if it had put that many samples between the two edges
+    run = engine.Run(sampler, stream, 2**33, False)
+    run._state[1][0, 1] = 2**32 - 5000  # as if it had put that many samples between the two edges
+    run._state = 2**32 - 5000, run._state[1]
     run.extend(2**32 + 5000)
-    assert sampler.summarize(run.totals, run.n).count.tolist() == [2**32 + 5000, 0]
+    assert run.summary(sampler.summarize).count.tolist() == [2**32 + 5000, 0]
 
-    sampler, totals = METHODS["extreme"].sampler(Request(model, np.linspace(0, 5, 50), np.full(50, 5.0))), []
+    sampler, errors = METHODS["extreme"].sampler(Request(model, np.linspace(0, 5, 50), np.full(50, 5.0))), []
     for start in (0, 2**32):
-        run = engine.Run(sampler, stream, 2**33, start)
+        run = engine.Run(sampler, stream, 2**33, True, start)
         run.extend(start + 5000)
-        totals.append(run.totals)
-    assert totals[0].sum() == totals[1].sum() == 5000
-    assert (totals[0] != totals[1]).any()
+        errors.append(run.summary(sampler.summarize).mean)
+    assert 0 < np.abs(errors[0] - errors[1]).max() < 0.04
 
 
 def test_seeds_and_the_callers_settings():

@@ -131,7 +131,7 @@ def test_a_density_that_is_nearly_spherical_is_not_taken_for_it(make):
 def test_built_in_densities_declare_what_the_audit_finds(density):
     declared, found = facts_of(density, 3), facts_of(own := audited(_as_own(density), 3), 3)
     assert (own.independent, own.spherical) == (density.independent, density.spherical)
-    assert found.has_jumps == declared.has_jumps and found.bumps(np.eye(3)) == declared.bumps(np.eye(3))
+    assert found.is_rough == declared.is_rough and found.bumps(np.eye(3)) == declared.bumps(np.eye(3))
 
 
 @slow
@@ -144,4 +144,4 @@ def test_bumps_and_jumps_are_found_alike_along_a_coordinate_and_along_lines():
     ):
         facts = facts_of(refreshed(density, 1), 1)
         assert facts.survey.one_bump == facts.bumps(np.eye(1)).one_bump == one_bump
-        assert facts.survey.has_jumps == facts.has_jumps == jumps
+        assert facts.survey.has_jumps == facts.is_rough == jumps

@@ -106,15 +106,16 @@ def test_white_gaussians_have_an_exact_gradient():
 
 
 @slow
-def test_a_jump_is_refused():
+def test_a_density_with_a_jump_has_its_gradient():
+    """Two exponentials have an error of exp(-rate·λ)/2."""
     one_sided = jw.Density(
         lambda key, shape, rate: EXPONENTIAL.sample(key, shape) / rate,
         lambda x, rate: EXPONENTIAL.log_prob(x * rate),
         params={"rate": 2.0},
     )
-    for density in (D.uniform(), one_sided, D.mixture([D.uniform(), D.gaussian()], [0.1, 0.9])):
-        with pytest.raises(ValueError, match="has a jump"):
-            jw.solve_edge_length(0.1, 2, density=density, error_tol=0.01).gradient  # noqa: B018
+    found = jw.solve_edge_length(0.1, 2, density=one_sided)
+    assert found.gradient_stderr["rate"] < 0.01
+    assert_agrees(found.gradient["rate"], found.gradient_stderr["rate"], -found.lam / 2)
 
 
 def log_grid_error(lam):

@@ -8,7 +8,7 @@ import pytest
 from examples import GUMBEL, ROUND_NORMAL, D
 
 import jaxwgks as jw
-from bench.programs import GPU, OTHERS, SWEEPS
+from bench.programs import GPU, OTHERS, SEARCHING, SWEEPS
 from jaxwgks import kernels as K
 from jaxwgks.base import plans, runtime
 from jaxwgks.montecarlo.engine import run as engine
@@ -49,7 +49,7 @@ def both(monkeypatch):
     ],
 )
 def test_counts_are_identical(lam, k, options, both, monkeypatch):
-    monkeypatch.setattr(engine, "tile_size", lambda *_: 1024)
+    monkeypatch.setattr(engine, "_tile_size", lambda *_: 1024)
     cpu, gpu = both(lambda: jw.estimate_error(lam, k, n_samples=N, **options).error)
     np.testing.assert_array_equal(cpu, gpu)
     assert 0 < cpu.mean() < 1
@@ -64,6 +64,7 @@ def test_counts_are_identical(lam, k, options, both, monkeypatch):
         (9, {"method": "posterior", "density": D.laplace(), "centers": "grid"}),
         (3, {"method": "posterior", "density": [D.laplace(), D.gaussian(), D.laplace(2)]}),
         (9, {"method": "halfspace", "centers": "grid"}),
+        (5, {"method": "genz", "centers": np.random.default_rng(0).normal(size=(5, 3))}),
         (3, {"method": "annealing", "density": D.laplace()}),
     ],
     ids=lambda value: value.get("method") if isinstance(value, dict) else "",
@@ -153,5 +154,5 @@ def test_a_kernel_lowered_for_a_gpu_takes_that_plan(name):
         unasked = traced()
         with plans.using(GPU):
             asked = traced()
-        assert "= while[" not in str(asked.jaxpr)
+        assert "= while[" not in str(asked.jaxpr) or name in SEARCHING
         assert loops_and_scatters(unasked) == loops_and_scatters(asked)

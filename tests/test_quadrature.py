@@ -273,7 +273,7 @@ def test_what_falls_short_warns_and_what_is_not_served_is_refused(monkeypatch):
         (3, {"density": BUMPS}),
         (10**7, {"density": LAPLACE}),
     ]:
-        with pytest.raises(ValueError, match="need sampling, so use estimate_error"):
+        with pytest.raises(ValueError, match="need sampling: use estimate_error"):
             jw.bayes_error(1, k, **options)
     with pytest.raises(ValueError, match="at least 1e-13"):
         jw.edge_length(1e-20, 3, density=LAPLACE)

@@ -91,7 +91,9 @@ def test_a_stored_table_checkpoint_continues(tmp_path, drawn):
     path = shutil.copy(STORED / "checkpoint-1-table.npz", tmp_path)
     continued = jw.build_table(range(2, 12), n_samples=30_000, checkpoint=path)
     assert_continued(drawn, "checkpoint-1-table.npz", 30_000)
-    np.testing.assert_array_equal(continued.shift, jw.build_table(range(2, 12), n_samples=30_000).shift)
+    np.testing.assert_array_equal(
+        continued.shift, jw.build_table(range(2, 12), n_samples=30_000, points="random").shift
+    )
 
 
 @pytest.mark.slow
@@ -114,7 +116,7 @@ def test_checkpoints_of_format_2_continue(name, lam, options, truth, tmp_path, d
 
 def samples_saved(call, stored, tmp_path, drawn):
     """Returns the result from a stored checkpoint, and the share of a fresh run's samples that it did not draw."""
-    call(checkpoint=None)
+    call(checkpoint=None, points="random")
     fresh = sum(stop - start for start, stop in drawn)
     drawn.clear()
     result = call(checkpoint=shutil.copy(STORED / stored, tmp_path))

@@ -22,7 +22,7 @@ def assert_solves(solution, true_error):
     assert np.all(true_error(lam + 5 * solution.lam_stderr) < target)
 
 
-@pytest.mark.parametrize(("solver", "used"), [("auto", "gradient"), ("gradient",) * 2, ("multisection",) * 2])
+@pytest.mark.parametrize(("solver", "used"), [("auto", "multisection"), ("gradient",) * 2])
 def test_solvers_agree_with_the_quadrature(solver, used):
     priors = [0.1, 0.2, 0.7]
     solution = jw.solve_edge_length(
@@ -91,16 +91,10 @@ def test_the_first_of_several_crossings(solver):
     assert_solves(solution, lambda lam: overlap_error(bumps_pdf, lam))
 
 
-@pytest.mark.parametrize(("density", "k"), [(D.uniform(), 5), (EXPONENTIAL, 3)], ids=["cube", "one-sided"])
 @pytest.mark.slow
-def test_jumps_never_pass_for_a_gradients_answer(density, k, recwarn):
-    right = jw.solve_edge_length(0.1, k, density=density, method="posterior")
-    assert right.converged and right.solver == "multisection"
-    descended = jw.solve_edge_length(0.1, k, density=density, solver="gradient")
-    if descended.converged:
-        assert descended.lam == pytest.approx(right.lam, rel=0.01)
-    else:
-        assert "jump" in str(recwarn.pop(jw.AccuracyWarning).message)
+def test_the_descent_serves_a_density_with_jumps():
+    solution = jw.solve_edge_length(0.1, 4, density=D.uniform(), solver="gradient")
+    assert_solves(solution, lambda lam: jw.bayes_error(lam, 4, density=D.uniform()))
 
 
 @pytest.mark.slow
@@ -123,14 +117,18 @@ def test_command_line(cli):
     )
     assert_agrees(found["lam"], found["lam_stderr"], -4 * np.log(0.2))
     assert Path("search.png").read_bytes().startswith(b"\x89PNG")
-    Path("mine.py").write_text("import jaxwgks as jw\nbox = jw.densities.uniform(0, 4)\n")
-    for density in ("mine.py:box", "uniform(0,4)"):
+    Path("code").mkdir()
+    Path("code/box_sides.py").write_text("HIGH = 4\n")
+    Path("code/mine.py").write_text(
+        "import box_sides, jaxwgks as jw\nbox = jw.densities.uniform(0, box_sides.HIGH)\n"
+    )
+    for density in ("code/mine.py:box", "uniform(0,4)"):
         result = cli.json(f"sweep --k 2 --lam 1,2 --density {density}")
         assert_agrees(result["error"][0], result["stderr"][0], np.array([0.375, 0.25]))
     assert cli.json("error --k 2 --lam 1 --density uniform --rtol 0.01")["class_error"][0] == 0
     cli.refuses("error --k 2 --lam 1 --density cauchy", "none of gaussian")
     cli.refuses("error --k 2 --lam 1 --density laplace:df=2", "df")
-    cli.refuses("error --k 2 --lam 1 --density mine.py:other", "defines no")
+    cli.refuses("error --k 2 --lam 1 --density code/mine.py:other", "defines no")
     cli.refuses("lambda --k 2 --error 0.1 --solver gradient", "--density")
 
 

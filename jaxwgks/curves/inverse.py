@@ -18,7 +18,8 @@ _MOST_OCTAVES = 500  # which the heaviest tails that the densities allow stay wi
 _MOST_ROUNDS = 64  # enough to halve a bracket down to rounding, as the end of a bounded density needs
 _ROUGH = 0.05  # the relative tolerance of the rough pass
 _LEAST_MISS = 0.05  # of `rtol`; an interpolation that seems better than this has been lucky
-_CAUTION = 4  # A smooth curve's interpolation is off by under a quarter of its estimated miss.
+# Where a curve's slope varies by under this factor across the stencil, its miss is under this share of the estimate.
+_EVEN, _EVEN_MISS = 2.0, 0.125
 _MARGIN = 0.01  # of a gap; a point there shrinks the bracket a hundredfold if the estimate was right
 _STENCIL = 6  # points that interpolate. Leaving some out gauges their error
 # A kink between two points can be far worse than it looks. So a target gets a point this near in depth, which is
@@ -84,8 +85,11 @@ def _polynomial(x: Floats, y: Floats, taken: Any) -> Callable[[Floats], Floats]:
 
 
 @np.errstate(all="ignore")
-def _estimates(lam: Floats, error: Floats, targets: Floats, corners: bool) -> Estimates:
-    """Interpolates one k's first crossing of each target. `corners` says whether the curve may have any."""
+def _estimates(lam: Floats, error: Floats, targets: Floats, corners: bool, hopeful: bool) -> Estimates:
+    """Interpolates one k's first crossing of each target.
+
+    `corners` says whether the curve may have any, and `hopeful` whether an even stretch may be taken for smooth.
+    """
     above = np.searchsorted(-np.minimum.accumulate(error), -targets).clip(1)
     high = np.minimum(above, lam.size - 1)
     low, depth, wanted = high - 1, _depth(error), _depth(targets)
@@ -119,8 +123,11 @@ def _estimates(lam: Floats, error: Floats, targets: Floats, corners: bool) -> Es
     )
     doubt = np.maximum(np.abs(wanted - without_second), np.abs(shorter - shortest) / 4)
     # With a corner in the bracket, extrapolation from the three points on one of its sides is right.
-    for side in [slice(_STENCIL - 3, _STENCIL), slice(_STENCIL, _STENCIL + 3)] * corners:
+    for side in [slice(_STENCIL - 3, _STENCIL), slice(_STENCIL, _STENCIL + 3)] if corners else []:
         doubt = np.maximum(doubt, np.abs(wanted - _polynomial(x[:, side], y[:, side], usable[:, side])(root)))
+    if hopeful:
+        beside = slopes[(low[:, None] + np.arange(-2, 3)).clip(0, slopes.size - 1)]
+        doubt *= np.where(beside.max(1) < _EVEN * beside.min(1), _EVEN_MISS, 1)
     best, step = unit[:, 0] * np.sinh(root), 1e-3 * (end - start)
     steepness = (whole(root + step) - whole(root - step)) / (2 * step * unit[:, 0] * np.cosh(root))
     inside = (count[:, 0] > 1) & (best >= lam[low]) & (best <= lam[high]) & (steepness > 0)
@@ -150,6 +157,7 @@ def _refined(
     tolerance: float,
     sure: float = np.inf,
     corners: bool = False,
+    hopeful: bool = False,
 ) -> Estimates:
     """Each round adds one point to each gap that holds a target which interpolation misses by too much.
 
@@ -159,7 +167,8 @@ def _refined(
     groups = np.split(order, np.flatnonzero(np.diff(column[order])) + 1)
     for rounds in range(_MOST_ROUNDS + 1):
         each = [
-            _estimates(table.lam, table.error[:, column[own[0]]], targets[own], corners) for own in groups
+            _estimates(table.lam, table.error[:, column[own[0]]], targets[own], corners, hopeful)
+            for own in groups
         ]
         found = Estimates(*(np.concatenate(parts)[np.argsort(order)] for parts in zip(*each, strict=True)))
         open_ = (found.miss > tolerance) | ((found.distance > _NEAR) & (found.miss > sure))
@@ -174,10 +183,13 @@ def _refined(
 def _split(table: Table, wishes: Floats, above: int) -> float:
     """Returns the wish nearest to the middle of its gap, which helps the others most.
 
-    It is kept off the gap's ends, where a new point would all but repeat an old one.
+    It is kept off the gap's ends, where a new point would all but repeat an old one. If the points have been creeping
+    up on that end, the middle itself is taken.
     """
     ends = table.lam[above - 1 : above + 1]
     wish, margin = wishes[np.abs(wishes - ends.mean()).argmin()], _MARGIN * np.ptp(ends)
+    if margin and (np.abs(table.lam - wish) < 5 * margin).sum() > 2:
+        return float(ends.mean())
     return float(np.clip(wish, ends[0] + margin, ends[-1] - margin) if margin else wish)
 
 
@@ -254,15 +266,15 @@ def edge_lengths(
     dips = _bottoms(rough, most)
     table.add(np.append(known if known.size else seeds, dips[dips < guess.lam.max()]))
     sure = -1 if targets.size <= _FEW else _SURELY_SMOOTH * rtol if everywhere else np.inf
-    tolerance, caution = (0.5 * rtol, 1) if everywhere else (_CAUTION * rtol, _CAUTION)
-    found = _refined(table, targets, column, tolerance, sure, everywhere and quadrature.has_corners)
+    corners = everywhere and quadrature.has_corners
+    found = _refined(table, targets, column, 0.5 * rtol, sure, corners, hopeful=not everywhere)
     ends = np.stack([found.above - 1, found.above]).clip(max=table.lam.size - 1)
     beside = table.error[ends, column]
     nearer = np.abs(_depth(beside) - _depth(targets)).argmin(0), np.arange(targets.size)
     change = (table.change[ends, column] / np.maximum(beside, targets))[nearer]
     return Roots(
         found.lam,
-        targets * (np.hypot(change, (found.miss / caution).clip(_LEAST_MISS * rtol, 1))),
+        targets * (np.hypot(change, found.miss.clip(_LEAST_MISS * rtol, 1))),
         found.slope,
         other_crossings,
     )

@@ -105,8 +105,10 @@ def _estimated(statistic: Statistic, classes: ClassModel, lam: float, setting: S
         cost = min(method.cost(request) for method in candidates(request, rare=False))
         goal = Goal(int(np.clip(_MEASURING_WORK / cost, 2**8, _MOST_SAMPLES)), None, None)
     with _blaming_the_noise(statistic):
-        options: Any = {"progress": setting.progress, "points": setting.points}
-        found = run_grid(statistic, lambda _: classes, request.lam, request.k, goal, **options)
+        goal = replace(goal, points=setting.points)
+        found = run_grid(
+            statistic, lambda _: classes, request.lam, request.k, goal, progress=setting.progress
+        )
     if found.shortfall and lam:  # The error at λ = 0 only tells the range of targets.
         warn(found.shortfall)
     return Measurement(float(found.value[0]), float(found.stderr[0]))

@@ -82,7 +82,9 @@ class SampledCurve:
     history: list[Step] = field(default_factory=list)
 
     def _chosen_for(self, request: Request) -> Method:
-        goal = Goal(None, self.precision * VARIANCES**0.5, self.max_samples, PASS_WORK)
+        goal = Goal(
+            None, self.precision * VARIANCES**0.5, self.max_samples, PASS_WORK, points=self.passes.points
+        )
         return choose_method(self.method, request, goal, min(self.error, 0.5), common=self.common)
 
     @cached_property

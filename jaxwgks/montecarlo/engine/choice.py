@@ -71,7 +71,7 @@ def choose_method(
 
     plain = cheapest = min(able(rare=False), key=lambda method: total_cost(method, request))
     least = cache(lambda: rarest(cheapest) if callable(rarest) else rarest)
-    if goal.rtol or goal.stderr:  # A dearer sample may pay by its lower variance.
+    if goal.points == "sobol" and (goal.rtol or goal.stderr):  # A dearer, smoother sample may then pay.
         sharper = [method for method in able(rare=False) if method.samples(0.5) < cheapest.samples(0.5)]
         plain = min([cheapest, *sharper], key=work) if sharper else cheapest
     limit = goal.limit(cost := total_cost(plain, request), plain)

@@ -73,22 +73,12 @@ def estimate_statistic(
     checks.choice("method", method, ["auto", *METHODS])
     check_setting(given, density, centers, priors)
     goal, model_for = (
-        Goal.checked(n_samples, rtol, max_samples),
+        replace(Goal.checked(n_samples, rtol, max_samples), points=checks.kind_of_points(points)),
         partial(as_model, density=density, centers=centers, priors=priors),
     )
     by_class = bool(statistic.is_error and np.ptp(given) == 0 and given.max() <= checks.MAX_PRIORS)
     means = run_grid(
-        statistic,
-        model_for,
-        lam,
-        k,
-        goal,
-        method,
-        seeds.as_integer(seed),
-        checkpoint,
-        progress,
-        by_class,
-        checks.kind_of_points(points),
+        statistic, model_for, lam, k, goal, method, seeds.as_integer(seed), checkpoint, progress, by_class
     )
     if means.shortfall:
         warn(means.shortfall)
@@ -106,7 +96,6 @@ def run_grid(
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
     by_class: bool = False,
-    points: str = "sobol",
 ) -> Means:
     """Estimates the cells of two arrays of one shape. `model_for` gives the model for a k."""
     with progress_bar(None, "estimate", progress) as bar:
@@ -119,7 +108,7 @@ def run_grid(
             )
             if saved.rtol and goal.rtol and goal.rtol > saved.rtol:
                 raise saved.refusal(f"it was made with the tighter rtol {saved.rtol:g}")
-            method, points, saved.rtol = saved.method, saved.points, goal.rtol
+            method, goal, saved.rtol = saved.method, replace(goal, points=saved.points), goal.rtol
         chosen = choose_method(
             method, request, goal, partial(_rarest, request, model_for, goal, seed, points)
         )
@@ -137,7 +126,7 @@ def run_grid(
         limit = goal.limit(total_cost(chosen, request), chosen)
         bar.set_description_str(chosen.name, refresh=False)
         stream, stride = named_stream(seed, "estimate"), least_stride(goal, limit, chosen.replica)
-        sobol = chosen.draws_sobol(points, request.model)
+        sobol = chosen.draws_sobol(goal.points, request.model)
         tally = Tally(list(map(chosen.sampler, parts)), stream, limit, saved, sobol=sobol, stride=stride)
         with compiled.room_for(len(parts)):
             outcome = run_to_goal(tally, goal, chosen.replica, bar)
@@ -162,7 +151,6 @@ def _rarest(
     model_for: Callable[[int], ClassModel],
     goal: Goal,
     seed: int,
-    points: str,
     plain: Method,
 ) -> float:
     """Returns about the least value among the cells, from the exact error or from a short run of `plain`."""
@@ -181,7 +169,7 @@ def _rarest(
     for part in [request] if plain.every_k(request) else [_part(request, model_for, k) for k in ends]:
         limit = goal.limit(cost := plain.cost(part), plain)
         n = int(max(2, min(limit, _PILOT_SAMPLES, max(2**8, _PILOT_WORK / cost))))
-        sampler, sobol = plain.sampler(part), plain.draws_sobol(points, part.model)
+        sampler, sobol = plain.sampler(part), plain.draws_sobol(goal.points, part.model)
         run = Run(sampler, named_stream(seed, "auto"), least_stride(goal, limit, 1), sobol)
         run.extend(n)
         scale = np.abs(part.statistic.span(part.model, part.lam).scale)

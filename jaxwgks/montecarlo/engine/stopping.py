@@ -42,6 +42,7 @@ class Goal:
     max_samples: int | None
     work: float | None = None  # the default cap in nanoseconds on one core, in place of the method's own
     stderr: float | None = None  # at which a run may end short of `n_samples`
+    points: str = "sobol"
 
     @classmethod
     def checked(cls, n_samples: Any, rtol: Any, max_samples: Any) -> "Goal":
