@@ -16,7 +16,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import jaxwgks as jw
 from jaxwgks.base import memory
-from jaxwgks.io import binary
+from jaxwgks.io import cells
 
 X = [[1.5, 20], [-2.25, 0], [0, 20], [4.5, 1234.5]]
 Y = ["u", "v", "u", "v"]
@@ -192,7 +192,7 @@ def test_gzip_around_each_kind_of_reader(read):
 
 
 def test_what_unpacks_too_far_is_refused(read, monkeypatch):
-    monkeypatch.setattr(binary, "MAX_UNPACKED", 1000)
+    monkeypatch.setattr(cells, "MAX_UNPACKED", 1000)
     for name, contents in {"a.gz": gzip.compress(ROWS.encode() * 100), "a.xlsx": workbook(a=TABLE)}.items():
         with pytest.raises(ValueError, match="unpacks to over"):
             read(contents, name)

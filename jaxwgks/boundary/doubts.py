@@ -74,7 +74,11 @@ def feature_spreads(points: Points, codes: Integers) -> Floats | None:
     varying = np.unique(points.feature[X.min(axis=0) < X.max(axis=0)])
     if len(varying) < 2 or n - k < _FREE_ROWS or 2 * k > n >= _FEW_ROWS:
         return None
-    spreads = np.bincount(points.feature, _spreads(X, codes))
+    numbers, coded = np.hsplit(X, [X.shape[1] - points.coded])
+    # The distance of 1 between two codes is measured in the same unit as the numbers.
+    exponent = int(np.frexp(max(numbers.max(initial=min(points.coded, 1)), -numbers.min(initial=0)))[1])
+    of_codes = [math.ldexp(_spread_of_codes(column, codes), -2 * exponent) for column in coded.T]
+    spreads = np.bincount(points.feature, [*_spreads(numbers, codes, exponent), *of_codes])
     return spreads / spreads.sum() if spreads.any() else None
 
 
@@ -88,10 +92,15 @@ def dominance(shares: Floats | None, names: Sequence[str], scaled: bool) -> Iter
         )
 
 
-def _spreads(X: Floats, codes: Integers) -> Floats:
-    """Returns each column's variance within the classes, up to a factor. Distance between classes is no fault."""
+def _spread_of_codes(column: Floats, codes: Integers) -> float:
+    """Returns the sum of squares within the classes that a category would have as the corners of a simplex."""
+    pairs, counts = np.unique(codes * len(codes) + column.astype(np.int64), return_counts=True)
+    return float(len(codes) - (counts**2 / np.bincount(codes)[pairs // len(codes)]).sum()) / 2
+
+
+def _spreads(X: Floats, codes: Integers, exponent: int) -> Floats:
+    """Returns each column's sum of squares within the classes, over 4**exponent. Distance between classes is no fault."""
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    exponent = np.frexp(max(X.max(), -X.min()))[1]
     spreads, step = np.empty(X.shape[1]), max(1, _CELLS_AT_ONCE // len(X))
     for start in range(0, X.shape[1], step):
         block = np.ldexp(X[order, start : start + step], -exponent)

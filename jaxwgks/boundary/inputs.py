@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.boundary.tree import check_memory
-from jaxwgks.io.cells import MISSING
-from jaxwgks.io.dataset import Category
-from jaxwgks.io.gaps import with_mean
-from jaxwgks.io.values import are_words
+from jaxwgks.io.dataset import Category, with_mean
+from jaxwgks.io.frames import days_of, is_time
+from jaxwgks.io.spellings import GAPS, are_words
 
 
 class Features(NamedTuple):
@@ -125,7 +124,12 @@ def _declared(categorical: Any, names: list[Any]) -> NDArray[np.bool_]:
 
 
 def _numbers(column: NDArray[Any]) -> Floats:
-    """Returns the column as floats with NaN for a gap. Truth values and numbers written as text count."""
+    """Returns the column as floats with NaN for a gap. Truth values and numbers written as text count.
+
+    Dates and durations count in days.
+    """
+    if is_time(column):
+        return days_of(column)
     if column.dtype.kind in "biuf":
         return column.astype(float)
     if column.dtype.kind not in "OSU" or any(isinstance(cell, Category) for cell in column):
@@ -135,7 +139,7 @@ def _numbers(column: NDArray[Any]) -> Floats:
 
 def _is_gap(cell: Any) -> bool:
     """Among numbers, text such as NA or ? is a gap too."""
-    return _missing(cell) or (isinstance(cell, str) and cell.strip() in MISSING)
+    return _missing(cell) or (isinstance(cell, str) and cell.strip() in GAPS)
 
 
 def _fault(column: NDArray[Any], name: Any) -> str | None:
@@ -143,7 +147,7 @@ def _fault(column: NDArray[Any], name: Any) -> str | None:
 
     It is judged as a file's column is, so that $5 and 1,5 count as numbers that cannot be read.
     """
-    cells = column.astype(str).tolist() if column.dtype.kind in "mM" else column.tolist()
+    cells = column.tolist()
     if any(isinstance(cell, Category) for cell in cells):
         return None
     others = []
@@ -156,11 +160,11 @@ def _fault(column: NDArray[Any], name: Any) -> str | None:
     is_text = column.dtype.kind in "OSU" and all(isinstance(cells[row], str | bytes) for row in others)
     if is_text:
         counts = Counter(
-            cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+            (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
             for cell in cells
             if not _missing(cell)
         )
-        if are_words(list(counts), np.array(list(counts.values()))):
+        if are_words(counts):
             return None
     row = others[0] if others else 0
     return f"column {name!r} of X holds {cells[row]!r:.40} at row {row} (counting from 0), which is not a real number"

@@ -33,8 +33,9 @@ class Crossings(NamedTuple):
 class LabelledTree:
     """The minimum spanning trees of labelled rows, with equal rows gathered into one site."""
 
-    def __init__(self, X: Floats, codes: Integers, bar: Any) -> None:
-        self.sites, self._codes, self._bar = find_sites(X), codes, bar
+    def __init__(self, X: Floats, codes: Integers, bar: Any, coded: int = 0) -> None:
+        """The last `coded` columns of X are codes of categories."""
+        self.sites, self._codes, self._bar = find_sites(X, coded), codes, bar
         self._holds = csr_array((np.ones(len(X), bool), (self.sites.of_row, codes)))
         self.class_counts = np.diff(self._holds.indptr)
         self.distinct_rows = int(self._holds.nnz)

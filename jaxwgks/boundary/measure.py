@@ -100,7 +100,7 @@ def measure_boundary(
         classes, codes = as_classes(y, n)
         k = len(classes)
         points = as_points(features, scale)
-        tree = LabelledTree(points.coordinates, codes, bar)
+        tree = LabelledTree(points.coordinates, codes, bar, points.coded)
         shares = feature_spreads(points, codes)
         notes = [
             *dominance(shares, names, scale is not None),

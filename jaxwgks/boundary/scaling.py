@@ -11,6 +11,7 @@ from jaxwgks.boundary.inputs import Features
 from jaxwgks.boundary.tree import check_memory
 
 SCALES = ("minmax", "standard")
+_MOST_CORNERS = 32  # Comparing one column of codes takes about as long as multiplying this many coordinates.
 
 
 def check_scale(scale: str | None) -> None:
@@ -35,28 +36,35 @@ def scaled(X: Floats, scale: str | None) -> Floats:
 
 
 class Points(NamedTuple):
-    """The rows' coordinates (n, m), and for each of the m the index of the feature that it comes from."""
+    """The rows as points.
+
+    Attributes:
+        coordinates: (n, m).
+        feature: for each of the m, the index of the feature that it comes from.
+        coded: how many of the last coordinates are a category's codes, which count only as equal or not.
+    """
 
     coordinates: Floats
     feature: Integers
+    coded: int = 0
 
 
-def as_points(features: Features, scale: str | None) -> Points:
+def as_points(features: Features, scale: str | None, most_corners: float = _MOST_CORNERS) -> Points:
     """Returns points between which each mismatch in a category adds 1 to the squared distance.
 
-    Only the numbers are scaled. Two categories are the ends of a unit interval, and more are the corners of a
-    regular simplex, with one coordinate each.
+    Only the numbers are scaled. Two categories are the ends of a unit interval, and up to `most_corners` are the
+    corners of a regular simplex, with one coordinate each. A feature with more keeps its codes.
     """
     values, categorical = features
     n, d = values.shape
     if not categorical.any():
         return Points(scaled(values, scale), np.arange(d))
     counts = np.where(categorical, values.max(axis=0), 0).astype(np.int64) + 1
-    widths = np.where(counts > 2, counts, 1)
-    check_memory(
-        n, int(widths.sum()), f"leave out the feature with {counts.max():,} categories, which count one each"
-    )
-    starts = np.cumsum(widths) - widths
+    coded = counts > most_corners
+    widths, order = np.where((counts > 2) & ~coded, counts, 1), np.argsort(coded, kind="stable")
+    check_memory(n, int(widths.sum()), f"leave out features with many categories, such as {widths.max():,}")
+    starts = np.empty(d, np.int64)
+    starts[order] = np.cumsum(widths[order]) - widths[order]
     coordinates = np.zeros((n, widths.sum()))
     coordinates[:, starts[~categorical]] = scaled(values[:, ~categorical], scale)
     for j in np.flatnonzero(categorical):
@@ -64,4 +72,4 @@ def as_points(features: Features, scale: str | None) -> Points:
             coordinates[:, starts[j]] = values[:, j]
         else:
             coordinates[np.arange(n), starts[j] + values[:, j].astype(np.int64)] = math.sqrt(0.5)
-    return Points(coordinates, np.repeat(np.arange(d), widths))
+    return Points(coordinates, np.repeat(order, widths[order]), int(coded.sum()))

@@ -8,7 +8,7 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.boundary.forest import Avoid, Forest
-from jaxwgks.boundary.neighbors import TREE_FEATURES, kd_tree
+from jaxwgks.boundary.neighbors import TREE_FEATURES, Codes, kd_tree
 
 # Coordinates are brought to this power of two, where squares neither overflow nor soon underflow.
 _EXPONENT = 400
@@ -25,11 +25,13 @@ class Sites(NamedTuple):
         X: all the rows (n, d).
         first_row: for each site, the first row that has its values (m,).
         of_row: the site of each row (n,).
+        coded: how many of the last columns are codes of categories, whose mismatch counts as a distance of 1.
     """
 
     X: Floats
     first_row: Integers
     of_row: Integers
+    coded: int
 
 
 class Tree(NamedTuple):
@@ -50,7 +52,7 @@ def tree_bar(progress: bool | None) -> Any:
     return progress_bar(0, "spanning tree", progress is None or progress, "rows")
 
 
-def find_sites(X: Floats) -> Sites:
+def find_sites(X: Floats, coded: int = 0) -> Sites:
     order, new = np.arange(len(X)), np.zeros(len(X), bool)
     new[0] = True
     # Each column sorts only the rows that the earlier ones left equal, so one or two columns mostly do.
@@ -64,7 +66,7 @@ def find_sites(X: Floats) -> Sites:
             break
     of_row = np.empty(len(X), np.int64)
     of_row[order] = np.cumsum(new) - 1
-    return Sites(X, order[new], of_row)
+    return Sites(X, order[new], of_row, coded)
 
 
 def site_tree(sites: Sites, bar: Any, avoid: Avoid | None = None) -> Tree:
@@ -72,20 +74,24 @@ def site_tree(sites: Sites, bar: Any, avoid: Avoid | None = None) -> Tree:
     X, n = sites.X, len(sites.first_row)
     low, high = X.min(axis=0), X.max(axis=0)
     varying = np.flatnonzero(low < high)
-    if len(varying) <= 1:
+    coded = int((varying >= X.shape[1] - sites.coded).sum())
+    if len(varying) <= 1 and not coded:
         return Tree(np.column_stack([np.arange(n - 1), np.arange(1, n)]), False)
     # The points are stored by columns, which the forest then need not copy.
     points = np.empty((n, len(varying)), order="F")
     step = max(1, _CELLS_AT_ONCE // X.shape[1])
     for start in range(0, n, step):
         points[start : start + step] = X[sites.first_row[start : start + step]][:, varying]
-    np.ldexp(points, _EXPONENT - np.frexp(np.maximum(-low, high)[varying].max())[1], out=points)
+    numbers = slice(len(varying) - coded)
+    # With codes, the distance of 1 between them must not overflow either.
+    shift = _EXPONENT - np.frexp(np.maximum(-low, high)[varying[numbers]].max(initial=min(coded, 1)))[1]
+    np.ldexp(points[:, numbers], shift, out=points[:, numbers])
     order = np.arange(n)
-    if len(varying) <= TREE_FEATURES:
+    if len(varying) <= TREE_FEATURES and not coded:
         # In a k-d tree's order, neighbours in space are neighbours in memory.
         order = kd_tree(points).indices.astype(np.int64)
         points = np.ascontiguousarray(points[order])
-    forest = Forest(points, order, bar)
+    forest = Forest(points, order, bar, Codes(coded, np.ldexp(1.0, 2 * shift) if coded else 0))
     edges = []
     while forest.count > 1:
         edges.append(forest.merge(forest.settle(), avoid))

@@ -8,7 +8,7 @@ import jaxwgks as jw
 from jaxwgks.cli import options
 from jaxwgks.cli.options import Args, Parser, count, number, numbers
 from jaxwgks.cli.output import report
-from jaxwgks.cli.reading import FILE_HELP, add_reading, naming_flags, read_input, with_flags
+from jaxwgks.cli.reading import FILE_HELP, add_reading, class_labels, naming_flags, read_input, with_flags
 
 _FORMATS = ".csv, .npz, .parquet, .arff or .mat"
 _MAX_TWINS = 10**5  # More files than this in one folder are a slip of the keyboard.
@@ -115,7 +115,7 @@ def _check(args: Args, paths: list[str], n_samples: int = 0, n_features: int = 2
         check_paths(path, n_samples, 8 * (n_features + 1))
 
 
-def _write(args: Args, path: str, arguments: dict[str, Any], names: list[str] | None = None) -> Any:
+def _write(args: Args, path: str, arguments: dict[str, Any], names: list[Any] | None = None) -> Any:
     """Writes `make_boundary(**arguments)` with its recipe, and returns the class proportions reached."""
     import numpy as np
 
@@ -164,12 +164,10 @@ def _generate(args: Args) -> None:
     _report(args, {**_made(arguments), "proportions": shares.tolist(), "seed": args.seed, "out": args.out})
 
 
-def _measuring(args: Args, data: Any) -> dict[str, Any]:
+def _measuring(args: Args) -> dict[str, Any]:
     return {
         "scale": _scale(args),
         "ties": args.ties,
-        "categorical": data.categorical,
-        "feature_names": data.feature_names,
         "progress": not args.quiet,
     }
 
@@ -178,16 +176,17 @@ def _measure(args: Args) -> None:
     refuse_gpu(args)
     _check(args, [])
     data, used = read_input(args)
+    X = data.to_frame()
     if args.plot and data.categorical:
         name = data.feature_names[data.categorical[0]]
         raise ValueError(f"a plot of the tree needs numbers, and {name!r} holds categories; leave out --plot")
-    _check(args, [], *data.X.shape)
+    _check(args, [], *X.shape)
     with naming_flags():
-        result = jw.measure_boundary(data.X, data.codes, seed=args.seed, **_measuring(args, data))
+        result = jw.measure_boundary(X, data.codes, seed=args.seed, **_measuring(args))
     if args.plot:
         labels = [data.classes[code] for code in data.codes]
         jw.plots.plot_tree(
-            data.X,
+            X,
             labels,
             args.plot,
             scale=_scale(args),
@@ -218,10 +217,11 @@ def _twin(args: Args) -> None:
     paths = [args.out] if twins == 1 else list(numbered)
     _check(args, paths)
     data, used = read_input(args)
-    _check(args, paths, *data.X.shape)
+    X = data.to_frame()
+    _check(args, paths, *X.shape)
     with naming_flags():
-        arguments, _ = twin_arguments(data.X, data.codes, **_measuring(args, data))
-    names = None if data.classes == [*map(str, range(len(data.classes)))] else data.classes
+        arguments, _ = twin_arguments(X, data.codes, **_measuring(args))
+    names = None if data.classes == [*map(str, range(len(data.classes)))] else class_labels(data)
     shares = [
         _write(args, path, {**arguments, "random_state": args.seed + i}, names)
         for i, path in enumerate(paths)

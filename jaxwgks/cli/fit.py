@@ -1,7 +1,5 @@
 """`jaxwgks fit`."""
 
-import contextlib
-import re
 from dataclasses import asdict
 from typing import Any
 
@@ -10,8 +8,6 @@ from jaxwgks.cli import options, reading
 from jaxwgks.cli.generate import add_label_noise, problem_fields
 from jaxwgks.cli.options import Args, count, number
 from jaxwgks.cli.output import report
-
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
 def register(commands: Any) -> None:
@@ -41,39 +37,14 @@ def register(commands: Any) -> None:
     reading.add_reading(parser)
 
 
-def _features(data: Any, model: str, declared: list[str]) -> Any:
-    """Returns the file's features as a typed DataFrame, or for Gaussians as plain numbers, which need no pandas.
-
-    A column of ISO dates becomes one of dates, unless it is among those `declared` by name to hold categories.
-    """
-    import numpy as np
-
-    from jaxwgks.base.extras import import_extra
-
-    if model == "gaussian" and set(data.kinds) <= {"number", "whole"} and not np.isnan(data.X).any():
-        return data.X
-    frame = data.to_frame()
-    for j, (names, _) in data.categories.items():
-        name = data.feature_names[j]
-        if name not in declared and all(map(_ISO_DATE.fullmatch, names)):
-            with contextlib.suppress(ValueError):  # Text such as 2020-13-45 stays a category.
-                frame[name] = import_extra("pandas", "data").to_datetime(
-                    frame[name].astype(object), format="ISO8601"
-                )
-    return frame
-
-
 def _fit(args: Args) -> None:
-    from jaxwgks.base.extras import import_extra
     from jaxwgks.data.columns import Names
     from jaxwgks.io.atomic import replacing
     from jaxwgks.twins.fit import fit_problem
 
     options.check_outputs(args.out, args.plot, suffix=".json")
-    if args.plot:
-        import_extra("pandas", "data")
     data, taken = reading.read_input(args, keep_gaps=True)
-    X = _features(data, args.model, reading.reading_keywords(args).get("categorical", []))
+    X = data.to_frame()
     with reading.naming_flags():
         fitted = fit_problem(
             X,
@@ -84,7 +55,7 @@ def _fit(args: Args) -> None:
             label_noise=args.label_noise or 0.0,
             seed=args.seed,
             progress=not args.quiet,
-            names=Names(data.feature_names, data.classes, data.label),
+            names=Names(data.feature_names, reading.class_labels(data), data.label),
         )
     problem = jw.Problem(fitted)
     text = problem.to_json()
@@ -93,5 +64,5 @@ def _fit(args: Args) -> None:
     if args.plot:
         jw.plots.plot_fit(problem, X, args.plot)
     quality = {} if problem.fit_report is None else asdict(problem.fit_report)
-    fields = {"n_samples": len(data.X), **taken, **problem_fields(problem), **quality}
+    fields = {"n_samples": len(X), **taken, **problem_fields(problem), **quality}
     report(args, {}, {**fields, "out": args.out, "plot": args.plot})

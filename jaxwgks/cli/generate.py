@@ -180,14 +180,16 @@ def register(commands: Any) -> None:
 
 
 def _stored_problem(args: Args) -> Any:
+    from jaxwgks.io import documents
     from jaxwgks.io.atomic import checked_path
+    from jaxwgks.problems.schema import FORMAT
 
     if given := [name for name in _OF_THE_PROBLEM if getattr(args, name) is not None]:
         what = "the transforms" if given[0] == "transforms" else f"--{given[0].replace('_', '-')}"
         raise ValueError(f"--problem holds the whole distribution, so leave out {what}")
-    text, custom = checked_path("--problem", args.problem).read_bytes(), density.load_density(args.density)
+    path, custom = checked_path("--problem", args.problem), density.load_density(args.density)
     try:
-        return jw.Problem.from_json(text, density=custom)
+        return jw.Problem.from_json(documents.read_bytes(path, FORMAT), density=custom)
     except ValueError as error:
         raise ValueError(f"cannot use {args.problem}: {error}") from None
 
@@ -215,11 +217,15 @@ def _as_points(X: Any) -> Any:
     import numpy as np
 
     from jaxwgks.base.extras import import_extra
+    from jaxwgks.io.frames import days_of, is_time
 
     if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not np.isnan(X).any():
         return X
     pandas = import_extra("pandas", "data")
-    numbers = pandas.get_dummies(pandas.DataFrame(X).infer_objects()).astype(float)
+    frame = pandas.DataFrame(X).infer_objects()
+    for name in [name for name, column in frame.items() if is_time(column)]:
+        frame[name] = days_of(frame[name])
+    numbers = pandas.get_dummies(frame).astype(float)
     return ((numbers - numbers.mean()) / numbers.std()).fillna(0).to_numpy()
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import jaxwgks as jw
 from jaxwgks.cli.options import Args, Parser
 
-FILE_HELP = "CSV or other delimited text, ARFF, KEEL, LIBSVM, .xlsx, .parquet, .npz or .mat, gzipped or not"
+FILE_HELP = "CSV or other delimited text, ARFF, KEEL, LIBSVM, .xlsx, .parquet, .npz or .mat, packed or not"
 
 _SPECIAL = {"header=True": "--header", "header=False": "--no-header", "drop_missing=True": "--drop-missing"}
-_NAMES = "label|drop|keep|categorical|missing|sheet|decimal|scale|ties|model"
+_NAMES = "label|drop|keep|categorical|missing|sheet|decimal|encoding|na_values|scale|ties|model"
 _KEYWORD = re.compile(rf"""(?<= )(?:{"|".join(_SPECIAL)}|({_NAMES})=(?:"([\w.,]+)"|(?![^\s,.;])))""")
 
 
@@ -39,11 +39,23 @@ def add_reading(parser: Parser) -> None:
     )
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     group.add_argument("--sheet", metavar="NAME", help="of an Excel workbook (default: the first)")
+    group.add_argument("--encoding", metavar="NAME", help="of text that is not UTF-8, UTF-16 or cp1252")
+    group.add_argument(
+        "--na-values",
+        metavar="CELLS",
+        action="append",
+        help="the cells that are gaps, in place of NA, ? and their like: --na-values=-999,n.d. or --na-values=",
+    )
 
 
 def reading_keywords(args: Args) -> dict[str, Any]:
     """Returns the keywords of `read_dataset` whose flags were given."""
-    keywords = {name: getattr(args, name) for name in ("label", "missing", "header", "decimal", "sheet")}
+    keywords = {
+        name: getattr(args, name) for name in ("label", "missing", "header", "decimal", "sheet", "encoding")
+    }
+    keywords["na_values"] = args.na_values and [
+        cell for listed in args.na_values for cell in listed.split(",")
+    ]
     for name in ("drop", "keep", "categorical"):
         keywords[name] = [column for listed in getattr(args, name) for column in listed.split(",")] or None
     keywords["drop_missing"] = args.drop_missing or None
@@ -54,15 +66,14 @@ def read_input(args: Args, path: str | None = None, *, keep_gaps: bool = False) 
     """Returns the `Dataset` in `path` or else `args.file`, and the fields that say what was taken from it.
 
     With `keep_gaps` the features keep their gaps, unless --missing or --drop-missing asks for something else.
-    The caller must heed `data.categorical`, or use `data.to_frame()`, which has the categories and the dtypes.
+    The caller must use `data.to_frame()`, which has the categories and the dtypes.
     """
-    from jaxwgks.io.labelled import CODES_REMEDY
+    from jaxwgks.io.dataset import CODES_REMEDY
 
     keywords = reading_keywords(args)
     if args.missing == "keep" and not keep_gaps:
         raise ValueError("this command needs a value in every cell; use --missing mean or --drop-missing")
-    if keep_gaps and not args.drop_missing:
-        keywords.setdefault("missing", "keep")
+    keywords.setdefault("missing", "keep" if keep_gaps and not args.drop_missing else "error")
     with naming_flags():
         warnings.filterwarnings("ignore", f".*{re.escape(CODES_REMEDY)}")
         data = jw.read_dataset(path or args.file, **keywords, progress=not args.quiet)
@@ -74,6 +85,13 @@ def read_input(args: Args, path: str | None = None, *, keep_gaps: bool = False) 
         "left_out": data.left_out,
         "dropped_rows": data.dropped_rows,
     }
+
+
+def class_labels(data: Any) -> list[Any]:
+    """Returns the label of each class as `data.y` has it, so that a file's whole numbers stay numbers."""
+    import numpy as np
+
+    return list(data.y[np.unique(data.codes, return_index=True)[1]].tolist())
 
 
 @contextmanager
@@ -89,4 +107,6 @@ def naming_flags() -> Iterator[None]:
 
 
 def with_flags(message: object) -> str:
-    return _KEYWORD.sub(lambda m: _SPECIAL.get(m[0]) or f"--{m[1]} {m[2] or ''}".rstrip(), str(message))
+    return _KEYWORD.sub(
+        lambda m: _SPECIAL.get(m[0]) or f"--{m[1].replace('_', '-')} {m[2] or ''}".rstrip(), str(message)
+    )

@@ -111,18 +111,6 @@ def _nn(args: Args) -> None:
     _report(args, jw.study_nn(args.out, classifier=classifier, **grid, **_common(args)))
 
 
-def _features(table: Any) -> Any:
-    """Returns a file's features, with the numeric codes of a nominal column marked as categories."""
-    from jaxwgks.io.dataset import Category
-
-    if not table.categorical or table.X.dtype == object:
-        return table.X
-    X = table.X.astype(object)
-    for j in table.categorical:
-        X[:, j] = [Category(code) for code in X[:, j]]
-    return X
-
-
 def _boundary(args: Args) -> None:
     refuse_gpu(args)
     if not args.files and reading_keywords(args):
@@ -132,7 +120,7 @@ def _boundary(args: Args) -> None:
     data = {}
     for name, file in zip(names, args.files, strict=True):
         table, _ = read_input(args, file)
-        data[name] = _features(table), table.codes
+        data[name] = table.to_frame(), table.codes
         if not args.quiet:
             tell(
                 f"{name}: {len(table.y):,} rows ({table.dropped_rows:,} dropped), {len(table.feature_names):,} "

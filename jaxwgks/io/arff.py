@@ -3,11 +3,14 @@
 SciPy's reader fails on sparse rows, weights, labels outside ASCII, escapes and string columns.
 """
 
+import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxwgks.io.cells import Cells, Row, in_blocks
+import pandas as pd
+
+from jaxwgks.io.cells import TEXT, Cells, check_size
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
@@ -18,17 +21,20 @@ _TOKEN = re.compile(rf"{_QUOTED}|[^\s,]+")
 _WEIGHT = re.compile(r"\{\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ABSENT = ("?", "<null>", "")  # These are gaps unless they are quoted.
+_BYTES_A_CELL = 64  # Each is a Python string at first.
 
 
 class _Attribute(NamedTuple):
     name: str
     declared: frozenset[str] | None  # The values of a nominal attribute.
     omitted: str  # What a sparse row means by leaving the attribute out.
-    is_text: bool
+    type: str
 
 
-def read_arff(text: Iterable[str]) -> Cells:
-    lines = ((number, _uncommented(line).strip()) for number, line in enumerate(text, start=1))
+def read_arff(text: str) -> Cells:
+    lines = (
+        (number, _uncommented(line).strip()) for number, line in enumerate(io.StringIO(text, None), start=1)
+    )
     lines = ((number, line) for number, line in lines if line)
     attributes: list[_Attribute] = []
     roles: dict[str, list[str]] = {}
@@ -56,15 +62,18 @@ def read_arff(text: Iterable[str]) -> Cells:
             f"@inputs names {min(inputs.difference(names))!r}, which is no attribute, and omits {min(unnamed)!r}; "
             "correct it"
         )
+    check_size(max(text.count("\n") - len(names), 1), len(names), more_a_cell=_BYTES_A_CELL)
+    rows = dict(_rows(lines, attributes, notes))
+    frame = pd.DataFrame(list(rows.values()), list(rows), range(len(names)), object)
     return Cells(
         names,
-        in_blocks(_rows(lines, attributes, notes), len(names)),
+        [column.astype(TEXT) for _, column in frame.items()],
         "line",
-        notes=notes,
-        labels=outputs,
+        notes,
+        types={j: attribute.type for j, attribute in enumerate(attributes)},
+        labels=[*map(names.index, outputs)],
         aside={j: "@inputs does not name it" for j, name in enumerate(names) if name not in inputs},
-        verbatim={j for j, attribute in enumerate(attributes) if attribute.is_text},
-        nominal={j for j, attribute in enumerate(attributes) if attribute.declared},
+        last_is_label=text.startswith("@relation jaxwgks\n"),
     )
 
 
@@ -76,15 +85,17 @@ def _attribute(name: str, kind: str) -> _Attribute:
     if kind.lower().startswith("relational"):
         raise ValueError(f"attribute {name!r} is relational, so its rows are no table; flatten it in Weka")
     if not kind.startswith("{"):
-        is_text = kind.lower().startswith("string")
-        return _Attribute(name, None, "?" if is_text else "0", is_text)
+        is_text = kind.lower().startswith(("string", "date"))
+        return _Attribute(name, None, "?" if is_text else "0", "text" if is_text else "numeric")
     inside = kind[1:].removesuffix("}")
     values = _by_commas(inside) if "," in inside else _TOKEN.findall(inside)
     declared = frozenset(map(_unquoted, values + _TOKEN.findall(inside)))
-    return _Attribute(name, declared, values[0] if values else "?", True)
+    return _Attribute(name, declared, values[0] if values else "?", "nominal")
 
 
-def _rows(lines: Iterator[tuple[int, str]], attributes: list[_Attribute], notes: list[str]) -> Iterator[Row]:
+def _rows(
+    lines: Iterator[tuple[int, str]], attributes: list[_Attribute], notes: list[str]
+) -> Iterator[tuple[int, list[str | None]]]:
     weighted = 0
     nominal = [(j, attribute.declared) for j, attribute in enumerate(attributes) if attribute.declared]
     for number, line in lines:

@@ -1,88 +1,76 @@
 """The formats whose arrays a library reads for us: Parquet, NPZ, MATLAB and LIBSVM."""
 
+import io
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from decimal import Decimal
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from jaxwgks.base import checks
 from jaxwgks.base.extras import import_extra
-from jaxwgks.io.cells import Block, Cells, check_size, unused_name
+from jaxwgks.io.cells import LAST_IS_LABEL, Cells, check_size, refusing_damage, unused_name
 
-MAX_UNPACKED = 5 * 10**8  # Bytes. It takes about a second to find that a packed file holds more.
-LAST_IS_LABEL = b"jaxwgks.last_is_label"  # A key in the metadata of the Parquet files that we write.
-
-_LIBRARY_BYTES = 8  # For each cell, the library holds a float64 of its own while we make ours.
 _COPIES = 4  # An archive's arrays are held as loaded, and up to three more times while they are read.
 
 
-def check_unpacked(size: int) -> None:
-    if size > MAX_UNPACKED:
-        raise ValueError(
-            f"it unpacks to over {MAX_UNPACKED / 1e6:,.0f} MB, the limit for a packed file; if it is meant to, "
-            "unpack it or save it as CSV first"
-        )
-
-
-@contextmanager
-def refusing_damage(message: str) -> Iterator[None]:
-    """Libraries report a damaged file in a dozen types of error. Each becomes `message`, with its text at {}."""
-    try:
-        yield
-    except (MemoryError, ImportError):
-        raise
-    except Exception as error:
-        raise ValueError(message.format(" ".join(str(error).split()) or type(error).__name__)) from None
+def _cells(names: list[str], arrays: Iterable[Any]) -> Cells:
+    """Returns the arrays as a table. Bytes that spell printable text count as text, as older writers store it so."""
+    columns, types, aside = [], {}, {}
+    for j, array in enumerate(arrays):
+        column = pd.Series(array).set_axis(pd.RangeIndex(1, len(array) + 1))
+        held = pd.api.types.infer_dtype(column)
+        if held == "bytes":
+            text = column.map(lambda cell: bytes(cell).decode(errors="surrogateescape"), na_action="ignore")
+            column, held = (text, "string") if all(map(str.isprintable, text.dropna())) else (column, held)
+        if held in ("bytes", "mixed", "complex"):
+            aside[j] = f"it holds {'lists or records' if held == 'mixed' else held} and cannot be used"
+        elif held in ("string", "categorical"):
+            types[j] = "text" if held == "string" else "nominal"
+        columns.append(None if j in aside else column)
+    return Cells(names, columns, "row", types=types, aside=aside)
 
 
 def read_parquet(file: BinaryIO) -> Cells:
-    parquet, pandas = import_extra("pyarrow.parquet", "data"), import_extra("pandas", "data")
+    pd.io.parquet.get_engine("pyarrow")  # This teaches Arrow the intervals and periods of pandas.
     damaged = "it is damaged, or not a Parquet file ({}); save it again"
     with refusing_damage(damaged):
-        metadata = parquet.read_metadata(file)
-    check_size(metadata.num_rows, metadata.num_columns, more_a_cell=_LIBRARY_BYTES)
+        stored = pyarrow.parquet.ParquetFile(file)
+    check_size(stored.metadata.num_rows, stored.metadata.num_columns)
     with refusing_damage(damaged):
-        table = parquet.read_table(file)
-        frame = table.to_pandas(integer_object_nulls=True)
-        stored = (table.schema.pandas_metadata or {}).get("columns", [])
-        # Parquet itself keeps only categories of text, and pandas notes the others.
-        categorical = {column["name"] for column in stored if column["pandas_type"] == "categorical"}
-        last_is_label = LAST_IS_LABEL in (table.schema.metadata or {})
-        del table
-        index = frame.index
-        plain = isinstance(index, pandas.RangeIndex) and index.name is None
-        levels = [] if plain else [index.get_level_values(i) for i in range(index.nlevels)]
+        table = stored.read()
+        noted = table.schema.pandas_metadata or {}
         # The index comes last, so that the other columns have the numbers that pandas shows.
-        series = [column for _, column in frame.items()] + levels
-        names = ["index" if column.name is None else str(column.name) for column in series]
-        columns = [
-            column.to_numpy()
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-            else _column(np.where(column.isna(), None, column.astype(object)))
-            for column in series
-        ]
-    return Cells(
-        names,
-        [Block(range(1, len(frame) + 1), columns)],
-        "row",
-        aside=dict.fromkeys(range(frame.shape[1], len(names)), "pandas stored it as the index"),
-        verbatim=range(len(names)),
-        nominal={j for j, c in enumerate(series) if c.dtype.name == "category" or names[j] in categorical},
-        last_is_label=last_is_label,
+        index = [each for each in noted.get("index_columns", []) if isinstance(each, str) or each["name"]]
+        for each in (each for each in index if isinstance(each, dict)):
+            rows = each["start"] + each["step"] * np.arange(len(table))
+            table = table.append_column(str(each["name"]), pa.array(rows))
+        names = ["index" if name.startswith("__index_level_") else name for name in table.column_names]
+        cells = _cells(names, (c.to_pandas(integer_object_nulls=True, date_as_object=False) for c in table))
+        # Parquet itself keeps only categories of text, and pandas notes the others.
+        nominal = {each["name"] for each in noted.get("columns", []) if each["pandas_type"] == "categorical"}
+    in_index = dict.fromkeys(range(len(names) - len(index), len(names)), "pandas stored it as the index")
+    return cells._replace(
+        types={**cells.types, **{j: "nominal" for j, name in enumerate(names) if name in nominal}},
+        aside={**in_index, **cells.aside},
+        last_is_label=LAST_IS_LABEL in (table.schema.metadata or {}),
     )
 
 
-def read_libsvm(file: BinaryIO) -> Cells:
+def read_libsvm(text: str) -> Cells:
     load = import_extra("sklearn.datasets", "data").load_svmlight_file
     with refusing_damage("each line of LIBSVM should be one label and then index:value pairs ({})"):
-        X, y = load(file)
-    check_size(*X.shape)
+        X, y, queries = load(io.BytesIO(text.encode()), zero_based=True, query_id=True)
+    # Columns count from 1, unless a row has a column 0 or scikit-learn's comment says that there is one.
+    first = 0 if 0 in X.indices or "# Column indices are zero-based" in text else 1
+    check_size(len(y), X.shape[1] - first)
     labels = [repr(label).removesuffix(".0") for label in y.tolist()]
-    names = [*map(str, range(1, X.shape[1] + 1)), "label"]
-    return Cells(names, [Block(range(1, len(y) + 1), [*X.toarray().T, labels])], "row", labels=["label"])
+    cells = _cells([*map(str, range(first, X.shape[1])), "label"], [*X.toarray().T[first:], labels])
+    notes = ["skipped each row's qid, as it names a query and is no feature"] if len(queries) else []
+    return cells._replace(labels=[len(cells.names) - 1], notes=notes)
 
 
 def read_npz(file: BinaryIO) -> Cells:
@@ -100,32 +88,19 @@ def read_mat(file: BinaryIO) -> Cells:
 
     damaged = "{}; save it with save(path, 'X', 'y', '-v7')"
     with refusing_damage(damaged):
-        shapes = {name: shape for name, shape, _ in whosmat(file)}
-    if len(shapes.get("X", ())) == 2:
-        check_size(*shapes["X"], more_a_cell=_LIBRARY_BYTES)
+        stored = {name: (shape, kind) for name, shape, kind in whosmat(file)}
+    if "X" in stored and len(stored["X"][0]) == 2:
+        check_size(*stored["X"][0])
     with refusing_damage(damaged):
-        arrays = {name: value for name, value in loadmat(file).items() if not name.startswith("__")}
+        arrays = {name: value for name, value in loadmat(file).items() if name in stored}
         for name in {"y", "y_clean", "class_names", "feature_names", "label_name"} & set(arrays):
-            if arrays[name].dtype == object:  # It is a cell array, each of whose cells is an array.
+            if stored[name][1] == "cell":  # Each of its cells is an array.
                 arrays[name] = np.array(["".join(map(str, cell.flat)) for cell in arrays[name].flat])
-            elif (
-                arrays[name].dtype.kind == "U"
-            ):  # It is a character matrix, whose rows are padded with spaces.
+            elif stored[name][1] == "char":  # Its rows are padded with spaces.
                 arrays[name] = np.char.rstrip(arrays[name], " ")
+            elif stored[name][1] == "logical":
+                arrays[name] = arrays[name].astype(bool)
     return _from_arrays(arrays)
-
-
-def _column(values: Any) -> Any:
-    """Returns an array of numbers as it is, and any other as cells."""
-    return values if values.dtype.kind in "biuf" else [*map(_cell, values.tolist())]
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, Decimal):
-        return int(value) if value == value.to_integral_value() else float(value)
-    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def _from_arrays(arrays: Mapping[str, Any]) -> Cells:
@@ -148,11 +123,11 @@ def _from_arrays(arrays: Mapping[str, Any]) -> Cells:
     for key, name in (("y_clean", unused_name(f"{label}_clean", taken)), ("y", label)):
         if key in arrays:
             labels = np.ravel(arrays[key])
-            named = labels.dtype.kind in "iu" and ((labels >= 0) & (labels < len(classes))).all()
-            others[name] = classes[labels] if named else labels
+            # Some files hold each label's place among the class names.
+            found = set(labels.tolist())
+            are_places = labels.dtype.kind in "iu" and found <= set(range(len(classes)))
+            others[name] = classes[labels] if are_places and not found <= set(classes.tolist()) else labels
     for name, column in others.items():
         if len(column) != len(X):
             raise ValueError(f"X has {len(X):,} rows and {name} {len(column):,} labels; give each row one")
-    names, columns = [*names, *others], [*X.T, *others.values()]
-    block = Block(range(1, len(X) + 1), [*map(_column, columns)])
-    return Cells(names, [block], "row", verbatim=range(len(names)), last_is_label=True)
+    return _cells([*names, *others], [*X.T, *others.values()])._replace(last_is_label=True)

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,15 +43,15 @@ class NamedColumns(NamedTuple):
 def read_columns(path: PathLike, names: Sequence[str]) -> NamedColumns:
     """Reads the notes, and those of the named numeric columns that are there, however a spreadsheet saved them."""
     try:
-        with Path(path).expanduser().open(encoding="utf-8-sig", newline="") as text:
+        with Path(path).expanduser().open("rb") as file:
+            # Only a note can hold anything but ASCII, and no number depends on how such a character is read.
+            text = io.TextIOWrapper(file, json.detect_encoding(file.peek()), "replace", newline="")
             head = list(itertools.islice(text, _HEAD_LINES))
             # The separator is the one that sets the most names free.
             separator = max(",;\t|", key=lambda mark: _most_names(head, mark, names))
             return _parse(
                 csv.reader(itertools.chain(head, text), delimiter=separator, skipinitialspace=True), names
             )
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text") from None
     except csv.Error as error:
         raise ValueError(str(error)) from None
 

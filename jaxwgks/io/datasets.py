@@ -44,9 +44,9 @@ def write_dataset(
 ) -> None:
     """Writes the batches as one file, which appears whole or not at all.
 
-    `class_names` is the number of classes, or a name for each. CSV, ARFF and Parquet stream, with the columns
-    x0…, posterior_0…, y_clean and y, and show the names as labels. NPZ and MAT hold the arrays under their
-    keys, and any names as `class_names`. Floats read back exactly at their own precision.
+    `class_names` is the number of classes, or the label of each, which the file then holds for y. CSV, ARFF and
+    Parquet stream, with the columns x0…, posterior_0…, y_clean and y. NPZ and MAT hold the arrays under their
+    keys, and any labels in order as `class_names`. Floats read back exactly at their own precision.
     `feature_names` and `label_name` take the place of x0… and y; NPZ and MAT hold them under those keys.
 
     X may be a DataFrame with the same dtypes in every batch, whose columns then name the features by default.
@@ -58,8 +58,10 @@ def write_dataset(
     if isinstance(class_names, int | np.integer):
         classes = count = int(class_names)
     else:
-        classes, count = [str(name) for name in class_names], len(class_names)
-        _check_names("classes", classes)
+        count, texts = len(class_names), [str(name) for name in class_names]
+        _check_names("classes", texts)
+        are_places = texts == [*map(str, range(count))] and not isinstance(class_names[0], str)
+        classes = count if are_places else list(class_names)
     with replacing(path) as file:
         checked = _checked(batches, count)
         first = next(checked, None)

@@ -1,161 +1,261 @@
-"""Splits text into cells, at commas, tabs, semicolons, bars or runs of spaces.
+"""Reads text with commas, tabs, semicolons, bars or runs of spaces between its cells.
 
-The csv module does the splitting, because pandas pads a short row in silence and loses the line numbers.
+The first rows, which may be titles of any width, are split here to find the layout. Arrow splits the data.
 """
 
-import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from jaxwgks.io.cells import MISSING, Cells, Row
-from jaxwgks.io.layout import SAMPLE_ROWS, find_table, usual_width
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jaxwgks.io.cells import Cells, Series, check_size, listed
+from jaxwgks.io.layout import SAMPLE_ROWS, Layout, Row, find_layout, named_cells, usual_width
 from jaxwgks.io.marks import unmarked
-from jaxwgks.io.numbers import is_number
+from jaxwgks.io.spellings import GAPS, is_number
 
-# The comma comes late, as it may be a decimal mark among the others, and any of them may have spaces around it.
-_SEPARATORS = "\t;|, "
-_QUOTED = re.compile(r'''(?<![^\s,;|])"([^"]*(?:""[^"]*)*)"''')
-_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*,\d[\d.]*([eE][-+]?\d+)?")
-# What stands in for a quoted cell: for a plain word, other text, a number, and a number with a comma. The last
-# two are numbers themselves, spelled as no program would write them.
-_QUOTED_WORD, _QUOTED_TEXT, _QUOTED_NUMBER, _QUOTED_FOR_COMMA = "<word>", "<text>", "+00e00", "-00e00"
-_STAND_INS = frozenset({_QUOTED_WORD, _QUOTED_TEXT, _QUOTED_NUMBER, _QUOTED_FOR_COMMA})
-_NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
+_SEPARATORS = "\t;|,"  # Of two that fit equally well the earlier wins, as a comma may be a decimal mark.
+_END = r"\r\n?|\n"
+_LINE = re.compile(rf"[^\r\n]*(?:{_END})")
+_COMMENT = re.compile(r"\s*#[#\s]")  # Without the space it may be data, such as #N/A or #ff0000.
+_QUOTED = r'"(?:[^"]|"")*+"'
+_LONGEST_LINE = 2**26  # Characters, which hold three million numbers in full precision.
+_SAMPLE_LENGTH, _LEAST_LINES = 2**18, 8  # Of a wide table fewer lines are sampled, to keep the search short.
+_SAMPLE_BYTES = 200  # For each sampled cell, which is held in several forms.
 
 
-def read_delimited(text: Iterator[str], header: bool | None) -> Cells:
-    lines = list(itertools.islice(text, SAMPLE_ROWS))
-    if not any(map(str.strip, lines)):
+class _Quoted(str):
+    """A cell that was in quotes."""
+
+
+def read_delimited(text: str, header: bool | None, own_names: Sequence[str]) -> Cells:
+    if not text or text.isspace():
         raise ValueError("it is empty; give a file with one row for each example")
-    # In these lines each quoted cell is one word, so that they can be split without regard to quotes.
-    bare = [line for line in re.split(r"[\r\n]+", _QUOTED.sub(_stand_in, "".join(lines))) if line.strip()]
-    separator = _find_separator(bare)
-    if separator is None:
-        raise ValueError("it has one column; separate the features and the label by commas, tabs or spaces")
-    split = [_split(line, separator) for line in bare]
-    rows = _rows(itertools.chain(lines, text), separator, usual_width(split))
-    sample = list(itertools.islice(rows, SAMPLE_ROWS))
-    quoted_header = header is not False and _has_quoted_header(split)
-    if not quoted_header:
-        _uncomment_header(sample, separator)
-    cells = find_table(
-        itertools.chain(sample, rows),
-        quoted_header or header,
-        padded=separator == "\t",
-        titled=not quoted_header,
-    )
+    text += "" if text.endswith(("\r", "\n")) else "\n"
+    comments, head = _head(text)
+    separator = _find_separator(head)
+    sample = _rows(head, separator, 1 + len(comments))
+    usual = usual_width(cells for _, cells in sample)
+    sample = [(line, _realigned(cells, separator, usual)) for line, cells in sample]
+    first = [plain if (plain := unmarked(cell)) is not None else cell for cell in sample[0][1]]
+    is_own = bool(own_names) and set(own_names) < set(first)
+    if header is not False and len(sample) > 1 and (is_own or _has_quoted_header(sample[0][1], sample[1][1])):
+        layout = Layout(sample[0][0], sample[1][0], sample[0][1], [])
+    else:
+        layout = find_layout(sample, header, "line")
+    body = [cells for line, cells in sample if line >= layout.start]
+    width = usual_width(body or [sample[0][1]])
+    layout = _with_comments(layout, comments, separator, width, header)
+    start = sum(len(line[0]) for line in itertools.islice(_LINE.finditer(text), layout.start - 1))
+    columns = _columns(text[start:], separator, width, layout)
+    # R and pandas quote text and leave numbers bare, so there a number in quotes is a code.
+    numbers = [[c for c in cells if is_number(c) and "," not in c] for cells in zip(*body, strict=False)]
+    quoted = [bool(cells) and all(isinstance(c, _Quoted) for c in cells) for cells in numbers]
+    has_bare = any(cells and not is_quoted for cells, is_quoted in zip(numbers, quoted, strict=True))
+    cells = named_cells(columns, layout, "line")
     return cells._replace(
-        names=[name if (plain := unmarked(name)) is None else plain for name in cells.names],
+        names=[name if (plain := unmarked(name)) is None else plain for name in map(str, cells.names)],
+        types={
+            j: "text" for j, c in enumerate(cells.columns) if has_bare and any(quoted[c.name : c.name + 1])
+        },
         usual_decimal="," if separator == ";" else ".",
-        marked=True,
-        last_is_label=_has_quoted_labels(split[1:]),
+        is_delimited=True,
     )
 
 
-def _stand_in(quoted: re.Match[str]) -> str:
-    if not is_number(quoted[1]):
-        return _QUOTED_WORD if quoted[1].isidentifier() else _QUOTED_TEXT
-    return _QUOTED_FOR_COMMA if "," in quoted[1] else _QUOTED_NUMBER
+def _head(text: str) -> tuple[list[str], str]:
+    """Returns the comments and empty lines at the top, and the text of the lines after them that are sampled."""
+    comments: list[str] = []
+    lines: list[str] = []
+    for number, match in enumerate(_LINE.finditer(text), start=1):
+        if len(line := match[0]) > _LONGEST_LINE:
+            raise ValueError(
+                f"line {number} is over {_LONGEST_LINE:,} characters long; give a file with one row for each example"
+            )
+        check_size(_LEAST_LINES, max(map(line.count, _SEPARATORS + " ")), more_a_cell=_SAMPLE_BYTES)
+        (comments if not lines and (line.isspace() or _COMMENT.match(line)) else lines).append(line)
+        if len(lines) == SAMPLE_ROWS or (len(lines) >= _LEAST_LINES and match.end() > _SAMPLE_LENGTH):
+            break
+    return comments, "".join(lines)
 
 
-def _split(line: str, separator: str) -> list[str]:
-    return line.split(None if separator == " " else separator)
+def _with_comments(
+    layout: Layout, comments: list[str], separator: str, width: int, header: bool | None
+) -> Layout:
+    """Reports the comments. Where no header follows, the last may name the columns, as `numpy.savetxt` writes it."""
+    lines = {number: line for number, line in enumerate(comments, start=1) if line.strip()}
+    if lines and not layout.names and not layout.notes and header is not False:
+        names = [cell for _, cells in _rows(lines[max(lines)].lstrip("# "), separator) for cell in cells]
+        if len(names) == width and not any(map(is_number, names)):
+            layout = Layout(lines.popitem()[0], layout.start, names, [])
+    notes = [f"skipped the comments in lines {listed(list(lines))}"] if lines else []
+    return layout._replace(notes=notes + layout.notes)
 
 
-def _has_quoted_header(rows: list[list[str]]) -> bool:
+def _rows(text: str, separator: str, line: int = 1) -> list[Row]:
+    """Splits the text, and returns the rows that are not empty."""
+    rows, cells, start = [], [], line
+    text = _single_spaces(text) if separator == " " else text
+    spaces = "" if separator == " " else " *"
+    for quoted, bare, end in re.findall(
+        rf"(?:{spaces}({_QUOTED})|([^{separator}\r\n]*))([{separator}]|{_END})", text
+    ):
+        cells.append(_Quoted(quoted[1:-1].replace('""', '"')) if quoted else bare)
+        line += _count_lines(quoted + end)
+        if end != separator:
+            rows.append((start, cells))
+            cells, start = [], line
+    return [row for row in rows if any(map(str.strip, row[1]))]
+
+
+def _realigned(cells: list[str], separator: str, width: int) -> list[str]:
+    """Mends a row of the wrong width, if tabs were repeated to line it up, or no-break spaces stand for plain ones."""
+    splits = separator == " " and not any(isinstance(cell, _Quoted) for cell in cells)
+    filled = " ".join(cells).split() if splits else [cell for cell in cells if cell.strip()]
+    return filled if separator.isspace() and len(filled) == width != len(cells) else cells
+
+
+def _count_lines(text: str) -> int:
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def _single_spaces(text: str) -> str:
+    """Leaves one space between the cells of each line, and none around them."""
+    parts = re.split(rf"((?<!\S){_QUOTED}(?!\S))", text) if '"' in text else [text]
+    parts[::2] = (re.sub(rf" ?({_END}) ?", "\n", re.sub(r"[ \t]{2,}|\t", " ", part)) for part in parts[::2])
+    return "".join(parts).lstrip(" ")
+
+
+def _find_separator(head: str) -> str:
+    """Returns the one that gives the most rows of one width and sets the most numbers free. A space is any run."""
+    tables = {mark: [cells for _, cells in _rows(head, mark)] for mark in _SEPARATORS + " "}
+    widths = {mark: usual_width(rows) for mark, rows in tables.items()}
+    fitting = {mark: [cells for cells in tables[mark] if len(cells) == widths[mark] > 1] for mark in tables}
+    numbers = {mark: sum(sum(map(is_number, cells)) for cells in rows) for mark, rows in fitting.items()}
+    best = max(_SEPARATORS, key=lambda mark: len(fitting[mark]) + numbers[mark])
+    if not fitting[best] and not fitting[" "]:
+        raise ValueError("it has one column; separate the features and the label by commas, tabs or spaces")
+    # Spaces are common inside cells, so they separate only where the best of the others clearly does not.
+    with_numbers = {
+        mark: [len(cells) for cells in tables[mark] if any(map(is_number, cells))] for mark in " \t"
+    }
+    lined_up = best == "\t" and len(set(with_numbers[" "])) == 1 < len(set(with_numbers["\t"]))
+    words = [word for cells in tables[" "] for word in cells if not isinstance(word, _Quoted)]
+    in_numbers = best == "," and all(is_number(word) for word in words if "," in word)
+    frees_more = not numbers[best] and numbers[" "] >= len(tables[" "]) + len(fitting[" "]) // 2
+    return " " if fitting[" "] and (not fitting[best] or lined_up or in_numbers or frees_more) else best
+
+
+def _has_quoted_header(names: list[str], cells: list[str]) -> bool:
     """Whether the first row is all in quotes that it did not need, above a row that is not."""
-    if len(rows) < 2 or len(rows[0]) != len(rows[1]) or not _STAND_INS.issuperset(rows[0]):
-        return False
-    return any(
-        name in (_QUOTED_WORD, _QUOTED_NUMBER) or (is_number(cell) and (name == _QUOTED_TEXT or "." in cell))
-        for name, cell in zip(rows[0], rows[1], strict=True)
-        if cell not in _STAND_INS and cell.strip() not in MISSING
+    return (len(names) == len(cells) and all(isinstance(name, _Quoted) for name in names)) and any(
+        (name.isidentifier() or (is_number(name) and "," not in name))
+        or (is_number(cell) and ("." in cell or not is_number(name)))
+        for name, cell in zip(names, cells, strict=True)
+        if not isinstance(cell, _Quoted) and cell.strip() not in GAPS
     )
 
 
-def _has_quoted_labels(rows: list[list[str]]) -> bool:
-    """Whether the last column's numbers are quoted and other cells are not, as R and we write classes."""
-    return all(cells[-1] == _QUOTED_NUMBER for cells in rows) and not all(map(_STAND_INS.issuperset, rows))
+def _checked_quotes(text: str, separator: str, width: int, line: int) -> tuple[str, bool]:
+    """Returns the text without spaces before its quoted cells, and whether it quotes cells at all.
 
-
-def _find_separator(lines: list[str]) -> str | None:
-    """Returns the first that splits most lines, preferring one that sets numbers free. A space means any run."""
-    splitting = []
-    for separator in _SEPARATORS:
-        rows = [_split(line, separator) for line in lines]
-        if usual_width(rows) < 2 or (separator in ";|" and _lies_inside_cells(rows, lines)):
+    Arrow would join all the rows between two stray quotes into one, and say nothing.
+    """
+    if '"' not in text:
+        return text, True
+    pieces, last, edge = [], 0, f"{separator}\r\n"
+    for match in re.finditer(rf'"(?:(?<![^{edge} ]")(?:[^"]|"")*+"(?=[{edge}]))?', text):
+        start = match.start()
+        while separator != " " and start and text[start - 1] == " ":
+            start -= 1
+        if start and text[start - 1] not in edge:
             continue
-        if _is_lined_up(rows) if separator == "\t" else separator == "," and _are_decimal_commas(lines):
-            return " "
-        if 2 * sum(map(_frees_numbers, rows)) >= len(rows):
-            return separator
-        splitting.append(separator)
-    return splitting[0] if splitting else None
+        # Databases write tabs without quoting, so there a quote is a character like any other.
+        holds_rows = separator == "\t" and match[0].count("\t") >= width - 1 and _count_lines(match[0])
+        if match[0] == '"' or holds_rows:
+            if separator == "\t":
+                return text, False
+            raise ValueError(
+                f"line {line + _count_lines(text[:start])} has a stray or unclosed quote; correct it"
+            )
+        if start < match.start():
+            pieces.append(text[last:start])
+            last = match.start()
+    return "".join([*pieces, text[last:]]), True
 
 
-def _lies_inside_cells(rows: list[list[str]], lines: list[str]) -> bool:
-    """Whether commas, which are no decimal marks, make a better table of the lines than these `rows` do."""
-    listing = sum(any("," in cell and not is_number(cell) for cell in cells) for cells in rows)
-    if 2 * listing <= len(rows):
-        return False
+def _columns(text: str, separator: str, width: int, layout: Layout) -> list[Series]:
+    """Splits the data into columns of text, and adds any warnings to the layout's."""
+    lines = _count_lines(text)
+    check_size(lines, width)
+    text = _single_spaces(text) if separator == " " else text
+    text, quoting = _checked_quotes(text, separator, width, layout.start)
+    names, odd = [*map(str, range(width))], {}
 
-    def merit(table: list[list[str]]) -> tuple[int, int]:
-        width = usual_width(table)
-        fitting = [cells for cells in table if len(cells) == width]
-        return len(fitting), sum(sum(map(is_number, cells)) for cells in fitting)
+    def set_aside(row: Any) -> str:
+        odd[row.number - 1] = row.text + "\n"
+        return "skip"
 
-    return merit([line.split(",") for line in lines]) > merit(rows)
-
-
-def _frees_numbers(cells: list[str]) -> bool:
-    """Whether some cell is a number, and none is still a list of them."""
-    lists = (cell.split(",") for cell in cells if "," in cell and not is_number(cell))
-    return any(map(is_number, cells)) and not any(all(map(is_number, parts)) for parts in lists)
-
-
-def _is_lined_up(rows: list[list[str]]) -> bool:
-    """Whether rows with different numbers of tabs all hold as many words, so that no empty cell is meant."""
-    rows = [cells for cells in rows if any(map(is_number, cells))]
-    words = {sum(len(cell.split()) for cell in cells) for cells in rows}
-    return len(words) == 1 and len(set(map(len, rows))) > 1
-
-
-def _are_decimal_commas(lines: list[str]) -> bool:
-    """Whether every comma lies inside a number that spaces set off from the rest of its line."""
-    rows = (line.split() for line in lines if "," in line)
-    return all(
-        len(words) > 1 and all(_WITH_COMMA.fullmatch(word) for word in words if "," in word) for words in rows
-    )
-
-
-def _uncomment_header(sample: list[Row], separator: str) -> None:
-    """Removes the # from a header that is the last line of a comment, as `numpy.savetxt` writes it."""
-    comments = list(itertools.takewhile(lambda row: row[1][0].split()[:1] == ["#"], sample))
-    if not 0 < len(comments) < len(sample):
-        return
-    cells, following = comments[-1][1], sample[len(comments)][1]
-    names = cells[1:] if separator == " " else [cells[0].strip()[1:].strip() or "#", *cells[1:]]
-    if len(names) == len(following) and any(map(is_number, following)):
-        cells[:] = names
-
-
-def _with_plain_spaces(line: str, width: int) -> str:
-    """No-break spaces separate cells only if the line then has as many as the others do."""
-    if not line.isascii() and '"' not in line and len(line.split()) == width:
-        line = _NO_BREAK_SPACES.sub(" ", line)
-    return line.replace("\t", " ").strip() + "\n"
-
-
-def _rows(lines: Iterable[str], separator: str, width: int) -> Iterator[Row]:
-    if separator == " ":
-        lines = (_with_plain_spaces(line, width) for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
     try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"line {line} has a stray or unclosed quote ({error}); correct it") from None
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(text.encode() or b"\n"),
+            # Only on one thread does Arrow know the number of a row.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2 * _LONGEST_LINE),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                quote_char=quoting and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise ValueError(
+            f"it cannot be split into rows ({error!s:.100}); give one row for each example"
+        ) from None
+    spans = np.ones(len(table) + len(odd), int)  # How many lines each row takes.
+    regular = np.delete(np.arange(len(spans)), np.array(list(odd), int))
+    if lines > len(spans):
+        spans[regular] += sum(pc.count_substring_regex(column, _END).to_numpy() for column in table.columns)
+        spans[list(odd)] = [*map(_count_lines, odd.values())]
+    places = layout.start + np.cumsum(spans) - spans
+    frame = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow")).set_axis(places[regular])
+    # Rows may lack the empty columns that a spreadsheet saved to the right of the table.
+    filled = (
+        j
+        for j in reversed(range(width))
+        if "".join((layout.names or [])[j : j + 1]).strip() or (frame[names[j]] != "").any()
+    )
+    needed = 1 + next(filled, 0) if odd else width
+    if mended := dict(
+        _mended({places[i]: row for i, row in odd.items()}, separator, width, needed, layout.notes)
+    ):
+        more = pd.DataFrame(list(mended.values()), list(mended), names).astype(pd.StringDtype("pyarrow"))
+        frame = pd.concat([frame, more]).sort_index()
+    empty = frame[frame["0"].str.strip() == ""]
+    for name in names[1:]:
+        empty = empty[empty[name].str.strip() == ""] if len(empty) else empty
+    frame = frame.drop(empty.index) if len(empty) else frame
+    return [column.rename(j) for j, (_, column) in enumerate(frame.items())]
+
+
+def _mended(odd: dict[int, str], separator: str, width: int, needed: int, notes: list[str]) -> Iterator[Row]:
+    """Yields those rows of another width that only differ in their empty cells, and refuses any other data."""
+    if comments := [line for line, text in odd.items() if _COMMENT.match(text)]:
+        notes.append(f"skipped the comments in lines {listed(comments)}")
+    for line, text in odd.items():
+        for _, cells in [] if _COMMENT.match(text) else _rows(text, separator):
+            cells = _realigned(cells, separator, width)
+            if len(cells) < needed or "".join(cells[width:]).strip():
+                raise ValueError(
+                    f"line {line} has {len(cells)} values where the other rows have {width}; correct or delete it"
+                )
+            yield line, (cells + [""] * width)[:width]

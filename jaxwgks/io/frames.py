@@ -1,5 +1,6 @@
-"""The columns of a pandas DataFrame, in the forms that the writers of data files need."""
+"""The columns of a pandas DataFrame, in the forms that the writers and the boundary measure need."""
 
+import datetime
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.io.numbers import LARGEST_WHOLE
+from jaxwgks.io.spellings import LARGEST_WHOLE
 
+_SECONDS_A_DAY = 24 * 60 * 60
 _KINDS = {"f": "number", "i": "whole", "u": "whole", "b": "boolean", "O": "text", "U": "text"}
 _KINDS |= {"M": "time", "m": "time"}
 
@@ -27,6 +29,32 @@ def kind_of(column: Any) -> str:
             "numbers, text or a category"
         )
     return _KINDS[column.dtype.kind]
+
+
+def is_time(column: Any) -> bool:
+    """Whether an array or a Series holds dates or durations, in its type or as objects."""
+    if column.dtype != object:
+        return column.dtype.kind in "mM"
+    known = (cell for cell in column if cell is not None and (cell == cell) is True)
+    return isinstance(next(known, None), datetime.date | datetime.timedelta)
+
+
+def days_of(column: Any) -> Floats:
+    """Returns durations in days, and dates in days since 1970, with NaN for a gap."""
+    if column.dtype.kind in "mM" and isinstance(column.dtype, np.dtype):
+        return np.asarray(column - np.zeros((), column.dtype)) / np.timedelta64(1, "D")
+    return np.array(
+        [_days(cell) if cell is not None and (cell == cell) is True else np.nan for cell in column]
+    )
+
+
+def _days(cell: Any) -> float:
+    if isinstance(
+        cell, datetime.datetime
+    ):  # One without a zone counts as UTC, and not as the machine's time.
+        return (cell if cell.tzinfo else cell.replace(tzinfo=datetime.UTC)).timestamp() / _SECONDS_A_DAY
+    since = cell - datetime.date(1970, 1, 1) if isinstance(cell, datetime.date) else cell
+    return float(since / datetime.timedelta(days=1))
 
 
 def category_names(column: Any) -> list[str]:

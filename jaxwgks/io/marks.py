@@ -7,8 +7,7 @@ the class NA for a gap. `unmarked` undoes exactly what `marked` does, so other a
 import re
 import unicodedata
 
-from jaxwgks.io.cells import MISSING
-from jaxwgks.io.numbers import is_quantity
+from jaxwgks.io.spellings import GAPS, is_quantity
 
 # A spreadsheet runs a cell that starts like a formula, quoted or not. Names that already start with
 # apostrophes get one more, which keeps different names different.
@@ -27,7 +26,7 @@ def marked(text: str, even_numbers: bool = False) -> str:
     core = text.strip("'")
     needed = (
         (_FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text))
-        or core in MISSING
+        or core in GAPS
         or core != tidied(core)
         or ((even_numbers or text.startswith("'")) and is_quantity(text.lstrip("'")))
     )

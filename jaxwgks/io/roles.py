@@ -1,23 +1,19 @@
 """Which of a file's columns is the label and which are features, by their names and the user's wishes."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.io.cells import Block, Cells
+from jaxwgks.base.checks import Floats
+from jaxwgks.io.cells import FEW_ROWS, Cells, listed
 from jaxwgks.io.layout import SAMPLE_ROWS
-from jaxwgks.io.numbers import is_number
-from jaxwgks.io.values import Categories, Feature
+from jaxwgks.io.spellings import is_number, is_text
 
 Column = str | int
 
-FEW_ROWS = 8  # With fewer rows than this, values that never repeat say nothing about a column.
-
-_SHOWN = 8  # A message lists this many items, and counts the rest.
-SURE_LABELS = ("target", "class", "label")
+_SURE_LABELS = ("target", "class", "label")
 _ANSWER = re.compile(r"posterior_\d+|y_clean|y")
 # Without a break before "id", only the values can tell PLOTID from a word, so it draws a warning and stays.
 _ROW_NUMBER = re.compile(
@@ -28,11 +24,6 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^\W\dA-Z_]+|[A-Z]")
-
-
-def listed(items: Sequence[Any] | Integers) -> str:
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(map(str, items[:_SHOWN])) + more
 
 
 def _find(names: list[str], wanted: Column) -> int:
@@ -54,125 +45,116 @@ def _find_all(names: list[str], wanted: Any) -> set[int]:
     return {_find(names, one) for one in (wanted if several else [wanted])}
 
 
-class Roles:
-    """The role of each column, by its index in the file.
+class Roles(NamedTuple):
+    """The columns by their index in the file, and warnings about those that were left out."""
 
-    Attributes:
-        label: the column of labels.
-        by_position: whether that is the last column only because nothing named another.
-        named_label: the one column named target, class or label, which `reconsider` may prefer to the last.
-        features: the columns that are read as features.
-        kept, categorical: the columns that the user named in `keep=` and `categorical=`.
-        notes: warnings about the columns that were left out.
-        doubt: a warning that another column may be the label, or None.
-    """
+    label: int
+    features: list[int]
+    kept: set[int]
+    categorical: set[int]
+    notes: list[str]
 
-    def __init__(
-        self, cells: Cells, first: Block, label: Column | None, drop: Any, keep: Any, categorical: Any
-    ) -> None:
-        self._names = names = cells.names
-        dropped, self.kept, self.categorical = (_find_all(names, each) for each in (drop, keep, categorical))
-        if both := dropped & self.kept:
-            raise ValueError(
-                f"column {names[min(both)]!r} is both kept and dropped; take it out of keep= or drop="
-            )
-        if label is None and len(cells.labels) > 1:
-            raise ValueError(f"it has the outputs {listed(cells.labels)}; choose one with label=")
-        if label is None and cells.labels:
-            label = cells.labels[0]
-        left = [j for j in range(len(names)) if j not in dropped]
-        self.by_position = label is None
-        self.label = (
-            max(set(left).difference(cells.aside), default=-1) if label is None else _find(names, label)
+
+def find_roles(cells: Cells, label: Column | None, drop: Any, keep: Any, categorical: Any) -> Roles:
+    """The arguments are those of `read_dataset`."""
+    names = cells.names
+    dropped, kept, categories = (_find_all(names, each) for each in (drop, keep, categorical))
+    if both := dropped & kept:
+        raise ValueError(
+            f"column {names[min(both)]!r} is both kept and dropped; take it out of keep= or drop="
         )
-        if self.label in dropped:
-            raise ValueError(
-                f"column {names[self.label]!r} is both the label and dropped; take it out of drop="
-            )
-        others = [j for j in left if j != self.label and j not in self.kept]
-        aside = [j for j in others if j in cells.aside]
-        self.notes = [
-            f"left out column {names[j]!r}, as {cells.aside[j]}; keep= makes it a feature, and label= the label"
-            for j in aside
-        ]
-        if answers := sorted(_answers(names, first).intersection(others)):
-            self.notes.append(
-                f"left out {listed([names[j] for j in answers])}: they tell the class, and are no features"
-            )
-        self.features = sorted(set(left).difference(aside, answers, [self.label]))
-        if not self.features:
-            raise ValueError("no column is left for the features; keep at least one beside the label")
-        self.doubt = self._doubt(others) if self.by_position else None
-        named = [j for j in (*self.features, self.label) if names[j].lower() in SURE_LABELS]
-        last_is_label = (
-            cells.last_is_label
-            or _LABEL.fullmatch(names[self.label])
-            or self.label in cells.nominal
-            or answers
+    if label is None and len(cells.labels) > 1:
+        raise ValueError(
+            f"it has the outputs {listed([names[j] for j in cells.labels])}; choose one with label="
         )
-        self._guessed = self.by_position and not last_is_label
-        self.named_label = named[0] if self._guessed and len(named) == 1 and named[0] in others else None
+    left = [j for j in range(len(names)) if j not in dropped and (j in kept or j not in cells.aside)]
+    answers = _answers(cells)
+    chosen = _find(names, label) if label is not None else next(iter(cells.labels), None)
+    for j in (j for j in cells.aside if j in (chosen, *kept) and cells.columns[j] is None):
+        raise ValueError(f"column {names[j]!r} was asked for, but {cells.aside[j]}; ask for another")
+    if chosen in dropped:
+        raise ValueError(f"column {names[chosen]!r} is both the label and dropped; take it out of drop=")
+    if chosen is None:
+        usable = [j for j in left if j not in cells.aside]
+        rivals = [j for j in usable[:-1] if j not in kept and j not in categories and j not in answers]
+        is_sure = cells.last_is_label or not usable or usable[-1] in answers
+        chosen = max(usable, default=-1) if is_sure else _likely_label(cells, usable[-1], rivals)
+    notes = [
+        f"left out column {names[j]!r}, as {reason}"
+        + "; keep= makes it a feature, and label= the label" * (cells.columns[j] is not None)
+        for j, reason in cells.aside.items()
+        if j not in (chosen, *dropped, *kept)
+    ]
+    if telling := [j for j in left if j in answers and j != chosen and j not in kept]:
+        notes.append(
+            f"left out {listed([names[j] for j in telling])}: they tell the class, and are no features"
+        )
+    if not (features := sorted(set(left).difference(telling, [chosen]))):
+        raise ValueError("no column is left for the features; keep at least one beside the label")
+    return Roles(chosen, features, kept, categories, notes)
 
-    def _doubt(self, others: list[int]) -> str | None:
-        names = self._names
-        # Beside an x, a y is a coordinate.
-        lone_y = not (_LABEL.fullmatch(names[self.label]) or {"x", "X"}.intersection(names))
-        likely = [
-            repr(names[j])
-            for j in others
-            if _LABEL.fullmatch(names[j]) or (lone_y and names[j] in ("y", "Y"))
-        ]
-        if not likely:
-            return None
+
+def _likely_label(cells: Cells, last: int, others: list[int]) -> int:
+    """Returns the last column, or one that is named as a label if the last cannot be it. In doubt it raises."""
+    names, rows = cells.names, len(cells.columns[last])
+
+    def rank(j: int) -> int:
+        """How much the name suggests a label. Beside an x, a y is a coordinate."""
+        is_y = names[j] in ("y", "Y") and not {"x", "X"}.intersection(names)
         return (
-            f"column {listed(likely)} is named like a label, but the last column, {names[self.label]!r}, was "
-            "taken for it; name the label with label="
+            2
+            if names[j].lower() in _SURE_LABELS or (is_y and j == last)
+            else bool(is_y or _LABEL.fullmatch(names[j]))
         )
 
-    def doubt_numbers(self, labels: Categories, features: dict[int, Feature]) -> None:
-        """Sets `doubt` if the label is numbers that were taken by their position, and a column of text is likelier."""
-        if self.doubt or not self._guessed or not all(map(is_number, labels.names)):
-            return
-        words = [j for j, feature in features.items() if feature.numbers is None]
-        words = [j for j in words if j not in self.categorical and j not in self.kept]
-        if words == [0] and len(features) > 1:
-            cause = f"the first, {self._names[0]!r}, is the only one of text"
-        elif words and len(labels.names) ** 2 > len(labels.codes):
-            cause = (
-                f"it holds {len(labels.names):,} different numbers, and {self._names[words[0]]!r} holds text"
-            )
-        else:
-            return
-        self.doubt = (
-            f"the last column, {self._names[self.label]!r}, was taken for the label, although {cause}; name the "
-            "label with label="
+    def could_be(j: int) -> bool:
+        count = cells.columns[j].nunique()
+        return count > 1 and (2 * count <= rows or rows < FEW_ROWS)
+
+    def holds_text(j: int) -> bool:
+        """Dates, and codes such as 10-19, have no letters and are seldom labels."""
+        head = [*map(str, cells.columns[j].iloc[:SAMPLE_ROWS].dropna())]
+        words = sum(is_text(cell) and (j == last or any(map(str.isalpha, cell))) for cell in head)
+        return cells.types.get(j) in ("text", "nominal") or words > sum(map(is_number, head))
+
+    count, of_text = cells.columns[last].nunique(), holds_text(last)
+    head = cells.columns[last].iloc[:SAMPLE_ROWS]
+    has_decimals = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", str(cell).strip()) for cell in head)
+    is_unique, has_many = 2 * count > rows >= FEW_ROWS, not of_text and count**2 > rows >= FEW_ROWS
+    rivals = [j for j in others if rank(j) >= max(rank(last), 1) and could_be(j)]
+    if not rank(last):
+        sure = [j for j in rivals if rank(j) == 2]
+        if len(sure) == 1 and (is_unique or has_many) and cells.columns[sure[0]].nunique() < count:
+            return sure[0]
+        if is_unique and is_named_id(names[last]):
+            raise ValueError(f"its last column, {names[last]!r}, is an ID; name the label with label=")
+        if is_unique or (has_many and has_decimals):
+            rivals += [
+                j
+                for j in others
+                if could_be(j) and (holds_text(j) or cells.columns[j].nunique() ** 2 <= rows)
+            ]
+        elif not of_text and (has_many or (len(others) > 1 and others[0] == 0 and holds_text(0))):
+            texts = [j for j in others if holds_text(j) and could_be(j)]
+            rivals += texts if has_many or texts == [0] else []
+    if rivals:
+        candidates = listed([repr(names[j]) for j in dict.fromkeys(rivals)])
+        raise ValueError(
+            f"the label could be {candidates} or the last column, {names[last]!r}; name it with label="
         )
-
-    def reconsider(self, last: Categories, named: Categories) -> bool:
-        """Makes `named_label` the label, unless the last column's values look more like classes than its own."""
-        assert self.named_label is not None
-        rows, count = len(last.codes), len(last.names)
-        words = not all(map(is_number, last.names)) and 2 * count <= rows
-        if words or not 1 < len(named.names) < count or 2 * len(named.names) > rows:
-            return False
-        self.doubt = None
-        if count**2 <= rows:  # So few numbers could be classes too.
-            self.doubt = (
-                f"took column {self._names[self.named_label]!r} for the label because of its name, and not the "
-                f"last column, {self._names[self.label]!r}; name the label with label="
-            )
-        self.features = sorted({*self.features, self.label} - {self.named_label})
-        self.label, self.by_position, self._guessed = self.named_label, False, False
-        return True
+    return last
 
 
-def _answers(names: list[str], first: Block) -> set[int]:
+def _answers(cells: Cells) -> set[int]:
     """Returns the columns of a generated file that tell the class: its posteriors and both kinds of label."""
+    names = cells.names
 
     def share_labels(*columns: int) -> bool:
         """A feature that only has the name of the clean labels has none of their values."""
-        clean, noisy = (set(map(str, first.columns[j][:SAMPLE_ROWS])) for j in columns)
-        return bool(clean & noisy) or len(first.places) < FEW_ROWS
+        if any(cells.columns[j] is None for j in columns):
+            return False
+        clean, noisy = (set(map(str, cells.columns[j].iloc[:SAMPLE_ROWS])) for j in columns)
+        return bool(clean & noisy) or len(cells.columns[columns[0]]) < FEW_ROWS
 
     # They come last, under names that end in underscores where a feature already had the plain one.
     start = last = len(names) - 1

@@ -1,184 +1,165 @@
-"""Gathers the cells of one column, and decides whether they are numbers, truth values or categories."""
+"""Decides what each column of a file holds, and gives it the pandas type that says so."""
 
 import re
-from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
-from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.io.cells import MISSING, Cells
+from jaxwgks.io import numbers, spellings
+from jaxwgks.io.cells import FEW_ROWS, TEXT, Cells, Series
+from jaxwgks.io.dates import as_times
 from jaxwgks.io.marks import tidied, unmarked
-from jaxwgks.io.numbers import LARGEST_WHOLE, TRUTHS, NumberReader, is_number, is_quantity
+from jaxwgks.io.spellings import ANY_NUMBER, GAPS, GAPS_AMONG_NUMBERS, TRUTHS, is_number
 
 WHOLE = re.compile(r"[-+]?(0|[1-9]\d*)([.,]00?|\.0+(e\+0+)?)?")
 
-# A column with more distinct numbers than this is a measurement, whatever text lies among them.
-_MOST_CODES = 12
+_SORTABLE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
+_NAMES = ("text", "nominal", "category")  # The declared types whose cells are names, and never numbers.
 
 
-class Categories(NamedTuple):
-    """A column's distinct values in order, and each row's index among them, which is -1 for a gap."""
+class Values:
+    """Reads the columns of `cells`. `na_values` takes the place of the usual spellings of a gap."""
 
-    names: list[str]
-    codes: Integers
+    def __init__(self, cells: Cells, na_values: Sequence[str] | None) -> None:
+        self._cells, self._given = cells, frozenset(na_values or ())
+        self._gaps = GAPS if na_values is None else self._given | {""}
+        self._more_gaps = GAPS_AMONG_NUMBERS if na_values is None else frozenset()
+        self._gap_numbers = [float(gap.replace(",", ".")) for gap in self._given if _SORTABLE.fullmatch(gap)]
 
-
-class Feature(NamedTuple):
-    """One column as a feature.
-
-    Attributes:
-        kind: "number", "whole", "boolean" or "category".
-        numbers: the values, with NaN for a gap; None for categories that are not to be read as numbers.
-        categories: None unless the kind is "category".
-    """
-
-    kind: str
-    numbers: Floats | None
-    categories: Categories | None = None
-
-
-class Fault(NamedTuple):
-    """The first cell that is no number in a column of numbers, and a description of where it is."""
-
-    cell: str
-    where: str
-
-
-def _is_text(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.strip() not in MISSING and not is_number(cell)
-
-
-def are_words(cells: Sequence[Any], rows: Integers) -> bool:
-    """Whether a column's distinct cells, each in so many `rows`, are names rather than numbers with faults."""
-    words, numbers = [], []
-    for code, cell in enumerate(cells):
-        text = "" if cell is None else str(cell).strip()
-        if text.lower() in TRUTHS or (_is_text(cell) and not is_quantity(text)):
-            words.append(code)
-        elif text not in MISSING:
-            numbers.append(code)
-    return bool(rows[words].sum() > rows[numbers].sum()) and len(numbers) <= max(len(words), _MOST_CODES)
-
-
-class ColumnReader:
-    """Takes one column block by block.
-
-    It keeps each distinct cell once, with a code for each row, until the column proves to hold measurements.
-    From then on it keeps only floats. With `keep_cells` it never does so, as a label or a category needs.
-    """
-
-    def __init__(self, cells: Cells, index: int, numbers: NumberReader, keep_cells: bool) -> None:
-        self.name, self._numbers = cells.names[index], numbers
-        self._verbatim, self._nominal = index in cells.verbatim, index in cells.nominal
-        self._marked, self._keep_cells = cells.marked, keep_cells or self._nominal
-        self._code_of: dict[Any, int] | None = {}
-        self._first_places: list[int] = []  # Where each distinct cell first occurs.
-        self._parts: list[NDArray[Any]] = []
-        self._stored_as = ""  # NumPy's kind of type, if the format stores the column as an array.
-        self._fault: Fault | None = None
-
-    def add(self, column: Any, places: Sequence[int]) -> None:
-        if isinstance(column, np.ndarray):
-            self._stored_as = column.dtype.kind
-            if not self._keep_cells:
-                self._code_of = None
-                self._parts.append(column.astype(float, copy=False))
-                return
-            column = [None if cell != cell else cell for cell in column.tolist()]
-        if (code_of := self._code_of) is None:
-            self._parts.append(self._read(column, places))
-            return
-        known = len(code_of)
-        codes = np.fromiter(
-            (code_of.setdefault(cell, len(code_of)) for cell in column), np.int32, len(column)
-        )
-        self._parts.append(codes)
-        if len(code_of) > known:
-            distinct, first = np.unique(codes, return_index=True)
-            self._first_places += [places[i] for i in first[distinct >= known].tolist()]
-        if len(code_of) > _MOST_CODES and not self._keep_cells:
-            if any(map(_is_text, code_of)):
-                self._keep_cells = True
-            else:
-                self._parts, self._code_of, self._first_places = [self._floats()], None, []
-
-    def _read(self, cells: Sequence[Any], places: Sequence[int]) -> Floats:
-        values, faults = self._numbers.read(cells, self.name, places)
-        if faults and self._fault is None:
-            cell = cells[faults[0]]
-            self._fault = Fault(cell, self._numbers.where(cell, self.name, places[faults[0]]))
-        return values
-
-    def _joined(self) -> NDArray[Any]:
-        if len(self._parts) > 1:
-            self._parts = [np.concatenate(self._parts)]
-        return self._parts[0]
-
-    def _floats(self) -> Floats:
-        if self._code_of is None:
-            return self._joined()
-        return self._read(list(self._code_of), self._first_places)[self._joined()]
-
-    def feature(self, categorical: bool) -> Feature | Fault:
-        """Returns the whole column. `categorical` says that the user declared it to hold categories."""
-        cells = list(self._code_of or ())
-        if categorical or self._holds_words(cells):
-            return Feature("category", None, self.categories())
-        numbers = self._floats()
-        if self._fault:
-            return Feature("category", None, self.categories()) if self._nominal else self._fault
-        filled = [
-            str(cell).strip() for cell in cells if cell is not None and str(cell).strip() not in MISSING
-        ]
-        if self._stored_as == "b" or (filled and all(cell.lower() in TRUTHS for cell in filled)):
-            return Feature("boolean", numbers)
-        if self._nominal:
-            return Feature("category", numbers, self.categories())
-        if self._stored_as == "f":
-            return Feature("number", numbers)
-        known = numbers[np.isfinite(numbers)]
-        whole = (known == np.floor(known)).all() and (np.abs(known) <= LARGEST_WHOLE).all()
-        return Feature("whole" if whole else "number", numbers)
-
-    def _holds_words(self, cells: list[Any]) -> bool:
-        """Whether the column holds text for its values, rather than numbers with a few faults among them."""
-        if self._nominal:
-            return any(isinstance(cell, str) and (cell in MISSING or not is_number(cell)) for cell in cells)
-        return any(map(_is_text, cells)) and are_words(cells, np.bincount(self._joined()))
-
-    def categories(self) -> Categories:
+    def categories(self, j: int) -> Series:
         """Returns the column as categories in order. Numbers go by their value, and 1 and 1.0 are one."""
-        cells = list(self._code_of or ())
-        # Text among a sheet's numbers is as someone typed it, so NA there is a gap.
-        verbatim = self._verbatim and all(isinstance(cell, str | None) for cell in cells)
-        texts, exact = [], set()
-        for cell in cells:
-            text = cell if verbatim else unmarked(cell) if self._marked else None
+        cells, column = self._cells, self._cells.columns[j]
+        is_typed = cells.types.get(j) in _NAMES
+        codes, distinct = column.factorize()
+        texts: list[str | None] = []
+        exact = set()
+        for cell in map(str, distinct):
+            text = (
+                unmarked(cell)
+                if cells.is_delimited
+                else cell
+                if is_typed and cell not in self._given
+                else None
+            )
             if text is not None:
                 exact.add(text)
-            elif cell is not None and (text := tidied(str(cell))) in MISSING:
+            elif (text := tidied(cell)) in self._gaps or (
+                _SORTABLE.fullmatch(text) and float(text.replace(",", ".")) in self._gap_numbers
+            ):
                 text = None
             texts.append(text)
-        known = sorted({text for text in texts if text is not None}, key=lambda text: (len(text), text))
-        keys = _sort_keys(known, exact)
-        shortest = {keys[text]: text for text in reversed(known)}
+        known = {text for text in texts if text is not None}
+        if not is_typed and not exact and (others := known - self._more_gaps) and all(map(is_number, others)):
+            known = others
+        keys: dict[Any, Any] = {text: text for text in known}
+        if all(map(_SORTABLE.fullmatch, known)):
+            # As codes, 1.1 and 1.10 are different values, and so are 1 and 1,000.
+            merges = {text for text in known - exact if WHOLE.fullmatch(text) and not is_typed}
+            keys = {text: (Decimal(text.replace(",", ".")), "" if text in merges else text) for text in known}
+        shortest = {
+            keys[text]: text for text in sorted(known, key=lambda text: (len(text), text), reverse=True)
+        }
         place = {key: i for i, key in enumerate(sorted(shortest))}
-        codes = np.array([-1 if text is None else place[keys[text]] for text in texts])
-        return Categories([shortest[key] for key in place], codes[self._joined()])
+        places = np.array([*(place[keys[text]] if text in known else -1 for text in texts), -1])
+        return pd.Series(
+            pd.Categorical.from_codes(places[codes], [shortest[key] for key in place]), column.index
+        )
+
+    def features(
+        self, wanted: Iterable[int], categorical: set[int], decimal: str | None, bar: Any
+    ) -> dict[int, Series]:
+        """Returns the columns as floats, whole numbers, truth values, dates, durations or categories."""
+        cells, found = self._cells, {}
+        for j in wanted:
+            found[j] = self.categories(j) if j in categorical else self._typed(j)
+            bar.update()
+        texts = {j: column for j, column in found.items() if column.dtype == TEXT}
+        spelled = [j for j in found if j in texts or found[j].dtype.kind == "f"]
+        spelled = [j for j in spelled if cells.columns[j].dtype.kind == "O"]
+        has_commas = any(text.str.contains(",", regex=False).any() for text in texts.values())
+        if (decimal or cells.usual_decimal) == "," or (has_commas and not decimal):
+            # The mark is the whole file's, so the columns that Arrow could read have a say too.
+            texts = {j: self._text(j) for j in spelled}
+        # The decimal mark does not apply to cells that the file stored as numbers.
+        stored = {j: _stored_numbers(cells.columns[j]) for j in texts}
+        texts = {j: numbers.with_plain_digits(text.mask(stored[j].notna())) for j, text in texts.items()}
+        found |= numbers.as_numbers(texts, cells, decimal or numbers.decimal_mark(texts, cells))
+        for j, column in found.items():
+            column = column.fillna(stored[j]) if j in stored else column
+            if column.dtype.kind in "iuf":
+                column = column.astype(cells.types[j] if cells.types.get(j) == "float32" else float).astype(
+                    float
+                )
+                column = column.mask(column.isin(self._gap_numbers)) if self._gap_numbers else column
+                is_float = cells.columns[j].dtype.kind == "f" or cells.types.get(j, "").startswith("float")
+                column = column if is_float or not _is_whole(column.to_numpy()) else column.astype("Int64")
+            found[j] = column
+        return found
+
+    def _text(self, j: int) -> Series:
+        """Returns the cells without spaces around them, and with every gap that a column of numbers may have."""
+        text = self._cells.columns[j].astype(TEXT).str.strip()
+        return text.mask(text.isin(self._gaps | self._more_gaps))
+
+    def _typed(self, j: int) -> Series:
+        """Returns the column in its type, or as text if it holds numbers that still have to be read."""
+        column, declared = self._cells.columns[j], self._cells.types.get(j)
+        if declared in ("nominal", "category"):
+            found = self.categories(j)
+            is_truth = declared == "nominal" and {name.lower() for name in found.cat.categories} == set(
+                TRUTHS
+            )
+            return (found.astype(TEXT).str.lower() == "true").astype("boolean") if is_truth else found
+        if column.dtype.kind != "O":
+            return column
+        if column.dtype == TEXT and declared != "text":  # Most columns are read here, by one call of Arrow's.
+            plain = numbers.plain_numbers(column)
+            if plain is not None and not numbers.has_leading_zero(column):
+                return plain
+        text = self._text(j)
+        if not len(filled := text.dropna()):
+            return self.categories(j)
+        are_numbers = filled.str.fullmatch(ANY_NUMBER.pattern).all()
+        if not are_numbers and (times := as_times(text, self._cells, j)) is not None:
+            return times
+        if declared == "text":
+            # Numbers that hardly ever repeat are no categories, and lose nothing by being read as numbers.
+            distinct = filled.unique().tolist()
+            measured = 2 * len(distinct) > len(filled) >= FEW_ROWS and spellings.are_plain_numbers(distinct)
+            return text if measured else self.categories(j)
+        if filled.str.fullmatch("(?i:true|false)").all():
+            return (text.str.lower() == "true").astype("boolean")
+        if declared is None and _are_codes(filled, column.dtype == object):
+            return self.categories(j)
+        return (
+            text
+            if are_numbers or not spellings.are_words(filled.value_counts().to_dict())
+            else self.categories(j)
+        )
 
 
-def _sort_keys(texts: list[str], exact: set[str]) -> dict[str, Any]:
-    """Returns a key for each text, which is equal for two spellings of one value."""
-    try:
-        numbers = {text: Decimal(text.replace(",", ".").replace("_", "!")) for text in texts}
-    except InvalidOperation:
-        numbers = {}
-    if not numbers or not all(number.is_finite() for number in numbers.values()):
-        return {text: text for text in texts}
-    # As codes, 1.1 and 1.10 are different values, and so are 1 and 1,000.
-    return {
-        text: (numbers[text], "" if WHOLE.fullmatch(text) and text not in exact else text) for text in texts
-    }
+def _stored_numbers(column: Series) -> Series:
+    cells = column if column.dtype == object else ()
+    found = [float(cell) if isinstance(cell, int | float | Decimal) else np.nan for cell in cells]
+    return pd.Series(found or np.nan, column.index, float)
+
+
+def _is_whole(values: Any) -> bool:
+    known = values[~np.isnan(values)]
+    return bool((known == np.floor(known)).all() and (np.abs(known) <= spellings.LARGEST_WHOLE).all())
+
+
+def _are_codes(text: Series, has_types: bool) -> bool:
+    """Whether the cells have zeros that a number would lose, as a postcode or the diagnosis 038.9 has."""
+    if has_types and 2 * text.nunique() <= len(text):  # A sheet keeps 250.10 only if it was typed as text.
+        distinct = set(text.unique())
+        if any(cell.rstrip("0") in distinct for cell in distinct if re.fullmatch(r"\d+\.\d+0", cell)):
+            return True
+    if not text.str.fullmatch(r"0\d+([.,]\d+)?").any():
+        return False
+    # A measurement may be padded too, as in 05.3, or be mistyped so. Codes have a stem of one length, and any tail.
+    parts = text.drop_duplicates().str.extract(r"^(\d+)([.,]\d+|)$").dropna().map(len)
+    return bool(not parts[1].any() or parts[0].nunique() == 1 < parts[1].nunique())

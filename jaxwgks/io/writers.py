@@ -9,14 +9,13 @@ import numpy as np
 
 from jaxwgks.base.extras import import_extra
 from jaxwgks.io import frames
-from jaxwgks.io.binary import LAST_IS_LABEL
+from jaxwgks.io.cells import LAST_IS_LABEL
 from jaxwgks.io.marks import csv_text, marked, quoted
-from jaxwgks.io.numbers import is_number
-from jaxwgks.io.roles import SURE_LABELS
+from jaxwgks.io.spellings import GAPS_AMONG_NUMBERS, is_number
 
 # "X" (rows, d) and "y" (rows,), and optionally "y_clean" (rows,) and "posterior" (rows, k). X may be a DataFrame.
 Batch = Mapping[str, Any]
-ClassNames = Sequence[str] | int
+ClassNames = Sequence[Any] | int
 
 LABELS = ("y_clean", "y")
 
@@ -33,7 +32,7 @@ class Header(NamedTuple):
         names: the names of all the columns.
         labels: the last one or two of those, which hold labels.
         features: the names of the features, or None if they are x0, x1 and so on.
-        classes: the number of classes, or a name for each.
+        classes: the number of classes, or the label of each.
         frame: the first batch's X, if that is a DataFrame.
     """
 
@@ -44,7 +43,15 @@ class Header(NamedTuple):
     frame: Any
 
     def class_names(self) -> list[str]:
-        return [*map(str, range(self.classes))] if isinstance(self.classes, int) else list(self.classes)
+        return [*map(str, range(self.classes) if isinstance(self.classes, int) else self.classes)]
+
+    def class_values(self, text: type) -> Any:
+        """Returns the labels as an array of numbers or truth values if they allow that, and otherwise of `text`."""
+        if isinstance(self.classes, int):
+            return np.arange(self.classes)
+        values = np.array(self.classes)
+        is_plain = values.dtype.kind in "biuf" and len(set(map(type, self.classes))) == 1
+        return values if is_plain else np.array(self.class_names(), text)
 
 
 def _write_rows(
@@ -77,9 +84,10 @@ def _are_distinct_numbers(texts: list[str]) -> bool:
 
 def _csv_cells(column: Any) -> Any:
     def spell(texts: list[str]) -> list[str]:
-        # Codes that are all numbers stay plain, for the sake of other programs.
-        plain = frames.kind_of(column) == "category" and _are_distinct_numbers(texts)
-        return [csv_text(text, even_numbers=not plain) for text in texts]
+        # Codes that are all numbers get only quotes, as R gives them, since other programs ignore those.
+        if frames.kind_of(column) == "category" and _are_distinct_numbers(texts):
+            return [*map(quoted, texts)]
+        return [csv_text(text, even_numbers=True) for text in texts]
 
     # A date or a duration is never taken for a formula or a number, so it needs no mark.
     return frames.as_cells(column, list if frames.kind_of(column) == "time" else spell, "")
@@ -94,13 +102,10 @@ def _csv(file: BinaryIO, header: Header, batches: Iterable[Batch]) -> None:
     file.write(f"{','.join(names)}\n".encode())
     classes = header.class_names()
     wholes = [float(name.replace(",", ".")) for name in classes if re.fullmatch(r"[-+]?\d+([.,]0+)?", name)]
-    merging = all(map(is_number, classes)) and len(set(wholes)) < len(wholes)  # As 1 and 1.0 would.
-    if any(name.lower() in SURE_LABELS for name in header.names[:-1]):
-        # In the same way, quotes around the labels keep a feature named "class" from being taken for them.
-        labels = [quoted(marked(name, merging)) for name in classes]
-    else:
-        labels = [csv_text(name, merging) for name in classes]
-    _write_rows(file, batches, labels, _csv_cells)
+    # Numbers are marked as text if two would merge, as 1 and 1.0 would, or would make the class None a gap.
+    numbers = set(classes) - GAPS_AMONG_NUMBERS
+    merging = all(map(is_number, numbers)) and (len(set(wholes)) < len(wholes) or len(numbers) < len(classes))
+    _write_rows(file, batches, [csv_text(name, merging) for name in classes], _csv_cells)
 
 
 def _arff_texts(texts: list[str]) -> list[str]:
@@ -130,7 +135,7 @@ def _arff(file: BinaryIO, header: Header, batches: Iterable[Batch]) -> None:
 
 def _arrow_tables(header: Header, batches: Iterable[Batch]) -> Iterator[Any]:
     arrow = import_extra("pyarrow", "data")
-    classes = None if isinstance(header.classes, int) else arrow.array(header.classes)
+    classes = None if isinstance(header.classes, int) else arrow.array(header.class_values(object))
     for batch in batches:
         columns, metadata = [], {LAST_IS_LABEL: b""}
         for key, array in batch.items():
@@ -168,7 +173,8 @@ def _joined(header: Header, batches: Iterable[Batch], suffix: str, text: type) -
     if header.features is not None:
         arrays["feature_names"] = np.array(header.features, text)
     if not isinstance(header.classes, int):
-        arrays["class_names"] = np.array(header.classes, text)
+        arrays["class_names"] = header.class_values(text)
+        arrays |= {key: arrays["class_names"][arrays[key]] for key in LABELS if key in arrays}
     if header.labels[-1] != "y":
         arrays["label_name"] = np.array(header.labels[-1:], text)
     return arrays

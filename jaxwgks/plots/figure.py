@@ -1,11 +1,15 @@
 """Makes and saves figures without pyplot, so that no screen is needed and no global state changes."""
 
+import re
 from typing import Any
 
 from jaxwgks.base.extras import import_extra
 from jaxwgks.io.atomic import PathLike, check_writable, checked_suffix, replacing
 
 _FORMATS = (".png", ".pdf", ".svg")
+_CONTROLS = re.compile(
+    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+)  # A line feed starts a new line.
 
 
 def new_figure(width: float, height: float) -> Any:
@@ -34,5 +38,8 @@ def finish(figure: Any, path: PathLike | None) -> Any:
 
 
 def literal(text: str) -> str:
-    """Escapes a user's text, as Matplotlib reads what lies between dollar signs as a formula."""
-    return text.replace("$", r"\$")
+    """Escapes a user's text, as Matplotlib reads what lies between dollar signs as a formula.
+
+    Control characters are spelled out, since no font has them and an SVG file cannot hold them.
+    """
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text).replace("$", r"\$")

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,8 +17,9 @@ from jaxwgks.base.progress import progress_bar
 from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike, check_writable, replacing
 from jaxwgks.io.datasets import Batch, ClassNames, check_dataset_path, write_dataset
+from jaxwgks.io.documents import recipe_path
 
-FORMAT, VERSION = "jaxwgks recipe", 4
+FORMAT, VERSION = documents.RECIPE
 # A recipe keeps this few of the values, so that it stays small. Stored recipes depend on both numbers.
 _PROBE_ROWS, _PROBE_COLUMNS = 5, 32
 
@@ -74,10 +74,6 @@ class Fingerprinter:
             "probe_columns": self._columns,
             "probe_values": self._values,
         }
-
-
-def recipe_path(path: PathLike) -> Path:
-    return Path(f"{os.fspath(path)}.recipe.json")
 
 
 def check_paths(path: PathLike, n_rows: int, row_bytes: int) -> None:

@@ -10,7 +10,7 @@ from jaxwgks.io import documents
 from jaxwgks.io.atomic import PathLike, checked_path, protecting, same_file
 from jaxwgks.io.datasets import check_dataset_path
 from jaxwgks.recipes import boundary, simplex
-from jaxwgks.recipes.record import FORMAT, VERSION, Contents, fingerprinted, recipe_path, record
+from jaxwgks.recipes.record import FORMAT, VERSION, Contents, fingerprinted, record
 
 _KINDS: dict[str, Callable[..., Contents]] = {
     simplex.KIND: simplex.from_parameters,
@@ -74,7 +74,7 @@ def replay(
         with protecting(checked_path("recipe", recipe)):
             check_dataset_path(out, 0, 0)
     try:
-        fields = documents.loads(checked_path("recipe", recipe).read_bytes(), FORMAT, VERSION)
+        fields = documents.read(checked_path("recipe", recipe), FORMAT, VERSION)
         if fields["kind"] not in _KINDS:
             raise ValueError(f"this release knows no data of kind {fields['kind']!r}; upgrade jaxwgks")
         if label_noise is not None and fields["kind"] != simplex.KIND:
@@ -100,7 +100,7 @@ def replay(
             for _ in fingerprinted(contents, compare, progress):
                 pass
         else:
-            record(contents, out, progress, compare, has_recipe=same_file(recipe, recipe_path(out)))
+            record(contents, out, progress, compare, has_recipe=same_file(recipe, documents.recipe_path(out)))
     except _NotReproduced:
         pass
     return outcomes[0]

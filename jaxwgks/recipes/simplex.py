@@ -107,7 +107,15 @@ def _contents(problem: Definition, parameters: dict[str, Any]) -> Contents:
         f"and {counts}. {describe(parameters['problem'])}"
     )
     row_bytes = dtype.itemsize * source.n_features + posterior_bytes + 16
-    classes = k if names.classes in (None, list(range(k))) else [*map(str, names.classes or ())]
     return Contents(
-        KIND, parameters, description, n, row_bytes, classes, batches(), names.features, names.label, for_file
+        KIND,
+        parameters,
+        description,
+        n,
+        row_bytes,
+        names.classes or k,
+        batches(),
+        names.features,
+        names.label,
+        for_file,
     )

@@ -87,7 +87,8 @@ def _real(name: Any, pair: Any) -> Real:
         raise ValueError(f"data[{name!r}] must be a pair (X, y)")
     try:
         twin, _ = twin_arguments(*pair, progress=False)
-        X = as_points(as_features(pair[0]), "minmax").coordinates
+        # A classifier would take codes for amounts, so every category gets its own coordinate.
+        X = as_points(as_features(pair[0]), "minmax", most_corners=np.inf).coordinates
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     if len(X) < FOLDS:
