@@ -11,6 +11,7 @@ SUITES = (
     "data",
     "twins",
     "boundary",
+    "files",
     "studies",
     "rare",
     "quadrature",

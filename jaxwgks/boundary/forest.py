@@ -13,7 +13,7 @@ import numpy as np
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.boundary.clusters import Clusters
 from jaxwgks.boundary.labeling.labelings import Flags, roots
-from jaxwgks.boundary.neighbors import Codes, Index, rounded, squared_lengths
+from jaxwgks.boundary.neighbors import Index, rounded, squared_lengths
 
 # A function from the two ends of some edges, in either order, to a flag or number for each. The higher loses a tie.
 Avoid = Callable[[Integers, Integers], Any]
@@ -34,13 +34,13 @@ class Forest:
     The progress `bar` counts the rows searched from, and each search adds to its total.
     """
 
-    def __init__(self, points: Floats, rank: Integers, bar: Any, codes: Codes) -> None:
+    def __init__(self, points: Floats, rank: Integers, bar: Any) -> None:
         n, d = points.shape
         self.points, self.columns, self.rank = points, np.ascontiguousarray(points.T), rank
-        self.bar, self.codes = bar, codes
+        self.bar = bar
         bar.total += n
         self.clusters: Clusters | None = None
-        self.index = Index(points, codes)
+        self.index = Index(points)
         self.component, self.count = np.arange(n, dtype=np.int32), n
         self.floor = np.empty(n)
         self.shortest = np.full(n, np.inf)  # Each component's shortest listed edge.
@@ -56,7 +56,7 @@ class Forest:
             rows = slice(start, start + step)
             found, self.floor[rows] = self.index.nearest(self.points[rows], _NEIGHBORS)
             own = np.arange(start, start + len(found))[:, None]
-            lengths = squared_lengths(self.columns, own, found, self.codes)
+            lengths = squared_lengths(self.columns, own, found)
             # An edge under the floor of an earlier point was listed by that point.
             new = (found > own) | ((found < own) & (lengths >= self.floor[found]))
             first = np.broadcast_to(own, found.shape)[new]
@@ -96,7 +96,7 @@ class Forest:
         """Settles the components that hold many of the unsettled `rows`, and returns the other rows."""
         owner = self.component[rows]
         large = np.bincount(owner) >= max(_NEIGHBORS, len(self.points) // _MAX_CLUSTERS)
-        if self.count > _MAX_CLUSTERS or not large.any() or self.codes.width:  # Codes lie on no line.
+        if self.count > _MAX_CLUSTERS or not large.any():
             return rows
         # Later components are unions of these, and far less round: their own centres would give poor bounds.
         clusters = self.clusters = self.clusters or Clusters(self.points, self.component.astype(np.int64))
@@ -117,7 +117,7 @@ class Forest:
             targets, inward = clusters.facing(own, nearest)
             front = targets[np.argsort(inward)[:_NEIGHBORS]]
             scouts = rows[np.argsort(clusters.floors(own, rows, nearest))[:_NEIGHBORS]]
-            self._search(Index(self.points[front], self.codes), front, scouts, _NEIGHBORS)
+            self._search(Index(self.points[front]), front, scouts, _NEIGHBORS)
         beyond, reach = self._reach(rows)
         self.floor[rows] = beyond
         if len(others := others[gaps <= reach]):
@@ -157,7 +157,7 @@ class Forest:
 
     def _search_among(self, targets: Integers, rows: Integers) -> Floats:
         """Returns the floors of `rows` towards `targets`, raised above their components' shortest edges."""
-        index = Index(self.points[targets], self.codes)
+        index = Index(self.points[targets])
         # A few scouts shorten the bounds, which lets most of the other searches stop at once.
         self._search(index, targets, rows[::_SCOUT_EVERY], 2)
         floor = np.empty(len(rows))
@@ -180,7 +180,7 @@ class Forest:
             second = found[place, slot] if targets is None else targets[found[place, slot]]
             foreign = self.component[own[place]] != self.component[second]
             place, first, second = place[foreign], own[place[foreign]], second[foreign]
-            lengths = squared_lengths(self.columns, first, second, self.codes)
+            lengths = squared_lengths(self.columns, first, second)
             np.minimum.at(self.shortest, self.component[first], lengths)
             keep = lengths <= self._bound(first)
             self._add(first[keep], second[keep], lengths[keep])

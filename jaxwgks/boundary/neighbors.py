@@ -1,11 +1,10 @@
 """Nearest neighbours, with a guarantee about the points that a search did not return."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
-from scipy.spatial.distance import cdist
 
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.runtime import cores
@@ -20,27 +19,18 @@ _PRODUCTS_A_BATCH = 2**32  # These multiplications, or the queries below, take a
 _TREE_BATCH = 2**15
 
 
-class Codes(NamedTuple):
-    """The points' last `width` columns are codes of categories, and each mismatch adds `step` to a squared length."""
-
-    width: int = 0
-    step: float = 1.0
-
-
-NO_CODES = Codes()
-
-
 def rounded(squares: Floats) -> Floats:
     """Returns squared lengths to 11 digits, so that 0.3 - 0.2 ties with 0.2 - 0.1 as it would in other units."""
     return ((squares.view(np.int64) + (1 << _TIE_BITS - 1)) & -(1 << _TIE_BITS)).view(float)
 
 
-def squared_lengths(columns: Floats, first: Any, second: Any, codes: Codes = NO_CODES) -> Floats:
+def squared_lengths(columns: Floats, first: Any, second: Any) -> Floats:
     """Returns the edges' squared lengths. The fixed order of operations gives the same bits anywhere."""
     total = np.zeros(np.broadcast_shapes(first.shape, second.shape))
-    for j, column in enumerate(columns):
+    for column in columns:
         gap = column.take(first) - column.take(second)
-        total += np.square(gap, out=gap) if j < len(columns) - codes.width else codes.step * (gap != 0)
+        gap *= gap
+        total += gap
     return rounded(total)
 
 
@@ -49,16 +39,14 @@ def kd_tree(points: Floats) -> Any:
 
 
 class Index:
-    """Points (n, d) to search: by a k-d tree in few dimensions, and by matrix products in many or with codes."""
+    """Points (n, d) to search: by a k-d tree in few dimensions, and by matrix products in many."""
 
-    def __init__(self, points: Floats, codes: Codes = NO_CODES) -> None:
-        n, d = len(points), points.shape[1] - codes.width
-        self.points, self._step = points[:, :d], codes.step
-        self._codes = np.ascontiguousarray(points[:, d:].T, np.int32)
-        self._has_tree = d <= TREE_FEATURES and not codes.width
+    def __init__(self, points: Floats) -> None:
+        self.points = points
+        n, d = points.shape
         # A batch of queries takes a fraction of a second, so that progress shows between batches.
         self.batch = (
-            _TREE_BATCH >> d // 3 if self._has_tree else max(32, _PRODUCTS_A_BATCH // (1 + n * (d + 64)))
+            _TREE_BATCH >> d // 3 if d <= TREE_FEATURES else max(32, _PRODUCTS_A_BATCH // (1 + n * (d + 64)))
         )
 
     def nearest(self, queries: Floats, k: int, within: float = np.inf) -> tuple[Integers, Floats]:
@@ -69,7 +57,9 @@ class Index:
         n, d = self.points.shape
         if k >= n:
             return np.tile(np.arange(n), (len(queries), 1)), np.full(len(queries), np.inf)
-        found, floor = self._by_tree(queries, k, within) if self._has_tree else self._by_products(queries, k)
+        found, floor = (
+            self._by_tree(queries, k, within) if d <= TREE_FEATURES else self._by_products(queries, k)
+        )
         # The searches round differently from `squared_lengths`.
         return found, rounded(floor * (1 - 1e-12 - 4 * d * _EPS))
 
@@ -99,36 +89,19 @@ class Index:
 
     def _by_products(self, queries: Floats, k: int) -> tuple[Integers, Floats]:
         center, lifted = self._lifted
-        moved = queries[:, : len(center)] - center
+        moved = queries - center
         norms = np.einsum("ij,ij->i", moved, moved)
         rows = np.column_stack([moved, np.ones(len(moved)), norms])
         step = max(32, _CELLS_AT_ONCE // lifted.shape[1])
-        blocks = (slice(start, start + step) for start in range(0, len(rows), step))
-        parts = [_smallest(self._with_mismatches(rows[own] @ lifted, queries[own]), k) for own in blocks]
+        parts = [_smallest(rows[start : start + step] @ lifted, k) for start in range(0, len(rows), step)]
         found, last = (np.concatenate(part) for part in zip(*parts, strict=True))
         # A point nearer than `last` has a squared norm of at most 2·(norms + last), which bounds the
         # cancellation. Where that swamps the distances, as in a tight and remote cluster, use differences.
         error = 16 * len(lifted) * _EPS * (norms + np.abs(last))
         floor = last - error
-        swamped = np.flatnonzero(error >= 1e-3 * last)
-        for own in np.split(swamped, range(step, len(swamped), step)) if len(swamped) else ():
-            found[own], floor[own] = self._by_differences(queries[own], k)
+        if (swamped := error >= 1e-3 * last).any():
+            found[swamped], floor[swamped] = self._by_tree(queries[swamped], k, np.inf)
         return found, floor
-
-    def _by_differences(self, queries: Floats, k: int) -> tuple[Integers, Floats]:
-        if not len(self._codes):
-            return self._by_tree(queries, k, np.inf)
-        n, d = self.points.shape
-        squares = np.full((len(queries), -(-n // _GROUP) * _GROUP), np.inf)
-        squares[:, :n] = cdist(queries[:, :d], self.points, "sqeuclidean")
-        return _smallest(self._with_mismatches(squares, queries), k)
-
-    def _with_mismatches(self, squares: Floats, queries: Floats) -> Floats:
-        """Adds the codes' share to the squared lengths from each query to each point, in place."""
-        n, d = self.points.shape
-        for own, column in zip(queries[:, d:].T.astype(np.int32), self._codes, strict=True):
-            np.add(squares[:, :n], self._step, out=squares[:, :n], where=own[:, None] != column)
-        return squares
 
 
 def _smallest(values: Floats, k: int) -> tuple[Integers, Floats]:

@@ -11,7 +11,8 @@ from jaxwgks.boundary.inputs import Features
 from jaxwgks.boundary.tree import check_memory
 
 SCALES = ("minmax", "standard")
-_MOST_CORNERS = 32  # Comparing one column of codes takes about as long as multiplying this many coordinates.
+# Up to this many coordinates for categories take 12 kB a row, and their matrix products beat comparing codes.
+_MOST_CORNERS = 256
 
 
 def check_scale(scale: str | None) -> None:
@@ -52,19 +53,23 @@ class Points(NamedTuple):
 def as_points(features: Features, scale: str | None, most_corners: float = _MOST_CORNERS) -> Points:
     """Returns points between which each mismatch in a category adds 1 to the squared distance.
 
-    Only the numbers are scaled. Two categories are the ends of a unit interval, and up to `most_corners` are the
-    corners of a regular simplex, with one coordinate each. A feature with more keeps its codes.
+    Only the numbers are scaled. Two categories are the ends of a unit interval, and more are the corners of a
+    regular simplex, with one coordinate each. If that would take over `most_corners` coordinates in all, every
+    category keeps its codes instead.
     """
     values, categorical = features
     n, d = values.shape
     if not categorical.any():
         return Points(scaled(values, scale), np.arange(d))
     counts = np.where(categorical, values.max(axis=0), 0).astype(np.int64) + 1
-    coded = counts > most_corners
-    widths, order = np.where((counts > 2) & ~coded, counts, 1), np.argsort(coded, kind="stable")
-    check_memory(n, int(widths.sum()), f"leave out features with many categories, such as {widths.max():,}")
-    starts = np.empty(d, np.int64)
-    starts[order] = np.cumsum(widths[order]) - widths[order]
+    widths = np.where(counts > 2, counts, 1)
+    if widths[counts > 2].sum() > most_corners:
+        coordinates = np.column_stack([scaled(values[:, ~categorical], scale), values[:, categorical]])
+        return Points(coordinates, np.argsort(categorical, kind="stable"), int(categorical.sum()))
+    check_memory(
+        n, int(widths.sum()), f"leave out the feature with {counts.max():,} categories, which count one each"
+    )
+    starts = np.cumsum(widths) - widths
     coordinates = np.zeros((n, widths.sum()))
     coordinates[:, starts[~categorical]] = scaled(values[:, ~categorical], scale)
     for j in np.flatnonzero(categorical):
@@ -72,4 +77,4 @@ def as_points(features: Features, scale: str | None, most_corners: float = _MOST
             coordinates[:, starts[j]] = values[:, j]
         else:
             coordinates[np.arange(n), starts[j] + values[:, j].astype(np.int64)] = math.sqrt(0.5)
-    return Points(coordinates, np.repeat(order, widths[order]), int(coded.sum()))
+    return Points(coordinates, np.repeat(np.arange(d), widths))

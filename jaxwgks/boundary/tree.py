@@ -8,7 +8,8 @@ from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.boundary.forest import Avoid, Forest
-from jaxwgks.boundary.neighbors import TREE_FEATURES, Codes, kd_tree
+from jaxwgks.boundary.neighbors import TREE_FEATURES, kd_tree
+from jaxwgks.boundary.prim import grown_tree
 
 # Coordinates are brought to this power of two, where squares neither overflow nor soon underflow.
 _EXPONENT = 400
@@ -72,26 +73,28 @@ def find_sites(X: Floats, coded: int = 0) -> Sites:
 def site_tree(sites: Sites, bar: Any, avoid: Avoid | None = None) -> Tree:
     """Returns the tree on the sites. Among equal edges it takes those not to `avoid`, then those of lower sites."""
     X, n = sites.X, len(sites.first_row)
+    if sites.coded:
+        numbers, codes = np.vsplit(np.ascontiguousarray(X[sites.first_row].T), [X.shape[1] - sites.coded])
+        numbers = numbers[numbers.min(axis=1) < numbers.max(axis=1)]
+        shift = _EXPONENT - np.frexp(np.abs(numbers).max(initial=1))[1]
+        step = np.ldexp(1.0, 2 * shift)
+        return Tree(*grown_tree(np.ldexp(numbers, shift), codes.astype(np.int32), step, bar, avoid))
     low, high = X.min(axis=0), X.max(axis=0)
     varying = np.flatnonzero(low < high)
-    coded = int((varying >= X.shape[1] - sites.coded).sum())
-    if len(varying) <= 1 and not coded:
+    if len(varying) <= 1:
         return Tree(np.column_stack([np.arange(n - 1), np.arange(1, n)]), False)
     # The points are stored by columns, which the forest then need not copy.
     points = np.empty((n, len(varying)), order="F")
     step = max(1, _CELLS_AT_ONCE // X.shape[1])
     for start in range(0, n, step):
         points[start : start + step] = X[sites.first_row[start : start + step]][:, varying]
-    numbers = slice(len(varying) - coded)
-    # With codes, the distance of 1 between them must not overflow either.
-    shift = _EXPONENT - np.frexp(np.maximum(-low, high)[varying[numbers]].max(initial=min(coded, 1)))[1]
-    np.ldexp(points[:, numbers], shift, out=points[:, numbers])
+    np.ldexp(points, _EXPONENT - np.frexp(np.maximum(-low, high)[varying].max())[1], out=points)
     order = np.arange(n)
-    if len(varying) <= TREE_FEATURES and not coded:
+    if len(varying) <= TREE_FEATURES:
         # In a k-d tree's order, neighbours in space are neighbours in memory.
         order = kd_tree(points).indices.astype(np.int64)
         points = np.ascontiguousarray(points[order])
-    forest = Forest(points, order, bar, Codes(coded, np.ldexp(1.0, 2 * shift) if coded else 0))
+    forest = Forest(points, order, bar)
     edges = []
     while forest.count > 1:
         edges.append(forest.merge(forest.settle(), avoid))

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -24,8 +25,11 @@ def _cells(names: list[str], arrays: Iterable[Any]) -> Cells:
         column = pd.Series(array).set_axis(pd.RangeIndex(1, len(array) + 1))
         held = pd.api.types.infer_dtype(column)
         if held == "bytes":
-            text = column.map(lambda cell: bytes(cell).decode(errors="surrogateescape"), na_action="ignore")
-            column, held = (text, "string") if all(map(str.isprintable, text.dropna())) else (column, held)
+            with suppress(UnicodeDecodeError):
+                text = column.map(bytes.decode, na_action="ignore")
+                column, held = (
+                    (text, "string") if all(map(str.isprintable, text.dropna())) else (column, held)
+                )
         if held in ("bytes", "mixed", "complex"):
             aside[j] = f"it holds {'lists or records' if held == 'mixed' else held} and cannot be used"
         elif held in ("string", "categorical"):
@@ -60,12 +64,12 @@ def read_parquet(file: BinaryIO) -> Cells:
     )
 
 
-def read_libsvm(text: str) -> Cells:
+def read_libsvm(text: bytes) -> Cells:
     load = import_extra("sklearn.datasets", "data").load_svmlight_file
     with refusing_damage("each line of LIBSVM should be one label and then index:value pairs ({})"):
-        X, y, queries = load(io.BytesIO(text.encode()), zero_based=True, query_id=True)
+        X, y, queries = load(io.BytesIO(text), zero_based=True, query_id=True)
     # Columns count from 1, unless a row has a column 0 or scikit-learn's comment says that there is one.
-    first = 0 if 0 in X.indices or "# Column indices are zero-based" in text else 1
+    first = 0 if 0 in X.indices or b"# Column indices are zero-based" in text else 1
     check_size(len(y), X.shape[1] - first)
     labels = [repr(label).removesuffix(".0") for label in y.tolist()]
     cells = _cells([*map(str, range(first, X.shape[1])), "label"], [*X.toarray().T[first:], labels])

@@ -27,8 +27,8 @@ class Cells(NamedTuple):
         columns: each has the type that the file stored, is `TEXT`, or holds objects of several types.
         unit: what the columns' index counts from 1, which is "line" or "row".
         notes: warnings about what was skipped.
-        types: what the file declares a column to hold: "text", "nominal" or "numeric". Its recipe may also
-            declare "category", "float64" or "float32".
+        types: what the file declares a column to hold: "text", "nominal", "numeric", or "quoted" for numbers in
+            quotes that others lack. Its recipe may also declare "category", "float64" or "float32".
         labels: the columns that the file declares as labels.
         aside: the columns that are no features, each with the reason.
         is_delimited: whether the file is delimited text, in which any column may spell gaps or hold marks.

@@ -1,6 +1,7 @@
 """Unpacks a data file, turns it into text if it is text, and hands it to the reader of its format."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -26,9 +27,9 @@ _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7
 # Bytes that are valid in one of these are never meant as a later one, which would also decode them.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # These two formats are known by their contents, as KEEL's files end in .dat and LIBSVM's in anything.
-_ARFF = re.compile(r"(\s|%.*\n)*+@relation\s", re.IGNORECASE)
+_ARFF = re.compile(rb"(\s|%.*\n)*+@relation\s", re.IGNORECASE)
 _LIBSVM = re.compile(
-    r"(\s|#.*\n|[-+\d.]+[ \t\r]*\n)*+[-+\d.,e]+[ \t]+(qid|\d+):[-+\d.e]+(\s+\d+:|[ \t\r]*[\n#])",
+    rb"(\s|#.*\n|[-+\d.]+[ \t\r]*\n)*+[-+\d.,e]+[ \t]+(qid|\d+):[-+\d.e]+(\s+\d+:|[ \t\r]*[\n#])",
     re.IGNORECASE,
 )
 # These serve only to say why a file is not text.
@@ -41,8 +42,11 @@ _SIGNATURES = {
     b"\x28\xb5\x2f\xfd": "packed with Zstandard; unpack it first",
     **dict.fromkeys([_ZIP, *_PACKINGS], "packed twice; unpack it first"),
 }
-_NOT_TEXT = "binary, or not in UTF-8, UTF-16 or cp1252; export it as CSV, or name its encoding with encoding="
-_COPIES = 4  # Text is held as bytes, as a string, as UTF-8 and as cells.
+_NOT_TEXT = (
+    "binary, has null characters, or is not in UTF-8, UTF-16 or cp1252; export it as CSV, or name its encoding with "
+    "encoding="
+)
+_COPIES = 4  # Text is held as bytes, as a string, and twice as cells.
 
 
 def read_cells(
@@ -61,15 +65,16 @@ def read_cells(
         if b"\0" in head and not encoding and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
             cause = next((kind for start, kind in _SIGNATURES.items() if head.startswith(start)), _NOT_TEXT)
             raise ValueError(f"it is {cause}")
-        checks.fits_memory("its text", _COPIES * path.stat().st_size, "save fewer rows or columns")
-        text = _decoded(file.read(), encoding).lstrip("\ufeff")
-    if "\0" in text:
+        checks.fits_memory("its text", _COPIES * (size := path.stat().st_size), "save fewer rows or columns")
+        # Reading a known size saves a copy. A pipe or a packed file holds more.
+        text = _as_utf8(file.read(size) + file.read(), encoding).removeprefix(codecs.BOM_UTF8)
+    if b"\0" in text:
         raise ValueError(f"it is {_NOT_TEXT}")
     if suffix in (".libsvm", ".svmlight") or _LIBSVM.match(text):
         return binary.read_libsvm(text)
-    return (
-        read_arff(text) if suffix == ".arff" or _ARFF.match(text) else read_delimited(text, header, own_names)
-    )
+    if suffix == ".arff" or _ARFF.match(text):
+        return read_arff(text.decode())
+    return read_delimited(text, header, own_names)
 
 
 def _unpacked(file: Any, name: str) -> tuple[Any, str]:
@@ -94,12 +99,17 @@ def _unpacked(file: Any, name: str) -> tuple[Any, str]:
     return io.BufferedReader(io.BytesIO(content)), suffix
 
 
-def _decoded(content: bytes, encoding: str | None) -> str:
+def _as_utf8(content: bytes, encoding: str | None) -> bytes:
     if encoding:
         with cells.refusing_damage(f"it cannot be read as {encoding!r} ({{}}); correct encoding="):
-            return content.decode(encoding)
+            return content.decode(encoding).encode()
+    if (
+        content.isascii()
+    ):  # It is the same in UTF-8, and decoding it would take a fifth of the time of reading.
+        return content
     # The library takes much punctuation for a sign of the wrong encoding, and a table is full of it.
     found = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=float("inf"))
     if not found:
         raise ValueError(f"it is {_NOT_TEXT}")
-    return str(min(found, key=lambda match: _ENCODINGS.index(match.encoding)))
+    best = min(found, key=lambda match: _ENCODINGS.index(match.encoding))
+    return content if best.encoding == "utf_8" else str(best).encode()

@@ -96,7 +96,7 @@ def _has_row_names(sample: list[Row], width: int) -> bool:
 def _count_titles(sample: list[Row], width: int, header: bool | None) -> int:
     """Counts the leading rows that are comments, or that start with text and fill too little of the table."""
     has_numbers = any(map(is_number, sample[-1][1]))
-    for count, ((_, cells), (_, following)) in enumerate(itertools.pairwise(sample)):
+    for count, ((line, cells), (next_line, following)) in enumerate(itertools.pairwise(sample)):
         filled = [cell for cell in cells if cell.strip()]
         # A category recurs below in its own column, and a name does not.
         below = (
@@ -106,10 +106,10 @@ def _count_titles(sample: list[Row], width: int, header: bool | None) -> int:
         )
         names_follow = not any(map(is_number, following)) and (has_numbers or not any(below))
         sparse = len(filled) == 1 and (len(cells) != width or width > 2 or cells[0].strip())
-        is_small = len(filled) < width or cells[0].startswith("#")
+        is_apart = len(filled) < width or cells[0].startswith("#") or next_line > line + 1
         if header is not False and _has_row_names(sample[count:], width):
             return count
-        if not (is_text(filled[0]) and (sparse or (is_small and names_follow))):
+        if not (is_text(filled[0]) and (sparse or (is_apart and names_follow))):
             return count
     return len(sample) - 1
 

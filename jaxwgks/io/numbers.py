@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from jaxwgks.io.cells import FEW_ROWS, Cells, Series
 from jaxwgks.io.spellings import NUMBER, OTHER_MARK, TRUTHS, is_number
 
+_SIGNS = str.maketrans("−－．", "--.")
+_GROUPING = re.compile(r"(?<=\d)[\u00a0\u202f’](?=\d{3}\b)")
 _DECIMAL_REMEDY = 'name the decimal mark with decimal="." or decimal=","'
 
 
@@ -23,8 +25,10 @@ def plain_numbers(text: Series) -> Series | None:
 
 
 def has_leading_zero(text: Series) -> bool:
-    """Whether a cell starts with 0 and another digit. Comparisons take far less time than a pattern would."""
+    """Whether a cell starts with 0 and another digit, unless the first cells show that these are measurements."""
     cells = pa.array(text.array)
+    if any(re.match(r"-|\d?\.", cell or "") for cell in cells[:FEW_ROWS].to_pylist()):
+        return False
     return bool(pc.any(pc.and_(pc.greater_equal(cells, "00"), pc.less(cells, "0:"))).as_py())
 
 
@@ -33,9 +37,10 @@ def _where(text: Series, pattern: str) -> Series:
 
 
 def with_plain_digits(text: Series) -> Series:
-    """Returns the text with ASCII for a Unicode minus and for the digits of other scripts."""
+    """Returns the text with ASCII for the digits and signs of other scripts, and without French or Swiss grouping."""
     other = _where(text, r".*[^ -~].*")
-    plain = [re.sub(r"\d", lambda digit: str(int(digit[0])), cell).replace("−", "-") for cell in text[other]]
+    plain = [re.sub(r"\d", lambda digit: str(int(digit[0])), cell).translate(_SIGNS) for cell in text[other]]
+    plain = [_GROUPING.sub("", cell) for cell in plain]
     return text.mask(other, pd.Series(plain, text.index[other], text.dtype)) if plain else text
 
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxwgks.base.checks import Floats
-from jaxwgks.io.cells import FEW_ROWS, Cells, listed
+from jaxwgks.io.cells import FEW_ROWS, Cells, Series, listed
 from jaxwgks.io.layout import SAMPLE_ROWS
 from jaxwgks.io.spellings import is_number, is_text
 
@@ -23,6 +24,8 @@ _LABEL = re.compile(
     r"(class|label|target|outcome|diagnosis|species|category)(es|s)?([ _.-]?(class|label|name|code|id))?",
     re.IGNORECASE,
 )
+_DATE = re.compile(r"\d+([-/.])\d+\1\d+")
+_DECIMALS = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^\W\dA-Z_]+|[A-Z]")
 
 
@@ -94,48 +97,46 @@ def find_roles(cells: Cells, label: Column | None, drop: Any, keep: Any, categor
     return Roles(chosen, features, kept, categories, notes)
 
 
+def _name_rank(name: str, names: list[str]) -> int:
+    """Returns 2 for a name that means a label, 1 for one that suggests it, and 0 for any other."""
+    is_y = name in ("y", "Y") and not {"x", "X"}.intersection(names)  # Beside an x, a y is a coordinate.
+    return 2 if name.lower() in _SURE_LABELS or is_y else int(bool(_LABEL.fullmatch(name)))
+
+
+def _looks(column: Series, declared: str | None) -> str:
+    """Returns "dates", "text", "decimals" or "whole", from the column's first cells."""
+    head = [str(cell).strip() for cell in column.iloc[:SAMPLE_ROWS].dropna()]
+    if 2 * sum(bool(_DATE.match(cell)) for cell in head) > len(head):
+        return "dates"
+    if declared in ("text", "nominal") or sum(map(is_text, head)) > sum(map(is_number, head)):
+        return "text"
+    return "decimals" if any(map(_DECIMALS.fullmatch, head)) else "whole"
+
+
 def _likely_label(cells: Cells, last: int, others: list[int]) -> int:
-    """Returns the last column, or one that is named as a label if the last cannot be it. In doubt it raises."""
+    """Returns the last column, or the one that is named as the label if the last cannot be it. In doubt it raises."""
     names, rows = cells.names, len(cells.columns[last])
+    count = cache(lambda j: cells.columns[j].nunique())
+    looks = cache(lambda j: _looks(cells.columns[j], cells.types.get(j)))
 
-    def rank(j: int) -> int:
-        """How much the name suggests a label. Beside an x, a y is a coordinate."""
-        is_y = names[j] in ("y", "Y") and not {"x", "X"}.intersection(names)
-        return (
-            2
-            if names[j].lower() in _SURE_LABELS or (is_y and j == last)
-            else bool(is_y or _LABEL.fullmatch(names[j]))
-        )
+    def with_classes(columns: Iterable[int]) -> list[int]:
+        return [j for j in columns if count(j) > 1 and (2 * count(j) <= rows or rows < FEW_ROWS)]
 
-    def could_be(j: int) -> bool:
-        count = cells.columns[j].nunique()
-        return count > 1 and (2 * count <= rows or rows < FEW_ROWS)
-
-    def holds_text(j: int) -> bool:
-        """Dates, and codes such as 10-19, have no letters and are seldom labels."""
-        head = [*map(str, cells.columns[j].iloc[:SAMPLE_ROWS].dropna())]
-        words = sum(is_text(cell) and (j == last or any(map(str.isalpha, cell))) for cell in head)
-        return cells.types.get(j) in ("text", "nominal") or words > sum(map(is_number, head))
-
-    count, of_text = cells.columns[last].nunique(), holds_text(last)
-    head = cells.columns[last].iloc[:SAMPLE_ROWS]
-    has_decimals = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", str(cell).strip()) for cell in head)
-    is_unique, has_many = 2 * count > rows >= FEW_ROWS, not of_text and count**2 > rows >= FEW_ROWS
-    rivals = [j for j in others if rank(j) >= max(rank(last), 1) and could_be(j)]
-    if not rank(last):
-        sure = [j for j in rivals if rank(j) == 2]
-        if len(sure) == 1 and (is_unique or has_many) and cells.columns[sure[0]].nunique() < count:
+    ranks = {j: _name_rank(names[j], names) for j in (*others, last)}
+    rivals = with_classes(j for j in others if ranks[j] >= max(ranks[last], 1))
+    if not ranks[last]:
+        is_unique = 2 * count(last) > rows >= FEW_ROWS
+        has_many = looks(last) != "text" and count(last) ** 2 > rows >= FEW_ROWS
+        sure = [j for j in rivals if names[j].lower() in _SURE_LABELS]
+        if len(sure) == 1 and (is_unique or has_many) and count(sure[0]) < count(last):
             return sure[0]
         if is_unique and is_named_id(names[last]):
             raise ValueError(f"its last column, {names[last]!r}, is an ID; name the label with label=")
-        if is_unique or (has_many and has_decimals):
-            rivals += [
-                j
-                for j in others
-                if could_be(j) and (holds_text(j) or cells.columns[j].nunique() ** 2 <= rows)
-            ]
-        elif not of_text and (has_many or (len(others) > 1 and others[0] == 0 and holds_text(0))):
-            texts = [j for j in others if holds_text(j) and could_be(j)]
+        if is_unique or looks(last) == "dates" or (has_many and looks(last) == "decimals"):
+            rivals += with_classes(j for j in others if looks(j) == "text" or count(j) ** 2 <= rows)
+        elif has_many or (looks(last) != "text" and others[1:] and others[0] == 0 and looks(0) == "text"):
+            # Many public tables put a label of text first, and then only numbers.
+            texts = with_classes(j for j in others if looks(j) == "text")
             rivals += texts if has_many or texts == [0] else []
     if rivals:
         candidates = listed([repr(names[j]) for j in dict.fromkeys(rivals)])
@@ -187,7 +188,7 @@ def is_id(name: str, column: Floats) -> bool:
 
 def is_row_number(name: str, column: Floats) -> bool:
     """Whether it holds whole numbers that never repeat, and rise, nearly fill a range or are named as an index."""
-    if len(column) < FEW_ROWS or (column != np.floor(column)).any():
+    if len(column) < FEW_ROWS or (column != np.floor(column)).any() or np.abs(column).max() >= 2**64:
         return False
     distinct = len(np.unique(column))
     if _ROW_NUMBER.fullmatch(name):

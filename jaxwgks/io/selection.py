@@ -64,9 +64,8 @@ def select(
     if uneven:
         shown = listed([repr(names[j]) for j in uneven])
         notes.append(f"the file declares {shown} nominal, but X holds the codes as numbers; {CODES_REMEDY}")
-    frame = pd.DataFrame({j: column.array for j, column in chosen.items()}).set_axis(
-        [names[j] for j in chosen], axis=1
-    )
+    frame = pd.DataFrame({j: column.array for j, column in chosen.items()}, copy=False)
+    frame.columns = [names[j] for j in chosen]
     left_out = [name for j, name in enumerate(names) if j not in chosen and j != roles.label]
     y = _label_values(classes, own and own.restored(label, classes))[codes]
     return Dataset(frame, y, left_out, label, classes, codes, int((~rows).sum()), not keeps_codes), notes

@@ -115,7 +115,10 @@ class Values:
             return (found.astype(TEXT).str.lower() == "true").astype("boolean") if is_truth else found
         if column.dtype.kind != "O":
             return column
-        if column.dtype == TEXT and declared != "text":  # Most columns are read here, by one call of Arrow's.
+        if column.dtype == TEXT and declared not in (
+            "text",
+            "quoted",
+        ):  # Most columns are read here, by one call of Arrow's.
             plain = numbers.plain_numbers(column)
             if plain is not None and not numbers.has_leading_zero(column):
                 return plain
@@ -132,7 +135,9 @@ class Values:
             return text if measured else self.categories(j)
         if filled.str.fullmatch("(?i:true|false)").all():
             return (text.str.lower() == "true").astype("boolean")
-        if declared is None and _are_codes(filled, column.dtype == object):
+        if declared in (None, "quoted") and _are_codes(
+            filled, column.dtype == object or declared == "quoted"
+        ):
             return self.categories(j)
         return (
             text
@@ -148,17 +153,19 @@ def _stored_numbers(column: Series) -> Series:
 
 
 def _is_whole(values: Any) -> bool:
+    if len(values) > FEW_ROWS and not _is_whole(values[:FEW_ROWS]):  # The first rows mostly tell.
+        return False
     known = values[~np.isnan(values)]
     return bool((known == np.floor(known)).all() and (np.abs(known) <= spellings.LARGEST_WHOLE).all())
 
 
 def _are_codes(text: Series, has_types: bool) -> bool:
     """Whether the cells have zeros that a number would lose, as a postcode or the diagnosis 038.9 has."""
-    if has_types and 2 * text.nunique() <= len(text):  # A sheet keeps 250.10 only if it was typed as text.
+    if has_types and 2 * text.nunique() <= len(text):  # There 250.10 was saved as text.
         distinct = set(text.unique())
         if any(cell.rstrip("0") in distinct for cell in distinct if re.fullmatch(r"\d+\.\d+0", cell)):
             return True
-    if not text.str.fullmatch(r"0\d+([.,]\d+)?").any():
+    if not text.str.fullmatch(r"0\d+([.,]\d+)?").any() or text.str.match(r"-\d").any():
         return False
     # A measurement may be padded too, as in 05.3, or be mistyped so. Codes have a stem of one length, and any tail.
     parts = text.drop_duplicates().str.extract(r"^(\d+)([.,]\d+|)$").dropna().map(len)

@@ -11,7 +11,7 @@ from jaxwgks.base.extras import import_extra
 from jaxwgks.io import frames
 from jaxwgks.io.cells import LAST_IS_LABEL
 from jaxwgks.io.marks import csv_text, marked, quoted
-from jaxwgks.io.spellings import GAPS_AMONG_NUMBERS, is_number
+from jaxwgks.io.spellings import GAPS_AMONG_NUMBERS, are_plain_numbers, is_number
 
 # "X" (rows, d) and "y" (rows,), and optionally "y_clean" (rows,) and "posterior" (rows, k). X may be a DataFrame.
 Batch = Mapping[str, Any]
@@ -76,18 +76,11 @@ def _write_rows(
             file.write((line * len(cells) % tuple(cells.ravel().tolist())).encode())
 
 
-def _are_distinct_numbers(texts: list[str]) -> bool:
-    """Whether the texts, read as numbers, would still be as many values."""
-    plain = all(re.fullmatch(r"[-+]?\d{1,15}(\.\d+)?", text) for text in texts)
-    return plain and len(set(map(float, texts))) == len(texts)
-
-
 def _csv_cells(column: Any) -> Any:
     def spell(texts: list[str]) -> list[str]:
-        # Codes that are all numbers get only quotes, as R gives them, since other programs ignore those.
-        if frames.kind_of(column) == "category" and _are_distinct_numbers(texts):
-            return [*map(quoted, texts)]
-        return [csv_text(text, even_numbers=True) for text in texts]
+        # Codes that are all numbers stay plain, for the sake of other programs. The recipe says what they are.
+        plain = frames.kind_of(column) == "category" and are_plain_numbers(texts)
+        return [csv_text(text, even_numbers=not plain) for text in texts]
 
     # A date or a duration is never taken for a formula or a number, so it needs no mark.
     return frames.as_cells(column, list if frames.kind_of(column) == "time" else spell, "")

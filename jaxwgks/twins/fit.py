@@ -118,9 +118,10 @@ def fit_problem(
     )
     table = None if model == "gaussian" else TableSchema.of(X, in_common_group(labels))
     cells = rows.T if table is None else table.cells_of(rows)
+    from_file, names = names is not None, names or inputs.names_of(X, y, classes)
+    inputs.check_magnitudes(cells, names.features)
     model = choice.narrowed(model, table, cells, options)
-    if names is None:
-        names = inputs.names_of(X, y, classes)
+    if not from_file:
         _warn(inputs.id_warnings(table, cells, names.features))
     _warn(inputs.content_warnings(table, cells, labels, names.features))
 

@@ -15,6 +15,8 @@ from jaxwgks.twins.report import row_keys
 from jaxwgks.twins.table import TableSchema, as_data_frame
 from jaxwgks.twins.times import KINDS as TIME_KINDS
 
+_LARGEST = 1e300  # A fit adds up a column's values, and float64 ends at 1.8e308.
+
 
 def dense(X: Any) -> Any:
     """Returns X as it is, or a sparse matrix as an array."""
@@ -90,6 +92,15 @@ def names_of(X: Any, y: Any, classes: list[Any]) -> Names:
     columns, label = column_names(X), getattr(y, "name", None)
     is_named = columns and all(isinstance(name, str) for name in columns)
     return Names(columns if is_named else None, classes, label if isinstance(label, str) else None)
+
+
+def check_magnitudes(cells: Floats, names: list[str] | None) -> None:
+    for own, description in zip(cells, described(names, len(cells)), strict=True):
+        if (beyond := np.abs(own) > _LARGEST).any():
+            raise ValueError(
+                f"{description} holds {own[beyond][0]:.3g}, and a fit takes values up to ±{_LARGEST:g}; change its "
+                "unit, or make that value a gap if it stands for one"
+            )
 
 
 def content_warnings(

@@ -174,7 +174,9 @@ def find_relations(cells: Floats, columns: Integers, roundings: Floats) -> dict[
         own = np.where(cells[j] == code, np.nan, cells[j])
         near = plain[followed_by(own, cells[plain]) + followed_by(-own, -cells[plain])]
         if near.size and not is_part and not is_sum:
-            parent = near[np.nanstd(own - cells[near], axis=1).argmin()]
+            gaps = own - cells[near]
+            exponent = np.frexp(np.nanmax(np.abs(gaps)))[1]  # Scaling by this keeps the squares in range.
+            parent = near[np.nanstd(np.ldexp(gaps, -exponent), axis=1).argmin()]
             relations.pop(j, None)
             relations[j] = _with_grid(
                 Relation(np.array([parent]), np.ones(1), Grid(), code), j, cells, roundings
