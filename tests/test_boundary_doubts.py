@@ -56,14 +56,10 @@ def test_an_id_in_the_last_column_is_no_label_unless_it_names_classes(tmp_path):
 
 
 def test_a_column_named_like_a_label(save):
-    with pytest.warns(jw.AccuracyWarning) as caught:
-        jw.read_dataset(save(class_id=Y % 2))
-    assert any("'class_id' is named like a label" in str(warning.message) for warning in caught)
-    with pytest.warns(jw.AccuracyWarning, match="'Class' is named like a label.*'kind'.*label="):
-        jw.read_dataset(save(Class=Y))
+    for name in ("class_id", "Class", "target"):
+        with pytest.raises(ValueError, match=f"the label could be '{name}' or the last column, 'kind'"):
+            jw.read_dataset(save(**{name: Y}))
     assert jw.read_dataset(save(Class=Y % 2), label="Class").label == "Class"
-    with pytest.raises(ValueError, match=r"not a number.*'target' is named like a label"):
-        jw.read_dataset(save(target=["u", *Y[1:]]))
 
 
 def test_the_column_named_target_goes_before_a_last_one_of_measurements(tmp_path):
@@ -71,25 +67,11 @@ def test_the_column_named_target_goes_before_a_last_one_of_measurements(tmp_path
     frame[["target", *frame.columns[:-1]]].to_csv(path := tmp_path / "a.csv", index=False)
     data = jw.read_dataset(path)
     assert np.array_equal(data.y, Y) and np.array_equal(data.X, frame.iloc[:, :-1])
-    frame[["target", "ash"]].assign(grade=np.arange(len(Y)) % 4).to_csv(path, index=False)
-    with pytest.warns(jw.AccuracyWarning, match="took column 'target' for the label.*'grade'"):
-        assert np.array_equal(jw.read_dataset(path).y, Y)
-    frame[["target", "ash"]].assign(survived=Y % 2).to_csv(path, index=False)
-    with pytest.warns(jw.AccuracyWarning, match="'target' is named like a label"):
-        assert jw.read_dataset(path).label == "survived"
 
 
 def test_a_lone_first_column_of_text_may_be_the_label(save):
-    with pytest.warns(
-        jw.AccuracyWarning, match="'kind', was taken for the label, although the first, 'letter'"
-    ):
-        assert jw.read_dataset(save(letter=np.array(list("ABC"))[Y])).label == "kind"
-
-
-def test_a_last_column_of_measurements_beside_text_is_doubted(tmp_path):
-    FRAME.assign(kind=np.array(list("ABC"))[Y])[["a", "kind", "b"]].to_csv(tmp_path / "a.csv", index=False)
-    with pytest.warns(jw.AccuracyWarning, match="'b', was taken for the label.*'kind' holds text"):
-        jw.read_dataset(tmp_path / "a.csv")
+    with pytest.raises(ValueError, match="the label could be 'letter' or the last column, 'kind'"):
+        jw.read_dataset(save(letter=np.array(list("ABC"))[Y]))
 
 
 def test_a_column_that_decides_the_distances():

@@ -101,7 +101,7 @@ def test_options_settle_what_is_ambiguous(read):
         ("1.234;u\n5;v\n", {}, "decimals or thousands"),
         (GERMAN + "1.234;5;u\n", {}, "both .*decimal="),
         (GERMAN, {"decimal": "."}, "'1,5' in line 2"),
-        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), {}, "null characters.*encoding="),
         (CLEAN.replace(",", ":"), {}, "one column"),
         ("", {}, "empty"),
         (ARFF + "1,?,u\n" + BODY, {"suffix": ".arff"}, "line 7, column 'b' is missing"),
@@ -116,12 +116,12 @@ def test_a_bad_file_is_refused_with_its_cause(read, text, options, cause):
 def test_warnings(read):
     with pytest.warns(jw.AccuracyWarning, match="dropped 2 rows.*lines 6, 7"):
         assert_is_the_sample(read(CLEAN + "1,NA,w\n1,2,\n", drop_missing=True))
-    with pytest.warns(jw.AccuracyWarning, match="'U.', 'u' look alike"):
+    with pytest.warns(jw.AccuracyWarning, match="'U.', 'u' of column 'kind' look alike"):
         read(CLEAN + "1,2,U.\n")
     with pytest.warns(jw.AccuracyWarning, match="only one row has the label 'uu'"):
         read(HEADER + BODY * 10 + "1,2,uu\n")
-    with pytest.warns(jw.AccuracyWarning, match="'unnamed-1' looks like a row number"):
-        read(load_wine(as_frame=True).frame.sample(frac=1, random_state=0).to_csv())
+    with pytest.warns(jw.AccuracyWarning, match="'row' looks like a row number"):
+        read(load_wine(as_frame=True).frame.sample(frac=1, random_state=0).to_csv(index_label="row"))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -161,7 +161,7 @@ def test_twins_of_a_file(cli):
         assert cli.json(f"boundary measure {path} --scale minmax")["cross_edges"] == real["cross_edges"]
         assert pd.read_csv(path)["y"].value_counts().to_dict() == {"'=red": 59, "rosé": 71, "white": 48}
     status, out, err = cli("boundary measure wine.csv")
-    assert status == 0 and "(14 in all)" in out and "looks like a row number" in err
+    assert status == 0 and "(13 in all)" in out and "left out column 'unnamed-1'" in err
     cli.refuses("boundary twin wine.csv --out wine.csv", "would replace")
     cli.refuses("boundary measure wine.csv --drop 1 --plot a.png", "needs 2 features")
     cli.refuses("boundary measure none.csv", "No such file")

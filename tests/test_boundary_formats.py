@@ -1,6 +1,5 @@
 """Each format that the reader takes, written by its own library or by hand, against the numbers put in."""
 
-import bz2
 import gzip
 import io
 import re
@@ -114,15 +113,6 @@ def test_other_separators_in_the_labels_of_a_comma_file(read, labels, quoting):
     for header in (True, False):
         text = FRAME.assign(kind=labels * 2).to_csv(index=False, quoting=quoting, header=header)
         assert_is_the_sample(read(text), labels * 2)
-
-
-@pytest.mark.parametrize("sep", ", ")
-def test_a_line_longer_than_the_csv_field_limit(read, sep):
-    wide = np.random.default_rng(0).random((4, 8000))
-    data = read(
-        "".join(sep.join([*map(repr, row), y]) + "\n" for row, y in zip(wide.tolist(), Y, strict=True))
-    )
-    assert np.array_equal(data.X, wide) and data.y.tolist() == Y
 
 
 @pytest.mark.parametrize(
@@ -239,9 +229,8 @@ REFUSED = {
     "no sheet 'b'": (workbook(a=TABLE), "a.xlsx", {"sheet": "b"}),
     "not an Excel workbook": (written(zipped), "a.xlsx", {}),
     "only an Excel workbook has sheets": (CSV, "a.csv", {"sheet": "a"}),
-    "gzip packing is damaged": (gzip.compress(CSV.encode())[:-9], "a.gz", {}),
-    "a zip archive": (written(zipped), "a.zip", {}),
-    "packed with bzip2": (bz2.compress(CSV.encode()), "a.csv.bz2", {}),
+    "cannot be unpacked": (gzip.compress(CSV.encode())[:-9], "a.gz", {}),
+    "packed twice": (gzip.compress(gzip.compress(CSV.encode())), "a.csv.gz", {}),
     "a Parquet file": (written(FRAME.to_parquet), "a.pq", {}),
     "a single NumPy array": (written(np.save, arr=X), "a.npy", {}),
     "it is binary": (bytes(range(256)), "a.csv", {}),

@@ -45,6 +45,13 @@ def test_the_memory_checked_for_is_enough(n, d, count, monkeypatch):
     assert asked[0] / 2 < used < asked[0]
 
 
+def test_a_category_costs_no_memory_for_each_of_its_values():
+    rng = np.random.default_rng(0)
+    X, y = np.column_stack([rng.random(600), rng.permutation(600) % 300]), rng.integers(2, size=600)
+    jw.measure_boundary(X[:9], y[:9], categorical=[1])  # This does the imports.
+    assert peak_of(lambda: jw.measure_boundary(X, y, categorical=[1], progress=False)) < 600 * 300 * 2
+
+
 @pytest.mark.parametrize(("options", "shown"), [({}, True), ({"progress": False}, False)])
 def test_the_bar_shows_in_a_log_before_the_slow_work(options, shown, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_DELAY", 0.0)

@@ -1,11 +1,14 @@
 """Categories and gaps, from the file to the count, against SciPy's tree on the distances as defined."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 import jaxwgks as jw
+from jaxwgks.boundary import scaling
 from jaxwgks.boundary.doubts import table_doubts
 
 N = 120
@@ -154,10 +157,10 @@ def test_text_among_numbers_is_named_in_one_run_and_unique_text_is_left_out(tmp_
     with pytest.warns(jw.AccuracyWarning, match="left out column 'name', as its text is nearly unique"):
         assert jw.read_dataset(path).left_out == ["name"]
     assert jw.read_dataset(path, keep="name").categorical == [2, 3, 5]
-    frame = frame.astype(object).assign(share=[f"{i % 5}%" for i in range(N)])
+    frame = frame.astype(object).assign(share=[f"${i % 5}" for i in range(N)])
     frame.loc[7, "girth"], frame.loc[9, "zone"], frame.loc[30:, "height"] = "thin", "east", "none"
     frame.to_csv(path, index=False)
-    with pytest.raises(ValueError, match=r"'height'.*'thin' in line 9.*'east' in line 11.*'0%' in line 2"):
+    with pytest.raises(ValueError, match=r"'height'.*'thin' in line 9.*'east' in line 11.*'\$0' in line 2"):
         jw.read_dataset(path, label="kind")
 
 
@@ -177,7 +180,7 @@ def test_leaks_and_ids_are_found_among_categories_and_gaps():
 
 
 @pytest.mark.parametrize(
-    "spelling", ["${}", "{},5", "{}%", "{} kg", "{}kg", "{} days", "{}°C", "{} °F", "₹{}", "USD {}", "{} EUR"]
+    "spelling", ["${}", "{},5", "{} kg", "{}kg", "{} days", "{}°C", "{} °F", "₹{}", "USD {}", "{} EUR"]
 )
 def test_text_that_stands_for_numbers_is_never_a_category_unasked(spelling, tmp_path):
     frame, y = table()
@@ -215,16 +218,42 @@ def test_a_number_that_names_one_column_and_indexes_another_is_refused():
     assert found.cross_edges == cross_edges(frame, y, {"soil", "shaded", "zone"})
 
 
-@pytest.mark.parametrize("start", [pd.Timestamp("2020-01-01"), pd.Timedelta(0)])
-def test_times_that_count_as_categories_draw_a_warning(start, tmp_path):
+@pytest.mark.parametrize("start", [pd.Timestamp("2020-01-01"), pd.Timestamp(0, tz="CET"), pd.Timedelta(0)])
+def test_times_count_in_days(start):
     frame, y = table()
-    frame = frame.assign(zone=start + pd.to_timedelta(frame.zone, unit="h"), y=y)
-    frame.to_csv(tmp_path / "a.csv", index=False)
-    frame.to_parquet(tmp_path / "a.parquet")
-    for path in (tmp_path / "a.csv", tmp_path / "a.parquet"):
-        with pytest.warns(jw.AccuracyWarning, match="'zone' holds dates or times"):
-            jw.read_dataset(path)
-        assert jw.read_dataset(path, categorical="zone").categorical == [2, 3, 4]
+    timed = frame.assign(zone=start + pd.to_timedelta(frame.zone, unit="D"))
+    for X in (timed, timed.to_numpy()):
+        assert jw.measure_boundary(X, y).cross_edges == cross_edges(frame, y, {"soil", "shaded"})
+
+
+@pytest.mark.parametrize("scale", [None, "minmax"])
+def test_categories_kept_as_codes_give_the_same_trees(scale, monkeypatch):
+    frame, y = table()
+    frame = frame.assign(
+        shop=np.random.default_rng(0).integers(40, size=N).astype(str), girth=frame.girth * 99
+    )
+    categories = {"soil", "shaded", "zone", "shop"}
+
+    def results():
+        found = []
+        for X in (frame, frame.assign(height=frame.height.round(), girth=0), frame[["zone", "shop"]]):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                one = jw.measure_boundary(X, y, scale=scale, categorical=["zone", "shop"], ties="fewest")
+            # Where ties allow several trees, the fewest and the most cross edges are still those of the data.
+            found.append(
+                (
+                    one.cross_edges,
+                    one.max_cross_edges,
+                    one.bounds_caveat,
+                    [str(w.message)[:70] for w in caught],
+                )
+            )
+        return found
+
+    as_corners = results()
+    monkeypatch.setattr(scaling.as_points, "__defaults__", (0,))
+    assert results() == as_corners and as_corners[0][0] == cross_edges(frame, y, categories, scale)
+    assert as_corners[1][0] < as_corners[1][1]
 
 
 def test_a_declared_category_of_few_values_is_no_id(tmp_path):

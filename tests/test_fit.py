@@ -251,3 +251,10 @@ def test_a_residual_too_narrow_for_a_covariance_keeps_its_error():
     assert_agrees(shifted.bayes_error, 0.005, stats.norm.sf(1))
     # A relation that is exact in one class only is blurred, but leaves the classes far from chance.
     assert exact.bayes_error < 0.25
+
+
+@pytest.mark.parametrize("model", ["auto", "gaussian"])
+def test_values_near_the_end_of_float64_are_refused_by_column(model):
+    X = np.random.default_rng(0).random((40, 2)) * [1, 1e307]
+    with pytest.raises(ValueError, match=r"column 1 .* up to ±1e\+300; change its unit"):
+        jw.Problem.fit(X, np.arange(40) % 2, model=model)

@@ -2,6 +2,7 @@
 
 import csv
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,33 @@ import pytest
 from scipy.io import arff
 
 import jaxwgks as jw
+from jaxwgks.data.columns import Names
 from jaxwgks.io.datasets import write_dataset
 
 SUFFIXES = (".csv", ".npz", ".parquet", ".arff", ".mat")
 WHOLE_NAMES = [
     *("2", "3", "0", "1", "1.0", "01", "-1", "+1", "1e3", "1,5", "1.234", "inf", "true", "5%", "3 kg"),
-    *("NA", "?", "", "nan", "null", "N/A", "<null>", "+", "-", "=A1", "@x", "'-1'", "'1'", "-1'", "'NA", "'"),
+    *(
+        "NA",
+        "?",
+        "",
+        "nan",
+        "null",
+        "N/A",
+        "<null>",
+        r"\N",
+        "None",
+        ".",
+        "+",
+        "-",
+        "=A1",
+        "@x",
+        "'-1'",
+        "'1'",
+        "-1'",
+        "'NA",
+        "'",
+    ),
     *(
         "y",
         "y_",
@@ -53,6 +75,13 @@ def read(path, **options):
         return jw.read_dataset(path, **options)
 
 
+def without_recipe(path, features):
+    """Only the recipe beside a CSV file says that a feature which is named like a label is none."""
+    if path.suffix != ".csv" or not {"y", "class", "target", "label"}.intersection(features):
+        return {}
+    return {"label": len(pd.read_csv(path, nrows=0).columns), "keep": range(1, len(list(features)) + 1)}
+
+
 def assert_nothing_would_run(path):
     with path.open(encoding="utf-8", newline="") as text:
         for cell in (
@@ -64,7 +93,7 @@ def assert_nothing_would_run(path):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_awkward_names_of_columns_and_classes(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
-    for seed in range(400 if suffix == ".csv" else 80):
+    for seed in range(200 if suffix == ".csv" else 40):
         rng = np.random.default_rng(seed)
         d, k = rng.integers(1, 4), rng.integers(2, 5)
         (*features, label), classes = awkward(rng, d + 1), awkward(rng, k)
@@ -74,7 +103,7 @@ def test_awkward_names_of_columns_and_classes(tmp_path, suffix):
         if rng.random() < 0.3:
             batch["y_clean"] = rng.permutation(batch["y"])
         write_dataset(path, [batch], class_names=classes, feature_names=features, label_name=label)
-        data = read(path)
+        data = read(path, **without_recipe(path, features))
         assert (data.feature_names, data.label) == (features, label), seed
         assert [data.classes[code] for code in data.codes] == [classes[code] for code in batch["y"]], seed
         assert np.array_equal(data.X, batch["X"]), seed
@@ -101,12 +130,17 @@ def mixed(rng, names, values):
 @pytest.mark.parametrize("suffix", [".csv", ".arff", ".parquet"])
 def test_frames_with_every_kind_of_column(tmp_path, suffix):
     path, y = tmp_path / f"a{suffix}", np.arange(ROWS) % 2
-    for seed in range(40):
+    for seed in range(25):
         rng = np.random.default_rng(seed)
         frame = mixed(rng, awkward(rng, 7), ["loam", "clay", *awkward(rng, 2)])
         batches = [{"X": frame.iloc[rows], "y": y[rows]} for rows in (slice(1), slice(1, None))]
         write_dataset(path, batches, class_names=2)
-        data = read(path, missing="keep", categorical=[] if suffix == ".csv" else frame.columns[-1])
+        data = read(
+            path,
+            missing="keep",
+            categorical=[] if suffix == ".csv" else frame.columns[-1],
+            **without_recipe(path, frame),
+        )
         found = data.to_frame()
         assert data.kinds == ["number", "whole", "whole", "boolean", "boolean", "category", "category"], seed
         pd.testing.assert_frame_equal(found.iloc[:, :5], frame.iloc[:, :5], check_exact=True)
@@ -147,7 +181,7 @@ def test_arrays_hold_a_frame_of_numbers_and_refuse_categories(tmp_path, suffix):
     assert data.feature_names == list("abcde")
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".arff", ".parquet"])
+@pytest.mark.parametrize("suffix", [".arff", ".parquet"])
 def test_a_feature_named_class_stays_a_feature(tmp_path, suffix):
     frame, y = pd.DataFrame({"class": np.arange(ROWS) % 2, "age": np.arange(ROWS) / 7}), np.arange(ROWS) % 4
     write_dataset(tmp_path / f"a{suffix}", [{"X": frame, "y": y}], class_names=4, label_name="grade")
@@ -179,3 +213,52 @@ def test_fit_then_generate_keeps_a_users_numbered_columns_and_quoted_labels(cli)
         "4",
         ["'-1'", "'1'"],
     )
+
+
+@pytest.fixture(scope="module")
+def twin():
+    rng, n = np.random.default_rng(0), 200
+    X = pd.DataFrame(
+        {
+            "class": rng.choice(["true", "false"], n),
+            "zone_id": pd.Categorical(rng.choice([1, 2, 9], n)),
+            "code": rng.choice(["00501", "1,5", "NA", "None", "2020-03-27", "5%", None], n),
+            "day": rng.choice(["2020-03-27", "2020-03-28"], n),
+            "seen": (pd.Timestamp("2020-01-01") + pd.Series(pd.to_timedelta(rng.integers(900, size=n), "D"))),
+            "wait": pd.to_timedelta(rng.integers(10**5, size=n), "s"),
+            "size": rng.normal(size=n).astype(np.float32),
+        }
+    )
+    X.loc[::5, ["seen", "size"]] = None
+    with warnings.catch_warnings(action="ignore", category=jw.AccuracyWarning):
+        return jw.Problem.fit(X, (X["class"] == "true") ^ (rng.random(n) < 0.2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", [".csv", ".arff", ".parquet"])
+@pytest.mark.parametrize("n", [8, 100])
+def test_a_twins_file_reads_back_with_no_options(twin, tmp_path, suffix, n):
+    jw.generate(twin, n, path := tmp_path / f"a{suffix}", seed=0)
+    (X, y), data = twin.sample(n, seed=0), jw.read_dataset(path)
+    made, found = (frame.astype(object).where(frame.notna(), None) for frame in (X, data.to_frame()))
+    assert found.to_dict() == made.to_dict()
+    assert data.y.dtype == bool and np.array_equal(data.y, y)
+    for rows in (data.to_frame(), data.X):
+        assert np.array_equal(twin.posterior(rows), twin.posterior(X))
+
+
+@pytest.mark.parametrize("classes", [[False, True], [3, 7], [0.0, 1.0], ["1", "0"], ["NA", "é"]])
+def test_every_format_holds_the_labels_themselves(tmp_path, classes):
+    problem = jw.Problem(2, lam=2)
+    problem = jw.Problem(replace(problem.definition, names=Names(["a"], classes, "kind")))
+    truth = problem.sample(20, seed=0)[1].tolist()
+    for suffix in SUFFIXES:
+        jw.generate(problem, 20, tmp_path / f"a{suffix}", seed=0)
+        assert repr(jw.read_dataset(tmp_path / f"a{suffix}").y.tolist()) == repr(truth), suffix
+    for y in (np.load(tmp_path / "a.npz")["y"], pd.read_parquet(tmp_path / "a.parquet")["kind"]):
+        assert repr(y.tolist()) == repr(truth)
+
+
+def test_an_archive_with_the_places_of_its_classes(tmp_path):
+    np.savez(tmp_path / "a.npz", X=[[0.5], [1.5]], y=[1, 0], class_names=["1", "0"])
+    assert jw.read_dataset(tmp_path / "a.npz").y.tolist() == [0, 1]

@@ -128,7 +128,7 @@ def test_files_and_the_plot_hold_dates(visits, cli):
     assert len(jw.plots.plot_fit(problem, X).axes) == X.shape[1]
 
     pandas.read_csv("a.csv")[["start", "end", "y"]].to_csv("b.csv", index=False)
-    assert cli.json("fit b.csv --keep start,end --out b.json")["bayes_error"] < 0.3
+    assert cli.json("fit b.csv --out b.json")["bayes_error"] < 0.3
     assert jw.Problem.from_json(Path("b.json").read_text()).sample(9)[0]["start"].dtype.kind == "M"
 
 

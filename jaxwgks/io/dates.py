@@ -19,7 +19,9 @@ _DATE = re.compile(rf"(?:[a-z]+, )?({_DAY})(?:(?:T|,? +|:){_CLOCK} ?(Z|UTC|GMT|[
 _DURATION = re.compile(rf"(-?\d+ days?,? \+?)?{_CLOCK}", re.IGNORECASE)
 _ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%d %m %y", "%m %d %y", "%d %b %y")
 _YEAR_FIRST = "%y %m %d"  # This is rare, so it counts only if it brings the dates closer together.
-_LONGEST_SPAN = 50  # Years. Two-digit years that seem to lie further apart may be in another century.
+_LAST_YEAR = (
+    2039  # Python reads the two-digit years 40 to 68 as 2040 to 2068, though a birth in 1940 is likelier.
+)
 _REMEDY = "save the dates as 2020-03-27, leave the column out with drop=, or name it with categorical="
 
 
@@ -81,7 +83,7 @@ def _days(texts: set[str], name: str) -> dict[str, date]:
             raise ValueError(
                 f"{text!r} in column {name!r} may be {days[text]} or {readings[other][text]}; {_REMEDY}"
             )
-    if "%y" in order and spans[order].days > 365 * _LONGEST_SPAN:
+    if "%y" in order and max(days.values()).year > _LAST_YEAR:
         raise ValueError(f"the two-digit years in column {name!r} leave their century in doubt; {_REMEDY}")
     return days
 

@@ -16,6 +16,10 @@ from jaxwgks.io.splitting import COMMENT, LONGEST_LINE, Quoted, columns_of, real
 
 _SEPARATORS = "\t;|, "  # The comma comes late, as it may be a decimal mark among the others.
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+# A comment, or a row, which goes on past the line breaks in its quoted cells.
+_ROW = re.compile(
+    rb'(?:#[# ][^\r\n]*|(?:[^\r\n"]++|(?<![^\s,;|])"(?:[^"]++|"")*+"(?=[\s,;|])|")*+)(?:\r\n?|\n)'
+)
 _SAMPLE_LENGTH, _LEAST_LINES = 2**18, 8  # Of a wide table fewer lines are sampled, to keep the search short.
 _SAMPLE_BYTES = 200  # For each sampled cell, which is held in several forms.
 
@@ -57,7 +61,7 @@ def _head(text: bytes) -> tuple[list[str], str]:
     """Returns the comments and empty lines at the top, and the text of the lines after them that are sampled."""
     comments: list[str] = []
     lines: list[str] = []
-    for number, match in enumerate(_LINE.finditer(text), start=1):
+    for number, match in enumerate(_ROW.finditer(text), start=1):
         if len(line := match[0].decode()) > LONGEST_LINE:
             raise ValueError(
                 f"line {number} is over {LONGEST_LINE:,} characters long; give a file with one row for each example"

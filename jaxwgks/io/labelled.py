@@ -82,7 +82,8 @@ def read_dataset(
                 raise ValueError("it has no rows of data; give a file with one row for each example")
             own = own if own and set(own.features) < set(cells.names) else None
             cells = own.declaring(cells) if own else cells
-            roles, reader = find_roles(cells, label, drop, keep, categorical), values.Values(cells, gaps)
+            roles = find_roles(cells, label, drop, keep, categorical, own.features if own else ())
+            reader = values.Values(cells, gaps)
             features = reader.features(roles.features, roles.categorical, decimal, bar)
             missing = missing or ("keep" if own and not drop_missing else "error")
             data, notes = selection.select(

@@ -1,7 +1,7 @@
 """Which of a file's columns is the label and which are features, by their names and the user's wishes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -58,14 +58,18 @@ class Roles(NamedTuple):
     notes: list[str]
 
 
-def find_roles(cells: Cells, label: Column | None, drop: Any, keep: Any, categorical: Any) -> Roles:
-    """The arguments are those of `read_dataset`."""
+def find_roles(
+    cells: Cells, label: Column | None, drop: Any, keep: Any, categorical: Any, own_names: Sequence[str]
+) -> Roles:
+    """`own_names` are the features that a recipe lists. The other arguments are those of `read_dataset`."""
     names = cells.names
     dropped, kept, categories = (_find_all(names, each) for each in (drop, keep, categorical))
     if both := dropped & kept:
         raise ValueError(
             f"column {names[min(both)]!r} is both kept and dropped; take it out of keep= or drop="
         )
+    own = set(own_names)
+    kept |= {j for j, name in enumerate(names) if name in own}
     if label is None and len(cells.labels) > 1:
         raise ValueError(
             f"it has the outputs {listed([names[j] for j in cells.labels])}; choose one with label="
@@ -168,7 +172,7 @@ def _answers(cells: Cells) -> set[int]:
             start -= k
     if start < last:
         return set(range(start, last + 1))
-    if "y" in names and any(re.fullmatch(r"x\d+", name) for name in names):
+    if not cells.last_is_label and "y" in names and any(re.fullmatch(r"x\d+", name) for name in names):
         # Our default names tell them wherever a user has since moved them.
         by_name = {j for j, name in enumerate(names) if _ANSWER.fullmatch(name)}
         by_name -= {j for j in by_name if names[j] == "y_clean" and not share_labels(j, names.index("y"))}

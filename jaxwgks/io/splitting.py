@@ -17,7 +17,7 @@ LONGEST_LINE = 2**26  # Characters, which hold three million numbers in full pre
 COMMENT = re.compile(r"\s*#[#\s]")  # Without the space it may be data, such as #N/A or #ff0000.
 
 _END = r"\r\n?|\n"
-_QUOTED = r'"(?:[^"]|"")*+"'
+_QUOTED = r'"(?:[^"]++|"")*+"'
 _BLOCK = (
     2**20
 )  # Bytes. Arrow is fastest on blocks that fit in the processor's cache, but each must hold a row.
@@ -146,7 +146,7 @@ def _checked_quotes(text: str, separator: str, width: int, line: int) -> tuple[s
     pieces, last, edge = [], 0, f"{separator}\r\n"
     # Both match the quote that opens a cell. The second allows no spaces before it, and is ten times as fast.
     opening = f'(?<![^{edge}])( *)"' if ' "' in text else f'"(?<![^{edge}]")()'
-    for match in re.finditer(rf'{opening}((?:[^"]|"")*+"(?=[{edge}]))?', text):
+    for match in re.finditer(rf'{opening}((?:[^"]++|"")*+"(?=[{edge}]))?', text):
         # Databases write tabs without quoting, so there a quote is a character like any other.
         if separator == "\t" and (
             not match[2] or (match[2].count("\t") >= width - 1 and _count_lines(match[2]))
