@@ -115,6 +115,7 @@ def test_codes_that_a_sheet_or_r_saved_as_text(read):
     for data in (read(frame, "a.xlsx"), read(frame.astype({"code": str}).to_csv(index=False, quoting=2))):
         assert data.X[:, 0].tolist() == ["250.1", "250.10", "401.9"] * 4
     assert_is_the_frame(read(FRAME.astype(str), "a.xlsx"))  # Numbers that never repeat are no categories.
+    assert_is_the_frame(read(FRAME.astype(str).replace(r"\.", ",", regex=True), "a.xlsx", decimal=","))
 
 
 @pytest.mark.parametrize(
@@ -123,6 +124,7 @@ def test_codes_that_a_sheet_or_r_saved_as_text(read):
         (["00501", "02134", "10001", "501"], ["00501", "02134", "10001", "501"]),
         (["10001", "02134", "K1A 0B1", "-"], ["10001", "02134", "K1A 0B1", "-"]),
         (["250.1", "250.10", "038.9", "486"], ["250.1", "250.10", "038.9", "486"]),
+        (["12345678901234567891", "12345678901234567892"], ["12345678901234567891", "12345678901234567892"]),
         (["05.3", "12.1", "00.5"], [5.3, 12.1, 0.5]),
         (["1.5", "-", ".", "None", r"\N", "2"], [1.5, None, None, None, None, 2]),
         (["None", "mild", "-", r"\N"], ["None", "mild", "-", None]),
@@ -194,8 +196,10 @@ def test_zones_durations_and_far_dates(column):
         (["20/03/27", "21/03/01"], "may be 2027-03-20 or 2020-03-27"),
         (["3/27/45", "3/27/99"], "century in doubt"),
         (["27/03/2020", "28/03/2020", "03/29/2020"], "'03/29/2020' in line 4, column 'extra' is not a date"),
+        (["2020-03-01", "2020-04-01", "13/03/2020", "14/03/2020"], "'13/03/2020' in line 4"),
         (["2020-03-27", "2020-03-28", "soon"], "'soon' in line 4"),
         (["2020-03-27 10:00Z", "2020-03-27 10:00"], "unusable time"),
+        (["2020-03-27 10:00 CET", "2020-03-29 10:00 CEST"], "unusable time"),
         (["50%", "60"], "'60' in line 3, column 'extra' lacks the per cent sign"),
     ],
 )
@@ -232,6 +236,12 @@ def test_a_comment_is_not_the_header(read, comments):
         assert_is_the_frame(read(comments + CSV + "# the end\n"))
 
 
+def test_a_comment_over_rows_without_a_header_and_a_header_of_percentages(read):
+    with pytest.warns(jw.AccuracyWarning, match="skipped the comments in lines 1"):
+        assert read("# made by, me\n" + CSV.partition("\n")[2]).feature_names == ["1"]
+    assert read(CSV.replace("höhe (€)", "25%")).feature_names == ["25%"]
+
+
 def test_a_label_in_doubt_is_refused_with_the_candidates(read):
     frame = FRAME.assign(sex=list("ffm") * 4, seen=["2020-03-27", "2020-03-28"] * 6)
     for columns, cause in [
@@ -260,7 +270,7 @@ def test_bytes_and_lists_are_left_out_by_name(read, tmp_path):
 
 @pytest.mark.parametrize("length", [140_000, 3 * 10**6])
 def test_a_very_long_cell(read, length):
-    notes = ["a, b\n" * (length // 5), *["c"] * (N - 1)]
+    notes = ["a, b\n" * (length // 5) + "c", *["c"] * (N - 1)]
     assert read(FRAME.assign(note=notes).to_csv(index=False), label="kind").X[:, 1].tolist() == notes
 
 

@@ -260,5 +260,5 @@ def test_every_format_holds_the_labels_themselves(tmp_path, classes):
 
 
 def test_an_archive_with_the_places_of_its_classes(tmp_path):
-    np.savez(tmp_path / "a.npz", X=[[0.5], [1.5]], y=[1, 0], class_names=["1", "0"])
+    np.savez(tmp_path / "a.npz", X=np.array([[0.5], [1.5]], ">f8"), y=[1, 0], class_names=["1", "0"])
     assert jw.read_dataset(tmp_path / "a.npz").y.tolist() == [0, 1]

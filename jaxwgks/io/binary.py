@@ -22,6 +22,8 @@ def _cells(names: list[str], arrays: Iterable[Any]) -> Cells:
     """Returns the arrays as a table. Bytes that spell printable text count as text, as older writers store it so."""
     columns, types, aside = [], {}, {}
     for j, array in enumerate(arrays):
+        if isinstance(array, np.ndarray):  # pandas needs this machine's order of bytes.
+            array = array.astype(array.dtype.newbyteorder("="), copy=False)
         column = pd.Series(array).set_axis(pd.RangeIndex(1, len(array) + 1))
         held = pd.api.types.infer_dtype(column)
         if held == "bytes":

@@ -38,7 +38,8 @@ def read_delimited(text: bytes, header: bool | None, own_names: Sequence[str]) -
         layout = find_layout(sample, header, "line")
     body = [cells for line, cells in sample if line >= layout.start]
     width = usual_width(body) or usual
-    layout = _with_comments(layout, comments, separator, width, header)
+    is_bare = header is not False and layout.start == sample[0][0]
+    layout = _with_comments(layout, comments, separator, body[0] if is_bare else None)
     start = sum(len(line[0]) for line in itertools.islice(_LINE.finditer(text), layout.start - 1))
     cells = named_cells(columns_of(text, start, separator, width, layout), layout, "line")
     # R and pandas quote text and leave numbers bare, so there "250.1" and "250.10" are two codes.
@@ -75,14 +76,12 @@ def _head(text: bytes) -> tuple[list[str], str]:
     return comments, "".join(lines)
 
 
-def _with_comments(
-    layout: Layout, comments: list[str], separator: str, width: int, header: bool | None
-) -> Layout:
-    """Reports the comments. Where no header follows, the last may name the columns, as `numpy.savetxt` writes it."""
+def _with_comments(layout: Layout, comments: list[str], separator: str, first: list[str] | None) -> Layout:
+    """Reports the comments. Above a `first` row of numbers, the last may be a header as `numpy.savetxt` writes it."""
     lines = {number: line for number, line in enumerate(comments, start=1) if line.strip()}
-    if lines and not layout.names and not layout.notes and header is not False:
+    if lines and first and all(map(is_number, first)):
         names = [cell for _, cells in rows_of(lines[max(lines)].lstrip("# "), separator) for cell in cells]
-        if len(names) == width and not any(map(is_number, names)):
+        if len(names) == len(first) and not any(map(is_number, names)):
             layout = Layout(lines.popitem()[0], layout.start, names, [])
     notes = [f"skipped the comments in lines {listed(list(lines))}"] if lines else []
     return layout._replace(notes=notes + layout.notes)

@@ -78,7 +78,7 @@ def read_dataset(
         with progress_bar(None, "reading", progress, "columns") as bar:
             own = own_file(file)
             cells = formats.read_cells(file, header, sheet, encoding, own.features if own else ())
-            if not any(len(column) for column in cells.columns if column is not None):
+            if not cells.columns or any(column is not None and column.empty for column in cells.columns):
                 raise ValueError("it has no rows of data; give a file with one row for each example")
             own = own if own and set(own.features) < set(cells.names) else None
             cells = own.declaring(cells) if own else cells

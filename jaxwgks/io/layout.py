@@ -66,7 +66,7 @@ def named_cells(columns: list[Series], layout: Layout, unit: str) -> Cells:
     aside = {}
     if layout.names:
         names = [_name(name, j) for j, (name, _) in enumerate(pairs, start=1)]
-        unnamed = itertools.takewhile(lambda j: _NO_NAME.fullmatch(pairs[j][0]), range(len(pairs) - 2))
+        unnamed = itertools.takewhile(lambda j: _NO_NAME.fullmatch(pairs[j][0]), range(len(pairs) - 1))
         aside = dict.fromkeys([0] if names[0] == "row names" else unnamed, "the header has no name for it")
     columns = [column for _, column in pairs]
     return Cells(names, columns, unit, layout.notes, aside=aside, header_in_doubt=layout.header_in_doubt)
@@ -118,7 +118,9 @@ def _is_header(place: str, first: list[str], body: list[list[str]]) -> bool:
     """Whether the first row has text above the columns of numbers."""
     columns = list(zip(*body, strict=True))
     numeric = [j for j, cells in enumerate(columns) if sum(map(is_number, cells)) > sum(map(is_text, cells))]
-    words, numbers = (sum(test(first[j]) for j in numeric) for test in (is_text, is_number))
+    # 25% is a name above plain numbers, as it is in a table of quantiles.
+    words = sum(is_text(first[j]) or ("%" in first[j] and "%" not in "".join(columns[j])) for j in numeric)
+    numbers = sum(is_text(first[j]) or is_number(first[j]) for j in numeric) - words
     # pandas names the columns of an array 0, 1, 2, and may put an unnamed index before them.
     names = [cell.strip() for cell in first if is_number(cell)]
     counting = len(names) > 1 and any(names == [str(at + j) for j in range(len(names))] for at in (0, 1))

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from jaxwgks.io.cells import FEW_ROWS, Cells, Series
 from jaxwgks.io.spellings import NUMBER, OTHER_MARK, TRUTHS, is_number
 
+_EXACT_DIGITS = 15  # A float64 tells whole numbers of this many digits apart.
 _SIGNS = str.maketrans("−－．", "--.")
 _GROUPING = re.compile(r"(?<=\d)[\u00a0\u202f’](?=\d{3}\b)")
 _DECIMAL_REMEDY = 'name the decimal mark with decimal="." or decimal=","'
@@ -24,12 +25,14 @@ def plain_numbers(text: Series) -> Series | None:
         return None
 
 
-def has_leading_zero(text: Series) -> bool:
-    """Whether a cell starts with 0 and another digit, unless the first cells show that these are measurements."""
+def may_be_codes(text: Series) -> bool:
+    """Whether a cell has a leading zero or more digits than a float, unless the first cells show measurements."""
     cells = pa.array(text.array)
     if any(re.match(r"-|\d?\.", cell or "") for cell in cells[:FEW_ROWS].to_pylist()):
         return False
-    return bool(pc.any(pc.and_(pc.greater_equal(cells, "00"), pc.less(cells, "0:"))).as_py())
+    padded = pc.and_(pc.greater_equal(cells, "00"), pc.less(cells, "0:"))  # This is faster than a pattern.
+    long = pc.and_(pc.greater(pc.binary_length(cells), _EXACT_DIGITS), pc.ascii_is_decimal(cells))
+    return bool(pc.any(pc.or_(padded, long)).as_py())
 
 
 def _where(text: Series, pattern: str) -> Series:

@@ -120,7 +120,7 @@ class Values:
             "quoted",
         ):  # Most columns are read here, by one call of Arrow's.
             plain = numbers.plain_numbers(column)
-            if plain is not None and not numbers.has_leading_zero(column):
+            if plain is not None and not numbers.may_be_codes(column):
                 return plain
         text = self._text(j)
         if not len(filled := text.dropna()):
@@ -130,7 +130,7 @@ class Values:
             return times
         if declared == "text":
             # Numbers that hardly ever repeat are no categories, and lose nothing by being read as numbers.
-            distinct = filled.unique().tolist()
+            distinct = [cell.replace(",", ".").removesuffix("%") for cell in filled.unique()]
             measured = 2 * len(distinct) > len(filled) >= FEW_ROWS and spellings.are_plain_numbers(distinct)
             return text if measured else self.categories(j)
         if filled.str.fullmatch("(?i:true|false)").all():
@@ -160,7 +160,10 @@ def _is_whole(values: Any) -> bool:
 
 
 def _are_codes(text: Series, has_types: bool) -> bool:
-    """Whether the cells have zeros that a number would lose, as a postcode or the diagnosis 038.9 has."""
+    """Whether the cells have digits that a number would lose, as a postcode or the diagnosis 038.9 has."""
+    long = text[text.str.fullmatch(r"\d{16,}")].unique()
+    if len(set(map(float, long))) < len(long):
+        return True
     if has_types and 2 * text.nunique() <= len(text):  # There 250.10 was saved as text.
         distinct = set(text.unique())
         if any(cell.rstrip("0") in distinct for cell in distinct if re.fullmatch(r"\d+\.\d+0", cell)):
