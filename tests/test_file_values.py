@@ -116,6 +116,8 @@ def test_codes_that_a_sheet_or_r_saved_as_text(read):
         assert data.X[:, 0].tolist() == ["250.1", "250.10", "401.9"] * 4
     assert_is_the_frame(read(FRAME.astype(str), "a.xlsx"))  # Numbers that never repeat are no categories.
     assert_is_the_frame(read(FRAME.astype(str).replace(r"\.", ",", regex=True), "a.xlsx", decimal=","))
+    with pytest.warns(jw.AccuracyWarning, match="'n' holds numbers that were saved as text"):
+        assert read(FRAME.assign(n=list("123") * 4), "a.xlsx", label="kind").categorical == [1]
 
 
 @pytest.mark.parametrize(

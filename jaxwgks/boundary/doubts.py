@@ -99,7 +99,7 @@ def _spread_of_codes(column: Floats, codes: Integers) -> float:
 
 
 def _spreads(X: Floats, codes: Integers, exponent: int) -> Floats:
-    """Returns each column's sum of squares within the classes, over 4**exponent. Distance between classes is no fault."""
+    """Returns each column's squares within the classes, over 4**exponent. Distance between classes is no fault."""
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     spreads, step = np.empty(X.shape[1]), max(1, _CELLS_AT_ONCE // len(X))
     for start in range(0, X.shape[1], step):

@@ -44,7 +44,7 @@ def read_columns(path: PathLike, names: Sequence[str]) -> NamedColumns:
     """Reads the notes, and those of the named numeric columns that are there, however a spreadsheet saved them."""
     try:
         with Path(path).expanduser().open("rb") as file:
-            # Only a note can hold anything but ASCII, and no number depends on how such a character is read.
+            # A byte that is not UTF-8 can only be in a title or a note, and no number depends on those.
             text = io.TextIOWrapper(file, json.detect_encoding(file.peek()), "replace", newline="")
             head = list(itertools.islice(text, _HEAD_LINES))
             # The separator is the one that sets the most names free.
@@ -77,7 +77,8 @@ def _parse(reader: Any, names: Sequence[str]) -> NamedColumns:
     places = {name: header.index(name) for name in names if name in header}
     try:
         values = np.fromiter(
-            (float(cells[i].replace(",", ".")) for cells in rows for i in places.values()), float
+            (float(cells[i].replace(",", ".").replace("−", "-")) for cells in rows for i in places.values()),
+            float,
         )
     except (ValueError, IndexError) as error:
         cause = "it has too few values" if isinstance(error, IndexError) else error

@@ -46,11 +46,12 @@ def as_times(text: Series, cells: Cells, j: int) -> Series | None:
         )
     try:
         if days is None:
-            times = pd.to_timedelta([(own[0] or "") + _clock(*own[1:], digits=9) for own in parts.values()])
+            times = pd.to_timedelta([(own[0] or "") + _clock(own[1:], 9) for own in parts.values()])
         else:
             zones = [re.sub("(?i)^(z|utc|gmt)$", "Z", own[6] or "") for own in parts.values()]
             iso = [
-                f"{days[own[0]]} {_clock(*own[1:6])}{z}" for own, z in zip(parts.values(), zones, strict=True)
+                f"{days[own[0]]} {_clock(own[1:6], 6)}{z}"
+                for own, z in zip(parts.values(), zones, strict=True)
             ]
             times = pa.array(iso).cast(pa.timestamp("us", "UTC" if any(zones) else None)).to_pandas()
     except (ValueError, OverflowError) as error:
@@ -59,8 +60,9 @@ def as_times(text: Series, cells: Cells, j: int) -> Series | None:
     return pd.Series(times.array.take(codes, allow_fill=True), text.index)
 
 
-def _clock(hours: str, minutes: str, seconds: str, fraction: str, half: str, digits: int = 6) -> str:
-    """Spells a time of day as ISO 8601 does. Any part may be None."""
+def _clock(parts: tuple[str, ...], digits: int) -> str:
+    """Spells a time of day as ISO 8601 does, with so many decimals at most. Any part may be None."""
+    hours, minutes, seconds, fraction, half = parts
     hour = int(hours) % 12 + 12 * (half.lower() == "pm") if half else int(hours or 0)
     return f"{hour:02}:{minutes or '00'}:{seconds or '00'}.{(fraction or '0')[:digits]}"
 

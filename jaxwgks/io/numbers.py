@@ -70,7 +70,9 @@ def decimal_mark(texts: dict[int, Series], cells: Cells) -> str:
 
 def as_numbers(texts: dict[int, Series], cells: Cells, mark: str) -> dict[int, Series]:
     """Returns each column as floats. An error names every faulty one, so that one run is enough to mend them all."""
-    numbers, faults, remedy = {}, [], ""
+    numbers: dict[int, Series] = {}
+    faults: list[str] = []
+    remedy = ""
     for j, text in texts.items():
         for word, digit in TRUTHS.items():
             text = text.mask(_where(text, f"(?i:{word})"), digit)

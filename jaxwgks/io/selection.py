@@ -15,7 +15,7 @@ from jaxwgks.io.dataset import CODES_REMEDY, Dataset, with_mean
 from jaxwgks.io.layout import HEADER_REMEDY
 from jaxwgks.io.own import OwnFile
 from jaxwgks.io.roles import Roles, is_id, is_row_number
-from jaxwgks.io.spellings import GAPS, MOST_CODES, are_plain_numbers
+from jaxwgks.io.spellings import GAPS, are_amounts, are_plain_numbers
 from jaxwgks.io.values import WHOLE
 
 
@@ -177,7 +177,7 @@ def _doubts_about(texts: list[str], name: str, declared: str | None, is_asked_fo
     suspects = {"text": GAPS - {"NA"}, "nominal": {r"\N"}}.get(declared or "", set())
     if marks := sorted(set(texts) & suspects):
         yield f"among the text of column {name!r}, {marks[0]!r} is a value; list it in na_values= if it is a gap"
-    if declared == "text" and not is_asked_for and len(texts) > MOST_CODES and are_plain_numbers(texts):
+    if declared == "text" and not is_asked_for and are_amounts(texts):
         yield (
             f"column {name!r} holds numbers that were saved as text, so they count as categories; save them as "
             "numbers, or confirm it with categorical="

@@ -17,7 +17,7 @@ NUMBER = {
 }
 ANY_NUMBER = re.compile(f"({NUMBER['.']}|{NUMBER[',']}|(?i:true|false))")
 LARGEST_WHOLE = 2**53  # Beyond it a float64 skips whole numbers.
-MOST_CODES = (
+_MOST_CODES = (
     12  # A column with more distinct numbers than this is a measurement, whatever text lies among them.
 )
 
@@ -55,10 +55,18 @@ def are_words(rows_of: Mapping[str, int]) -> bool:
             words.append(rows)
         elif is_text(cell) or is_number(cell):
             numbers.append(rows)
-    return sum(words) > sum(numbers) and len(numbers) <= max(len(words), MOST_CODES)
+    return sum(words) > sum(numbers) and len(numbers) <= max(len(words), _MOST_CODES)
 
 
 def are_plain_numbers(texts: list[str]) -> bool:
     """Whether the texts, read as numbers, would still be as many values and lose no leading zero."""
     plain = all(re.fullmatch(r"[-+]?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?", text) for text in texts)
     return plain and len(set(map(float, texts))) == len(texts)
+
+
+def are_amounts(texts: list[str]) -> bool:
+    """Whether the texts all spell amounts, without the leading or trailing zeros that would show them to be codes."""
+    shortest = {re.sub(r"[.,]0*$|([.,]\d*[1-9])0+$", r"\1", text) for text in texts}
+    return len(shortest) == len(texts) and all(
+        _QUANTITY.fullmatch(t) and not re.match(r"0\d", t) for t in texts
+    )

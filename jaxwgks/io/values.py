@@ -130,8 +130,8 @@ class Values:
             return times
         if declared == "text":
             # Numbers that hardly ever repeat are no categories, and lose nothing by being read as numbers.
-            distinct = [cell.replace(",", ".").removesuffix("%") for cell in filled.unique()]
-            measured = 2 * len(distinct) > len(filled) >= FEW_ROWS and spellings.are_plain_numbers(distinct)
+            distinct = filled.unique().tolist()
+            measured = 2 * len(distinct) > len(filled) >= FEW_ROWS and spellings.are_amounts(distinct)
             return text if measured else self.categories(j)
         if filled.str.fullmatch("(?i:true|false)").all():
             return (text.str.lower() == "true").astype("boolean")

@@ -79,7 +79,8 @@ def _write_rows(
 def _csv_cells(column: Any) -> Any:
     def spell(texts: list[str]) -> list[str]:
         # Codes that are all numbers stay plain, for the sake of other programs. The recipe says what they are.
-        plain = frames.kind_of(column) == "category" and are_plain_numbers(texts)
+        unpadded = [re.sub(r"^0+(?=\d)", "", text) for text in texts]
+        plain = frames.kind_of(column) == "category" and are_plain_numbers(unpadded)
         return [csv_text(text, even_numbers=not plain) for text in texts]
 
     # A date or a duration is never taken for a formula or a number, so it needs no mark.
