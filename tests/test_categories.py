@@ -262,3 +262,14 @@ def test_a_declared_category_of_few_values_is_no_id(tmp_path):
         tmp_path / "a.parquet"
     )
     assert jw.read_dataset(tmp_path / "a.parquet").categorical == [2, 3, 4]
+
+
+@pytest.mark.filterwarnings("ignore::jaxwgks.AccuracyWarning")
+def test_both_ways_of_growing_a_tree_break_ties_alike(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers([6, 5, 2, 2], size=(N, 4)) * [0.1, 1, 1, 1], rng.integers(3, size=N)
+    by_forest = [jw.measure_boundary(X, y, categorical=[2, 3], seed=seed) for seed in range(3)]
+    monkeypatch.setattr(scaling.as_points, "__defaults__", (-1,))
+    monkeypatch.delattr("jaxwgks.boundary.tree.Forest")
+    assert [jw.measure_boundary(X, y, categorical=[2, 3], seed=seed) for seed in range(3)] == by_forest
+    assert len({found.n1 for found in by_forest}) > 1

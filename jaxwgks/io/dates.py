@@ -22,10 +22,9 @@ _DATE = re.compile(
 _DURATION = re.compile(rf"(-?\d+ days?,? \+?)?{_CLOCK}", re.IGNORECASE)
 _ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%d %m %y", "%m %d %y", "%d %b %y")
 _YEAR_FIRST = "%y %m %d"  # This is rare, so it counts only if it brings the dates closer together.
-_LAST_YEAR = (
-    2039  # Python reads the two-digit years 40 to 68 as 2040 to 2068, though a birth in 1940 is likelier.
-)
-_REMEDY = "spell it as in 2020-03-27 or 2020-03-27 15:04+01, leave the column out with drop=, or name it with categorical="
+# Python reads the two-digit years 40 to 68 as 2040 to 2068, though a birth in 1940 is likelier.
+_LAST_YEAR = 2039
+_REMEDY = "spell it as in 2020-03-27 15:04+01, leave the column out with drop=, or name it with categorical="
 
 
 def as_times(text: Series, cells: Cells, j: int) -> Series | None:

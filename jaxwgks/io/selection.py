@@ -50,12 +50,13 @@ def select(
     if lone and len(codes) >= FEW_ROWS * len(classes) and not _alike(classes):
         notes.append(f"only one row has the label {listed(lone)}; check that it is spelled as meant")
     values = {j: column.cat.categories.tolist() for j, column in chosen.items() if column.dtype == "category"}
-    for j, texts in () if own else {**values, roles.label: classes}.items():
-        notes += _doubts_about(
-            texts, names[j], cells.types.get(j), j in roles.categorical or j == roles.label
-        )
-    for j in values if own else ():
-        chosen[j] = chosen[j].cat.rename_categories((own and own.restored(names[j], values[j])) or values[j])
+    for j, texts in {**values, roles.label: classes}.items():
+        if not own:
+            notes += _doubts_about(
+                texts, names[j], cells.types.get(j), j in (roles.label, *roles.categorical)
+            )
+        elif j in chosen:
+            chosen[j] = chosen[j].cat.rename_categories(own.restored(names[j], texts) or texts)
     coded = [j for j in values if cells.types.get(j) == "nominal" and j not in roles.categorical]
     has_objects = any(column.dtype.kind in "mM" for column in chosen.values()) or len(coded) < len(values)
     keeps_codes = not has_objects and all(are_plain_numbers(values[j]) for j in coded)

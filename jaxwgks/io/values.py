@@ -31,42 +31,26 @@ class Values:
 
     def categories(self, j: int) -> Series:
         """Returns the column as categories in order. Numbers go by their value, and 1 and 1.0 are one."""
-        cells, column = self._cells, self._cells.columns[j]
-        is_typed = cells.types.get(j) in _NAMES
+        column, is_typed = self._cells.columns[j], self._cells.types.get(j) in _NAMES
         codes, distinct = column.factorize()
-        texts: list[str | None] = []
-        exact = set()
-        for cell in map(str, distinct):
-            text = (
-                unmarked(cell)
-                if cells.is_delimited
-                else cell
-                if is_typed and cell not in self._given
-                else None
-            )
-            if text is not None:
-                exact.add(text)
-            elif (text := tidied(cell)) in self._gaps or (
-                _SORTABLE.fullmatch(text) and float(text.replace(",", ".")) in self._gap_numbers
-            ):
-                text = None
-            texts.append(text)
-        known = {text for text in texts if text is not None}
-        if not is_typed and not exact and (others := known - self._more_gaps) and all(map(is_number, others)):
-            known = others
-        keys: dict[Any, Any] = {text: text for text in known}
-        if all(map(_SORTABLE.fullmatch, known)):
-            # As codes, 1.1 and 1.10 are different values, and so are 1 and 1,000.
-            merges = {text for text in known - exact if WHOLE.fullmatch(text) and not is_typed}
-            keys = {text: (Decimal(text.replace(",", ".")), "" if text in merges else text) for text in known}
-        shortest = {
-            keys[text]: text for text in sorted(known, key=lambda text: (len(text), text), reverse=True)
+        distinct = [*map(str, distinct)]
+        # Text that has a type or a mark is taken exactly as it is. Any other is tidied, and may be a gap.
+        if self._cells.is_delimited:
+            exact = {cell: text for cell in distinct if (text := unmarked(cell)) is not None}
+        else:
+            exact = {cell: cell for cell in distinct if is_typed and cell not in self._given}
+        tidy = {
+            cell: text for cell in distinct if cell not in exact and not self._is_gap(text := tidied(cell))
         }
+        others = {cell: text for cell, text in tidy.items() if text not in self._more_gaps}
+        if not is_typed and not exact and others and all(map(is_number, others.values())):
+            tidy = others
+        texts = tidy | exact
+        keys = _sort_keys(set(texts.values()), set((texts if is_typed else exact).values()))
+        shortest = {keys[text]: text for text in sorted(keys, key=lambda t: (len(t), t), reverse=True)}
         place = {key: i for i, key in enumerate(sorted(shortest))}
-        places = np.array([*(place[keys[text]] if text in known else -1 for text in texts), -1])
-        return pd.Series(
-            pd.Categorical.from_codes(places[codes], [shortest[key] for key in place]), column.index
-        )
+        places = np.array([*(place[keys[texts[cell]]] if cell in texts else -1 for cell in distinct), -1])
+        return pd.Series(pd.Categorical.from_codes(places[codes], [*map(shortest.get, place)]), column.index)
 
     def features(
         self, wanted: Iterable[int], categorical: set[int], decimal: str | None, bar: Any
@@ -77,27 +61,31 @@ class Values:
             found[j] = self.categories(j) if j in categorical else self._typed(j)
             bar.update()
         texts = {j: column for j, column in found.items() if column.dtype == TEXT}
-        spelled = [j for j in found if j in texts or found[j].dtype.kind == "f"]
-        spelled = [j for j in spelled if cells.columns[j].dtype.kind == "O"]
-        has_commas = any(text.str.contains(",", regex=False).any() for text in texts.values())
-        if (decimal or cells.usual_decimal) == "," or (has_commas and not decimal):
-            # The mark is the whole file's, so the columns that Arrow could read have a say too.
-            texts = {j: self._text(j) for j in spelled}
-        # The decimal mark does not apply to cells that the file stored as numbers.
-        stored = {j: _stored_numbers(cells.columns[j]) for j in texts}
-        texts = {j: numbers.with_plain_digits(text.mask(stored[j].notna())) for j, text in texts.items()}
-        found |= numbers.as_numbers(texts, cells, decimal or numbers.decimal_mark(texts, cells))
-        for j, column in found.items():
-            column = column.fillna(stored[j]) if j in stored else column
-            if column.dtype.kind in "iuf":
-                column = column.astype(cells.types[j] if cells.types.get(j) == "float32" else float).astype(
-                    float
-                )
-                column = column.mask(column.isin(self._gap_numbers)) if self._gap_numbers else column
-                is_float = cells.columns[j].dtype.kind == "f" or cells.types.get(j, "").startswith("float")
-                column = column if is_float or not _is_whole(column.to_numpy()) else column.astype("Int64")
-            found[j] = column
-        return found
+        if (decimal or cells.usual_decimal) == "," or (not decimal and numbers.have(texts.values(), ",")):
+            # The decimal mark is the whole file's, so the columns that were read with a point have a say too.
+            read = (j for j in found if found[j].dtype.kind == "f" and cells.columns[j].dtype == TEXT)
+            texts = dict(sorted((texts | {j: self._text(j) for j in read}).items()))
+        # The mark does not apply to cells that the file stored as numbers.
+        stored = {j: _stored_numbers(cells.columns[j]) for j in texts if cells.columns[j].dtype == object}
+        texts |= {j: texts[j].mask(values.notna()) for j, values in stored.items()}
+        found |= numbers.as_numbers(texts, cells, decimal)
+        found |= {j: found[j].fillna(values) for j, values in stored.items()}
+        return found | {
+            j: self._number(j, column) for j, column in found.items() if column.dtype.kind in "iuf"
+        }
+
+    def _is_gap(self, text: str) -> bool:
+        if self._gap_numbers and _SORTABLE.fullmatch(text):
+            return float(text.replace(",", ".")) in self._gap_numbers
+        return text in self._gaps
+
+    def _number(self, j: int, column: Series) -> Series:
+        """Returns numbers as floats, or as whole numbers if they all are and the file does not declare floats."""
+        declared = self._cells.types.get(j, "")
+        column = (column.astype(np.float32) if declared == "float32" else column).astype(float)
+        column = column.mask(column.isin(self._gap_numbers)) if self._gap_numbers else column
+        is_float = self._cells.columns[j].dtype.kind == "f" or declared.startswith("float")
+        return column if is_float or not _is_whole(column.to_numpy()) else column.astype("Int64")
 
     def _text(self, j: int) -> Series:
         """Returns the cells without spaces around them, and with every gap that a column of numbers may have."""
@@ -109,47 +97,57 @@ class Values:
         column, declared = self._cells.columns[j], self._cells.types.get(j)
         if declared in ("nominal", "category"):
             found = self.categories(j)
-            is_truth = declared == "nominal" and {name.lower() for name in found.cat.categories} == set(
-                TRUTHS
-            )
-            return (found.astype(TEXT).str.lower() == "true").astype("boolean") if is_truth else found
+            names = {name.lower() for name in found.cat.categories}
+            return _truths(found.astype(TEXT)) if declared == "nominal" and names == set(TRUTHS) else found
         if column.dtype.kind != "O":
             return column
-        if column.dtype == TEXT and declared not in (
-            "text",
-            "quoted",
-        ):  # Most columns are read here, by one call of Arrow's.
-            plain = numbers.plain_numbers(column)
-            if plain is not None and not numbers.may_be_codes(column):
-                return plain
+        # Most columns are plain numbers, with a few gaps at most, and one call of Arrow's tells so.
+        is_untyped = column.dtype == TEXT and declared not in ("text", "quoted")
+        if is_untyped and (plain := numbers.measurements(column)) is not None:
+            return plain
         text = self._text(j)
-        if not len(filled := text.dropna()):
+        if is_untyped and text.notna().any():
+            if (plain := numbers.measurements(text)) is not None:
+                return plain
+            if numbers.measurements(text.str.replace(",", ".", regex=False)) is not None:
+                return text
+        return self._from_text(j, text)
+
+    def _from_text(self, j: int, text: Series) -> Series:
+        counts, declared = text.value_counts(), self._cells.types.get(j)
+        distinct, repeats = pd.Series(counts.index, dtype=TEXT), 2 * len(counts) <= counts.sum()
+        if counts.empty:
             return self.categories(j)
-        are_numbers = filled.str.fullmatch(ANY_NUMBER.pattern).all()
+        are_numbers = distinct.str.fullmatch(ANY_NUMBER.pattern).all()
         if not are_numbers and (times := as_times(text, self._cells, j)) is not None:
             return times
-        if declared == "text":
-            # Numbers that hardly ever repeat are no categories, and lose nothing by being read as numbers.
-            distinct = filled.unique().tolist()
-            measured = 2 * len(distinct) > len(filled) >= FEW_ROWS and spellings.are_amounts(distinct)
-            return text if measured else self.categories(j)
-        if filled.str.fullmatch("(?i:true|false)").all():
-            return (text.str.lower() == "true").astype("boolean")
-        if declared in (None, "quoted") and _are_codes(
-            filled, column.dtype == object or declared == "quoted"
-        ):
-            return self.categories(j)
-        return (
-            text
-            if are_numbers or not spellings.are_words(filled.value_counts().to_dict())
-            else self.categories(j)
-        )
+        if declared == "text":  # Amounts that hardly ever repeat are no categories.
+            are_names = repeats or counts.sum() < FEW_ROWS or not spellings.are_amounts(distinct.tolist())
+        elif distinct.str.fullmatch("(?i:true|false)").all():
+            return _truths(text)
+        else:
+            has_types = declared == "quoted" or self._cells.columns[j].dtype == object
+            are_names = declared in (None, "quoted") and _are_codes(distinct, has_types and repeats)
+            are_names = are_names or (not are_numbers and spellings.are_words(counts.to_dict()))
+        return self.categories(j) if are_names else text
+
+
+def _truths(text: Series) -> Series:
+    return (text.str.lower() == "true").astype("boolean")
+
+
+def _sort_keys(texts: set[str], exact: set[str]) -> dict[str, Any]:
+    """Returns a key for each text, which is equal for two spellings of one whole number unless they are `exact`."""
+    if not all(map(_SORTABLE.fullmatch, texts)):
+        return {text: text for text in texts}
+    # As codes, 1.1 and 1.10 are different values, and so are 1 and 1,000.
+    merging = set(filter(WHOLE.fullmatch, texts - exact))
+    return {text: (Decimal(text.replace(",", ".")), "" if text in merging else text) for text in texts}
 
 
 def _stored_numbers(column: Series) -> Series:
-    cells = column if column.dtype == object else ()
-    found = [float(cell) if isinstance(cell, int | float | Decimal) else np.nan for cell in cells]
-    return pd.Series(found or np.nan, column.index, float)
+    found = [float(cell) if isinstance(cell, int | float | Decimal) else np.nan for cell in column]
+    return pd.Series(found, column.index, float)
 
 
 def _is_whole(values: Any) -> bool:
@@ -159,17 +157,19 @@ def _is_whole(values: Any) -> bool:
     return bool((known == np.floor(known)).all() and (np.abs(known) <= spellings.LARGEST_WHOLE).all())
 
 
-def _are_codes(text: Series, has_types: bool) -> bool:
-    """Whether the cells have digits that a number would lose, as a postcode or the diagnosis 038.9 has."""
-    long = text[text.str.fullmatch(r"\d{16,}")].unique()
+def _are_codes(distinct: Series, keeps_trailing_zeros: bool) -> bool:
+    """Whether the cells have digits that a number would lose, as a postcode or the diagnosis 038.9 has.
+
+    A file `keeps_trailing_zeros` only in text if it is a sheet, or if it quotes its text.
+    """
+    long = distinct[distinct.str.fullmatch(r"\d{16,}")]
     if len(set(map(float, long))) < len(long):
         return True
-    if has_types and 2 * text.nunique() <= len(text):  # There 250.10 was saved as text.
-        distinct = set(text.unique())
-        if any(cell.rstrip("0") in distinct for cell in distinct if re.fullmatch(r"\d+\.\d+0", cell)):
-            return True
-    if not text.str.fullmatch(r"0\d+([.,]\d+)?").any() or text.str.match(r"-\d").any():
+    padded = distinct[distinct.str.fullmatch(r"\d+\.\d+0")]
+    if keeps_trailing_zeros and padded.str.rstrip("0").isin(distinct).any():
+        return True
+    if not distinct.str.fullmatch(r"0\d+([.,]\d+)?").any() or distinct.str.match(r"-\d").any():
         return False
     # A measurement may be padded too, as in 05.3, or be mistyped so. Codes have a stem of one length, and any tail.
-    parts = text.drop_duplicates().str.extract(r"^(\d+)([.,]\d+|)$").dropna().map(len)
+    parts = distinct.str.extract(r"^(\d+)([.,]\d+|)$").dropna().map(len)
     return bool(not parts[1].any() or parts[0].nunique() == 1 < parts[1].nunique())
