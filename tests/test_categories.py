@@ -252,6 +252,7 @@ def test_categories_kept_as_codes_give_the_same_trees(scale, monkeypatch):
 
     as_corners = results()
     monkeypatch.setattr(scaling.as_points, "__defaults__", (0,))
+    monkeypatch.delattr("jaxwgks.boundary.tree.Forest")
     assert results() == as_corners and as_corners[0][0] == cross_edges(frame, y, categories, scale)
     assert as_corners[1][0] < as_corners[1][1]
 
@@ -267,7 +268,8 @@ def test_a_declared_category_of_few_values_is_no_id(tmp_path):
 @pytest.mark.filterwarnings("ignore::jaxwgks.AccuracyWarning")
 def test_both_ways_of_growing_a_tree_break_ties_alike(monkeypatch):
     rng = np.random.default_rng(0)
-    X, y = rng.integers([6, 5, 2, 2], size=(N, 4)) * [0.1, 1, 1, 1], rng.integers(3, size=N)
+    X = np.unique(rng.integers([9, 5, 2, 2], size=(N, 4)), axis=0) * [0.1, 1, 1, 1]
+    y = rng.integers(3, size=len(X))
     by_forest = [jw.measure_boundary(X, y, categorical=[2, 3], seed=seed) for seed in range(3)]
     monkeypatch.setattr(scaling.as_points, "__defaults__", (-1,))
     monkeypatch.delattr("jaxwgks.boundary.tree.Forest")

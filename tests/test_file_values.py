@@ -333,6 +333,7 @@ def test_control_characters_do_not_break_an_svg(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_a_lookup_table_in_another_encoding(tmp_path, encoding):
     text = "Größen\n" + (STORED / "table-1.csv").read_text()
+    text = text.replace(",-", ",−") if encoding == "utf-16" else text
     (tmp_path / "a.csv").write_text(text, encoding)
     assert np.array_equal(jw.load_table(tmp_path / "a.csv").k, jw.load_table(STORED / "table-1.csv").k)
 

@@ -16,10 +16,9 @@ from jaxwgks.io.splitting import COMMENT, LONGEST_LINE, Quoted, columns_of, real
 
 _SEPARATORS = "\t;|, "  # The comma comes late, as it may be a decimal mark among the others.
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+_QUOTED = r'(?<![^\s,;|])"(?:[^"]++|"")*+"(?=[\s,;|])'  # A quoted cell, whatever the separator is.
 # A comment, or a row, which goes on past the line breaks in its quoted cells.
-_ROW = re.compile(
-    rb'(?:#[# ][^\r\n]*|(?:[^\r\n"]++|(?<![^\s,;|])"(?:[^"]++|"")*+"(?=[\s,;|])|")*+)(?:\r\n?|\n)'
-)
+_ROW = re.compile(rf'(?:#[# ][^\r\n]*|(?:[^\r\n"]++|{_QUOTED}|")*+)(?:\r\n?|\n)'.encode())
 _SAMPLE_LENGTH, _LEAST_LINES = 2**18, 8  # Of a wide table fewer lines are sampled, to keep the search short.
 _SAMPLE_BYTES = 200  # For each sampled cell, which is held in several forms.
 
@@ -89,6 +88,8 @@ def _with_comments(layout: Layout, comments: list[str], separator: str, first: l
 
 def _find_separator(head: str) -> str:
     """Returns the first that splits the rows, unless a later one makes a better table. A space means any run."""
+    # The lines within a quoted cell would be rows to every separator but the right one.
+    head = re.sub(_QUOTED, lambda cell: '"text"' if "\n" in cell[0] else cell[0], head)
     tables = {mark: [cells for _, cells in rows_of(head, mark)] for mark in _SEPARATORS}
     best, merit = "", (0, 0)
     for mark, rows in tables.items():

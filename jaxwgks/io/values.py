@@ -35,12 +35,13 @@ class Values:
         codes, distinct = column.factorize()
         distinct = [*map(str, distinct)]
         # Text that has a type or a mark is taken exactly as it is. Any other is tidied, and may be a gap.
+        exact: dict[str, str]
         if self._cells.is_delimited:
             exact = {cell: text for cell in distinct if (text := unmarked(cell)) is not None}
         else:
             exact = {cell: cell for cell in distinct if is_typed and cell not in self._given}
         tidy = {
-            cell: text for cell in distinct if cell not in exact and not self._is_gap(text := tidied(cell))
+            cell: tidied(cell) for cell in distinct if cell not in exact and not self._is_gap(tidied(cell))
         }
         others = {cell: text for cell, text in tidy.items() if text not in self._more_gaps}
         if not is_typed and not exact and others and all(map(is_number, others.values())):
