@@ -13,6 +13,7 @@ SUITES = (
     "data",
     "twins",
     "boundary",
+    "files",
     "studies",
     "rare",
     "quadrature",

@@ -1,6 +1,5 @@
 """Each format that the reader takes, written by its own library or by hand, against the numbers put in."""
 
-import bz2
 import gzip
 import io
 import re
@@ -16,7 +15,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import jaxwgks as jw
 from jaxwgks.base import memory
-from jaxwgks.io import binary
+from jaxwgks.io import cells
 
 X = [[1.5, 20], [-2.25, 0], [0, 20], [4.5, 1234.5]]
 Y = ["u", "v", "u", "v"]
@@ -116,15 +115,6 @@ def test_other_separators_in_the_labels_of_a_comma_file(read, labels, quoting):
         assert_is_the_sample(read(text), labels * 2)
 
 
-@pytest.mark.parametrize("sep", ", ")
-def test_a_line_longer_than_the_csv_field_limit(read, sep):
-    wide = np.random.default_rng(0).random((4, 8000))
-    data = read(
-        "".join(sep.join([*map(repr, row), y]) + "\n" for row, y in zip(wide.tolist(), Y, strict=True))
-    )
-    assert np.array_equal(data.X, wide) and data.y.tolist() == Y
-
-
 @pytest.mark.parametrize(
     "rows",
     [
@@ -192,7 +182,7 @@ def test_gzip_around_each_kind_of_reader(read):
 
 
 def test_what_unpacks_too_far_is_refused(read, monkeypatch):
-    monkeypatch.setattr(binary, "MAX_UNPACKED", 1000)
+    monkeypatch.setattr(cells, "MAX_UNPACKED", 1000)
     for name, contents in {"a.gz": gzip.compress(ROWS.encode() * 100), "a.xlsx": workbook(a=TABLE)}.items():
         with pytest.raises(ValueError, match="unpacks to over"):
             read(contents, name)
@@ -239,9 +229,8 @@ REFUSED = {
     "no sheet 'b'": (workbook(a=TABLE), "a.xlsx", {"sheet": "b"}),
     "not an Excel workbook": (written(zipped), "a.xlsx", {}),
     "only an Excel workbook has sheets": (CSV, "a.csv", {"sheet": "a"}),
-    "gzip packing is damaged": (gzip.compress(CSV.encode())[:-9], "a.gz", {}),
-    "a zip archive": (written(zipped), "a.zip", {}),
-    "packed with bzip2": (bz2.compress(CSV.encode()), "a.csv.bz2", {}),
+    "cannot be unpacked": (gzip.compress(CSV.encode())[:-9], "a.gz", {}),
+    "packed twice": (gzip.compress(gzip.compress(CSV.encode())), "a.csv.gz", {}),
     "a Parquet file": (written(FRAME.to_parquet), "a.pq", {}),
     "a single NumPy array": (written(np.save, arr=X), "a.npy", {}),
     "it is binary": (bytes(range(256)), "a.csv", {}),

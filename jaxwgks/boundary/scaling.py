@@ -11,6 +11,8 @@ from jaxwgks.boundary.inputs import Features
 from jaxwgks.boundary.tree import check_memory
 
 SCALES = ("minmax", "standard")
+# Up to this many coordinates for categories take 12 kB a row, and their matrix products beat comparing codes.
+_MOST_CORNERS = 256
 
 
 def check_scale(scale: str | None) -> None:
@@ -35,17 +37,25 @@ def scaled(X: Floats, scale: str | None) -> Floats:
 
 
 class Points(NamedTuple):
-    """The rows' coordinates (n, m), and for each of the m the index of the feature that it comes from."""
+    """The rows as points.
+
+    Attributes:
+        coordinates: (n, m).
+        feature: for each of the m, the index of the feature that it comes from.
+        coded: how many of the last coordinates are a category's codes, which count only as equal or not.
+    """
 
     coordinates: Floats
     feature: Integers
+    coded: int = 0
 
 
-def as_points(features: Features, scale: str | None) -> Points:
+def as_points(features: Features, scale: str | None, most_corners: float = _MOST_CORNERS) -> Points:
     """Returns points between which each mismatch in a category adds 1 to the squared distance.
 
     Only the numbers are scaled. Two categories are the ends of a unit interval, and more are the corners of a
-    regular simplex, with one coordinate each.
+    regular simplex, with one coordinate each. If that would take over `most_corners` coordinates in all, every
+    category keeps its codes instead.
     """
     values, categorical = features
     n, d = values.shape
@@ -53,6 +63,9 @@ def as_points(features: Features, scale: str | None) -> Points:
         return Points(scaled(values, scale), np.arange(d))
     counts = np.where(categorical, values.max(axis=0), 0).astype(np.int64) + 1
     widths = np.where(counts > 2, counts, 1)
+    if widths[counts > 2].sum() > most_corners:
+        coordinates = np.column_stack([scaled(values[:, ~categorical], scale), values[:, categorical]])
+        return Points(coordinates, np.argsort(categorical, kind="stable"), int(categorical.sum()))
     check_memory(
         n, int(widths.sum()), f"leave out the feature with {counts.max():,} categories, which count one each"
     )

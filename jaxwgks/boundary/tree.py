@@ -9,6 +9,7 @@ from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.progress import progress_bar
 from jaxwgks.boundary.forest import Avoid, Forest
 from jaxwgks.boundary.neighbors import TREE_FEATURES, kd_tree
+from jaxwgks.boundary.prim import grown_tree
 
 # Coordinates are brought to this power of two, where squares neither overflow nor soon underflow.
 _EXPONENT = 400
@@ -25,11 +26,13 @@ class Sites(NamedTuple):
         X: all the rows (n, d).
         first_row: for each site, the first row that has its values (m,).
         of_row: the site of each row (n,).
+        coded: how many of the last columns are codes of categories, whose mismatch counts as a distance of 1.
     """
 
     X: Floats
     first_row: Integers
     of_row: Integers
+    coded: int
 
 
 class Tree(NamedTuple):
@@ -50,7 +53,7 @@ def tree_bar(progress: bool | None) -> Any:
     return progress_bar(0, "spanning tree", progress is None or progress, "rows")
 
 
-def find_sites(X: Floats) -> Sites:
+def find_sites(X: Floats, coded: int = 0) -> Sites:
     order, new = np.arange(len(X)), np.zeros(len(X), bool)
     new[0] = True
     # Each column sorts only the rows that the earlier ones left equal, so one or two columns mostly do.
@@ -64,12 +67,18 @@ def find_sites(X: Floats) -> Sites:
             break
     of_row = np.empty(len(X), np.int64)
     of_row[order] = np.cumsum(new) - 1
-    return Sites(X, order[new], of_row)
+    return Sites(X, order[new], of_row, coded)
 
 
 def site_tree(sites: Sites, bar: Any, avoid: Avoid | None = None) -> Tree:
     """Returns the tree on the sites. Among equal edges it takes those not to `avoid`, then those of lower sites."""
     X, n = sites.X, len(sites.first_row)
+    if sites.coded:
+        numbers, codes = np.vsplit(np.ascontiguousarray(X[sites.first_row].T), [X.shape[1] - sites.coded])
+        numbers = numbers[numbers.min(axis=1) < numbers.max(axis=1)]
+        shift = _EXPONENT - np.frexp(np.abs(numbers).max(initial=1))[1]
+        step = np.ldexp(1.0, 2 * shift)
+        return Tree(*grown_tree(np.ldexp(numbers, shift), codes.astype(np.int32), step, bar, avoid))
     low, high = X.min(axis=0), X.max(axis=0)
     varying = np.flatnonzero(low < high)
     if len(varying) <= 1:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,15 +43,15 @@ class NamedColumns(NamedTuple):
 def read_columns(path: PathLike, names: Sequence[str]) -> NamedColumns:
     """Reads the notes, and those of the named numeric columns that are there, however a spreadsheet saved them."""
     try:
-        with Path(path).expanduser().open(encoding="utf-8-sig", newline="") as text:
+        with Path(path).expanduser().open("rb") as file:
+            # A byte that is not UTF-8 can only be in a title or a note, and no number depends on those.
+            text = io.TextIOWrapper(file, json.detect_encoding(file.peek()), "replace", newline="")
             head = list(itertools.islice(text, _HEAD_LINES))
             # The separator is the one that sets the most names free.
             separator = max(",;\t|", key=lambda mark: _most_names(head, mark, names))
             return _parse(
                 csv.reader(itertools.chain(head, text), delimiter=separator, skipinitialspace=True), names
             )
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text") from None
     except csv.Error as error:
         raise ValueError(str(error)) from None
 
@@ -76,7 +77,8 @@ def _parse(reader: Any, names: Sequence[str]) -> NamedColumns:
     places = {name: header.index(name) for name in names if name in header}
     try:
         values = np.fromiter(
-            (float(cells[i].replace(",", ".")) for cells in rows for i in places.values()), float
+            (float(cells[i].replace(",", ".").replace("−", "-")) for cells in rows for i in places.values()),
+            float,
         )
     except (ValueError, IndexError) as error:
         cause = "it has too few values" if isinstance(error, IndexError) else error

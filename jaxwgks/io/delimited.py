@@ -1,161 +1,145 @@
-"""Splits text into cells, at commas, tabs, semicolons, bars or runs of spaces.
+"""Reads text with commas, tabs, semicolons, bars or runs of spaces between its cells.
 
-The csv module does the splitting, because pandas pads a short row in silence and loses the line numbers.
+The first rows, which may be titles of any width, are split here to find the separator and the layout. Arrow splits
+the data; see `jaxwgks.io.splitting`.
 """
 
-import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 
-from jaxwgks.io.cells import MISSING, Cells, Row
-from jaxwgks.io.layout import SAMPLE_ROWS, find_table, usual_width
+from jaxwgks.io.cells import Cells, check_size, listed
+from jaxwgks.io.layout import SAMPLE_ROWS, Layout, Row, find_layout, named_cells, usual_width
 from jaxwgks.io.marks import unmarked
-from jaxwgks.io.numbers import is_number
+from jaxwgks.io.spellings import GAPS, is_number
+from jaxwgks.io.splitting import COMMENT, LONGEST_LINE, Quoted, columns_of, realigned, rows_of
 
-# The comma comes late, as it may be a decimal mark among the others, and any of them may have spaces around it.
-_SEPARATORS = "\t;|, "
-_QUOTED = re.compile(r'''(?<![^\s,;|])"([^"]*(?:""[^"]*)*)"''')
-_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*,\d[\d.]*([eE][-+]?\d+)?")
-# What stands in for a quoted cell: for a plain word, other text, a number, and a number with a comma. The last
-# two are numbers themselves, spelled as no program would write them.
-_QUOTED_WORD, _QUOTED_TEXT, _QUOTED_NUMBER, _QUOTED_FOR_COMMA = "<word>", "<text>", "+00e00", "-00e00"
-_STAND_INS = frozenset({_QUOTED_WORD, _QUOTED_TEXT, _QUOTED_NUMBER, _QUOTED_FOR_COMMA})
-_NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
+_SEPARATORS = "\t;|, "  # The comma comes late, as it may be a decimal mark among the others.
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+_QUOTED = r'(?<![^\s,;|])"(?:[^"]++|"")*+"(?=[\s,;|])'  # A quoted cell, whatever the separator is.
+# A comment, or a row, which goes on past the line breaks in its quoted cells.
+_ROW = re.compile(rf'(?:#[# ][^\r\n]*|(?:[^\r\n"]++|{_QUOTED}|")*+)(?:\r\n?|\n)'.encode())
+_SAMPLE_LENGTH, _LEAST_LINES = 2**18, 8  # Of a wide table fewer lines are sampled, to keep the search short.
+_SAMPLE_BYTES = 200  # For each sampled cell, which is held in several forms.
 
 
-def read_delimited(text: Iterator[str], header: bool | None) -> Cells:
-    lines = list(itertools.islice(text, SAMPLE_ROWS))
-    if not any(map(str.strip, lines)):
-        raise ValueError("it is empty; give a file with one row for each example")
-    # In these lines each quoted cell is one word, so that they can be split without regard to quotes.
-    bare = [line for line in re.split(r"[\r\n]+", _QUOTED.sub(_stand_in, "".join(lines))) if line.strip()]
-    separator = _find_separator(bare)
-    if separator is None:
-        raise ValueError("it has one column; separate the features and the label by commas, tabs or spaces")
-    split = [_split(line, separator) for line in bare]
-    rows = _rows(itertools.chain(lines, text), separator, usual_width(split))
-    sample = list(itertools.islice(rows, SAMPLE_ROWS))
-    quoted_header = header is not False and _has_quoted_header(split)
-    if not quoted_header:
-        _uncomment_header(sample, separator)
-    cells = find_table(
-        itertools.chain(sample, rows),
-        quoted_header or header,
-        padded=separator == "\t",
-        titled=not quoted_header,
-    )
+def read_delimited(text: bytes, header: bool | None, own_names: Sequence[str]) -> Cells:
+    """`text` is in UTF-8. A first row that holds `own_names` is the header, whatever it looks like."""
+    text += b"" if text.endswith((b"\r", b"\n")) else b"\n"
+    comments, head = _head(text)
+    separator = _find_separator(head)
+    sample = rows_of(head, separator, 1 + len(comments))
+    usual = usual_width(cells for _, cells in sample)
+    sample = [(line, realigned(cells, separator, usual)) for line, cells in sample]
+    if header is not False and len(sample) > 1 and _has_sure_header(sample[0], sample[1], own_names):
+        layout = Layout(sample[0][0], sample[1][0], sample[0][1], [])
+    else:
+        layout = find_layout(sample, header, "line")
+    body = [cells for line, cells in sample if line >= layout.start]
+    width = usual_width(body) or usual
+    is_bare = header is not False and layout.start == sample[0][0]
+    layout = _with_comments(layout, comments, separator, body[0] if is_bare else None)
+    start = sum(len(line[0]) for line in itertools.islice(_LINE.finditer(text), layout.start - 1))
+    cells = named_cells(columns_of(text, start, separator, width, layout), layout, "line")
+    # R and pandas quote text and leave numbers bare, so there "250.1" and "250.10" are two codes.
+    numbers = [[c for c in column if "," not in c and is_number(c)] for column in zip(*body, strict=False)]
+    bare = {j for j, column in enumerate(numbers) if not all(isinstance(c, Quoted) for c in column)}
+    quoted = {j for j, column in enumerate(numbers) if column and bare and j not in bare}
     return cells._replace(
-        names=[name if (plain := unmarked(name)) is None else plain for name in cells.names],
+        names=[*map(_plain, cells.names)],
+        types={j: "quoted" for j, column in enumerate(cells.columns) if column.name in quoted},
         usual_decimal="," if separator == ";" else ".",
-        marked=True,
-        last_is_label=_has_quoted_labels(split[1:]),
+        is_delimited=True,
     )
 
 
-def _stand_in(quoted: re.Match[str]) -> str:
-    if not is_number(quoted[1]):
-        return _QUOTED_WORD if quoted[1].isidentifier() else _QUOTED_TEXT
-    return _QUOTED_FOR_COMMA if "," in quoted[1] else _QUOTED_NUMBER
+def _plain(name: str) -> str:
+    return str(name) if (text := unmarked(name)) is None else text
 
 
-def _split(line: str, separator: str) -> list[str]:
-    return line.split(None if separator == " " else separator)
+def _head(text: bytes) -> tuple[list[str], str]:
+    """Returns the comments and empty lines at the top, and the text of the lines after them that are sampled."""
+    comments: list[str] = []
+    lines: list[str] = []
+    for number, match in enumerate(_ROW.finditer(text), start=1):
+        if len(line := match[0].decode()) > LONGEST_LINE:
+            raise ValueError(
+                f"line {number} is over {LONGEST_LINE:,} characters long; give a file with one row for each example"
+            )
+        check_size(_LEAST_LINES, max(map(line.count, _SEPARATORS)), more_a_cell=_SAMPLE_BYTES)
+        (comments if not lines and (line.isspace() or COMMENT.match(line)) else lines).append(line)
+        if len(lines) == SAMPLE_ROWS or (len(lines) >= _LEAST_LINES and match.end() > _SAMPLE_LENGTH):
+            break
+    if not lines:
+        raise ValueError("it is empty; give a file with one row for each example")
+    return comments, "".join(lines)
 
 
-def _has_quoted_header(rows: list[list[str]]) -> bool:
-    """Whether the first row is all in quotes that it did not need, above a row that is not."""
-    if len(rows) < 2 or len(rows[0]) != len(rows[1]) or not _STAND_INS.issuperset(rows[0]):
+def _with_comments(layout: Layout, comments: list[str], separator: str, first: list[str] | None) -> Layout:
+    """Reports the comments. Above a `first` row of numbers, the last may be a header as `numpy.savetxt` writes it."""
+    lines = {number: line for number, line in enumerate(comments, start=1) if line.strip()}
+    if lines and first and all(map(is_number, first)):
+        names = [cell for _, cells in rows_of(lines[max(lines)].lstrip("# "), separator) for cell in cells]
+        if len(names) == len(first) and not any(map(is_number, names)):
+            layout = Layout(lines.popitem()[0], layout.start, names, [])
+    notes = [f"skipped the comments in lines {listed(list(lines))}"] if lines else []
+    return layout._replace(notes=notes + layout.notes)
+
+
+def _find_separator(head: str) -> str:
+    """Returns the first that splits the rows, unless a later one makes a better table. A space means any run."""
+    # The lines within a quoted cell would be rows to every separator but the right one.
+    head = re.sub(_QUOTED, lambda cell: '"text"' if "\n" in cell[0] else cell[0], head)
+    tables = {mark: [cells for _, cells in rows_of(head, mark)] for mark in _SEPARATORS}
+    best, merit = "", (0, 0)
+    for mark, rows in tables.items():
+        width = usual_width(rows)
+        # A quote that opens a cell and does not close it was cut off by the wrong separator.
+        fitting = [
+            cells for cells in rows if len(cells) == width > 1 and (mark == "\t" or not _is_cut(cells))
+        ]
+        own = len(fitting), sum(sum(map(is_number, cells)) for cells in fitting)
+        if best and mark == " ":  # Spaces are common inside cells, so they need more than a better table.
+            of_data = [
+                {len(cells) for cells in each if any(map(is_number, cells))} for each in (rows, tables[best])
+            ]
+            lined_up = best == "\t" and len(of_data[0]) == 1 < len(of_data[1])
+            decimal_commas = best == "," and not any(_holds(cells, ",") for cells in rows)
+            wins = lined_up or decimal_commas or (own[1] >= merit[1] and own[0] > 1.25 * merit[0])
+            wins |= not merit[1] and own[1] >= 1.5 * len(rows)
+        else:
+            holding = sum(_holds(cells, mark) for cells in tables.get(best, ()))
+            wins = not best or (
+                2 * holding > merit[0] and (own[0] > merit[0] if best == "\t" else own > merit)
+            )
+        if wins and fitting:
+            best, merit = mark, own
+    if not best:
+        raise ValueError("it has one column; separate the features and the label by commas, tabs or spaces")
+    return best
+
+
+def _is_cut(cells: list[str]) -> bool:
+    return any(cell.startswith('"') and not isinstance(cell, Quoted) for cell in cells)
+
+
+def _holds(cells: list[str], mark: str) -> bool:
+    """Whether the mark stands in a cell, other than in quotes or as a part of a number."""
+    return any(mark in cell and not isinstance(cell, Quoted) and not is_number(cell) for cell in cells)
+
+
+def _has_sure_header(first: Row, second: Row, own_names: Sequence[str]) -> bool:
+    """Whether the first row has our own names, or is all in quotes that it did not need above a row that is not."""
+    (_, names), (_, cells) = first, second
+    if len(names) != len(cells):
         return False
-    return any(
-        name in (_QUOTED_WORD, _QUOTED_NUMBER) or (is_number(cell) and (name == _QUOTED_TEXT or "." in cell))
-        for name, cell in zip(rows[0], rows[1], strict=True)
-        if cell not in _STAND_INS and cell.strip() not in MISSING
+    return bool(own_names and set(own_names) < set(map(_plain, names))) or (
+        all(isinstance(name, Quoted) for name in names)
+        and any(
+            name.isidentifier()
+            or (is_number(name) and "," not in name)
+            or (is_number(cell) and ("." in cell or not is_number(name)))
+            for name, cell in zip(names, cells, strict=True)
+            if not isinstance(cell, Quoted) and cell.strip() not in GAPS
+        )
     )
-
-
-def _has_quoted_labels(rows: list[list[str]]) -> bool:
-    """Whether the last column's numbers are quoted and other cells are not, as R and we write classes."""
-    return all(cells[-1] == _QUOTED_NUMBER for cells in rows) and not all(map(_STAND_INS.issuperset, rows))
-
-
-def _find_separator(lines: list[str]) -> str | None:
-    """Returns the first that splits most lines, preferring one that sets numbers free. A space means any run."""
-    splitting = []
-    for separator in _SEPARATORS:
-        rows = [_split(line, separator) for line in lines]
-        if usual_width(rows) < 2 or (separator in ";|" and _lies_inside_cells(rows, lines)):
-            continue
-        if _is_lined_up(rows) if separator == "\t" else separator == "," and _are_decimal_commas(lines):
-            return " "
-        if 2 * sum(map(_frees_numbers, rows)) >= len(rows):
-            return separator
-        splitting.append(separator)
-    return splitting[0] if splitting else None
-
-
-def _lies_inside_cells(rows: list[list[str]], lines: list[str]) -> bool:
-    """Whether commas, which are no decimal marks, make a better table of the lines than these `rows` do."""
-    listing = sum(any("," in cell and not is_number(cell) for cell in cells) for cells in rows)
-    if 2 * listing <= len(rows):
-        return False
-
-    def merit(table: list[list[str]]) -> tuple[int, int]:
-        width = usual_width(table)
-        fitting = [cells for cells in table if len(cells) == width]
-        return len(fitting), sum(sum(map(is_number, cells)) for cells in fitting)
-
-    return merit([line.split(",") for line in lines]) > merit(rows)
-
-
-def _frees_numbers(cells: list[str]) -> bool:
-    """Whether some cell is a number, and none is still a list of them."""
-    lists = (cell.split(",") for cell in cells if "," in cell and not is_number(cell))
-    return any(map(is_number, cells)) and not any(all(map(is_number, parts)) for parts in lists)
-
-
-def _is_lined_up(rows: list[list[str]]) -> bool:
-    """Whether rows with different numbers of tabs all hold as many words, so that no empty cell is meant."""
-    rows = [cells for cells in rows if any(map(is_number, cells))]
-    words = {sum(len(cell.split()) for cell in cells) for cells in rows}
-    return len(words) == 1 and len(set(map(len, rows))) > 1
-
-
-def _are_decimal_commas(lines: list[str]) -> bool:
-    """Whether every comma lies inside a number that spaces set off from the rest of its line."""
-    rows = (line.split() for line in lines if "," in line)
-    return all(
-        len(words) > 1 and all(_WITH_COMMA.fullmatch(word) for word in words if "," in word) for words in rows
-    )
-
-
-def _uncomment_header(sample: list[Row], separator: str) -> None:
-    """Removes the # from a header that is the last line of a comment, as `numpy.savetxt` writes it."""
-    comments = list(itertools.takewhile(lambda row: row[1][0].split()[:1] == ["#"], sample))
-    if not 0 < len(comments) < len(sample):
-        return
-    cells, following = comments[-1][1], sample[len(comments)][1]
-    names = cells[1:] if separator == " " else [cells[0].strip()[1:].strip() or "#", *cells[1:]]
-    if len(names) == len(following) and any(map(is_number, following)):
-        cells[:] = names
-
-
-def _with_plain_spaces(line: str, width: int) -> str:
-    """No-break spaces separate cells only if the line then has as many as the others do."""
-    if not line.isascii() and '"' not in line and len(line.split()) == width:
-        line = _NO_BREAK_SPACES.sub(" ", line)
-    return line.replace("\t", " ").strip() + "\n"
-
-
-def _rows(lines: Iterable[str], separator: str, width: int) -> Iterator[Row]:
-    if separator == " ":
-        lines = (_with_plain_spaces(line, width) for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"line {line} has a stray or unclosed quote ({error}); correct it") from None
