@@ -154,11 +154,11 @@ def test_an_unresolved_cell_says_so_wherever_it_is_shown(cli):
     assert est.converged.tolist() == est.resolved.tolist() == [True, False]
     assert est.status.tolist() == ["converged", "unresolved"]
     assert est.low[1] <= grid_error(12.4) <= est.high[1]
-    assert f"error=[{est.error[0]:.4f}, <0.0011]" in repr(est)
+    assert f"error=[{est.error[0]:.5f}, <0.0011]" in repr(est)
 
     line = "sweep --k 16 --lam 3,12.4 --centers grid --samples 1e4 --method posterior"
     _, out, err = cli(line)
-    assert [row.split()[2] for row in out.splitlines()[1:3]] == [f"{est.error[0]:.4f}", "<0.0011"]
+    assert [row.split()[2] for row in out.splitlines()[1:3]] == [f"{est.error[0]:.5f}", "<0.0011"]
     assert "do not resolve" in err and cli.json(line)["error"] == [est.error.tolist()]
     (bound,) = (
         mark

@@ -104,14 +104,12 @@ def run_grid(
         if checkpoint is not None:
             options = {"statistic": statistic_mark(statistic)}
             saved = Checkpoint(
-                checkpoint, "estimate", seed, method, k, lam, request.model, options, points=points
+                checkpoint, "estimate", seed, method, k, lam, request.model, options, points=goal.points
             )
             if saved.rtol and goal.rtol and goal.rtol > saved.rtol:
                 raise saved.refusal(f"it was made with the tighter rtol {saved.rtol:g}")
             method, goal, saved.rtol = saved.method, replace(goal, points=saved.points), goal.rtol
-        chosen = choose_method(
-            method, request, goal, partial(_rarest, request, model_for, goal, seed, points)
-        )
+        chosen = choose_method(method, request, goal, partial(_rarest, request, model_for, goal, seed))
 
         order: Any = slice(None)
         parts = [request]
