@@ -84,13 +84,13 @@ def sobol(name):
 
 
 def shifts():
-    """The same for the worst row of a table, whose interval is the reach of Student's t with 15 degrees of freedom."""
+    """The same for the worst row of a table, whose interval is 1.96 standard errors to each side."""
     k = np.array([3, 10, 100, 10**4, 10**6])
     tables = [jw.build_table(k, shift_stderr=5e-4, seed=seed, progress=False) for seed in range(SEEDS)]
     misses, stderrs = np.array(
         [(each.shift - jw.edge_length(0.5, k), each.shift_stderr) for each in tables]
     ).swapaxes(0, 1)
-    return (np.abs(misses) <= 2.13 * stderrs).sum(0).min(), np.sqrt(
+    return (np.abs(misses) <= 1.96 * stderrs).sum(0).min(), np.sqrt(
         (misses**2).mean(0) / (stderrs**2).mean(0)
     ).max()
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.quadrature.classes import SIZES, chance
+from jaxwgks.quadrature.classes import chance
 from jaxwgks.quadrature.errors import Bounded, Quadrature
 from jaxwgks.special.roots import POINTS_AN_OCTAVE, first_crossing
 
@@ -198,7 +198,7 @@ def _scanned(quadrature: Quadrature, k: Floats, least: Floats, report: Callable[
 
     def evaluate(lam: Floats) -> Bounded:
         report(lam.size)
-        return Bounded(error := quadrature.at(SIZES[0], lam, k), 0 * error)
+        return Bounded(error := quadrature.at(quadrature.sizes[0], lam, k), 0 * error)
 
     table, (lam, span) = (
         Table(evaluate, np.broadcast_to(chance(quadrature.classes, k), k.shape)),

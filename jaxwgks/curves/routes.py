@@ -23,6 +23,9 @@ _AT_ONCE = 16  # edge lengths between two reports, or a GPU's batch
 _LEAST_LOOKS, _MOST_LOOKS = 8, 32
 # From this tolerance on, a table's rows are solved ten times as closely as it needs, which covers their sharp bends.
 _LOOSE_TABLE = 0.01
+# Such a table can start from coarser resolutions, and go by how far the finer of two is off, which is under a quarter
+# of their difference. It reports the whole difference all the same.
+_LOOSE_SIZES, _LOOSE_SLACK = (64, 128, 256, 512), 4.0
 
 
 class Route(ABC):
@@ -98,9 +101,13 @@ class ByQuadrature(Route):
         self._quadrature, self._everywhere, self.rarest = quadrature, everywhere, quadrature.rarest
 
     def for_table(self, memory: Memory, rtol: float) -> Route:
-        return ByQuadrature(
-            replace(self._quadrature, memory=memory, expected=_MOST_LOOKS), rtol < _LOOSE_TABLE
+        quadrature, is_loose = (
+            replace(self._quadrature, memory=memory, expected=_MOST_LOOKS),
+            rtol >= _LOOSE_TABLE,
         )
+        if is_loose and quadrature.is_recursion and not quadrature.has_corners:
+            quadrature = replace(quadrature, sizes=_LOOSE_SIZES, slack=_LOOSE_SLACK)
+        return ByQuadrature(quadrature, not is_loose)
 
     def _expecting(self, looks: int) -> Quadrature:
         return replace(self._quadrature, expected=max(looks, self._quadrature.expected))

@@ -11,11 +11,12 @@ from jaxwgks.base import runtime
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import Array, jax
-from jaxwgks.base.random.bits import Rows, rows_from
+from jaxwgks.base.random.bits import Rows, as_sobol, rows_from
+from jaxwgks.base.random.sobol import DIMENSIONS
 from jaxwgks.base.random.streams import named_stream
 from jaxwgks.base.traces import constants, traced
-from jaxwgks.densities.density import Density, log_density
-from jaxwgks.densities.families import runs_in_numpy
+from jaxwgks.densities.density import Density, log_density, takes_sobol
+from jaxwgks.densities.families import family, runs_in_numpy
 from jaxwgks.densities.noise import noise, noise_in_numpy
 
 _MOST_IN_NUMPY = 2**23  # values
@@ -26,30 +27,36 @@ _MOST_HINTS = 2**10  # numbers in a density; one with more is a table, which has
 _log_density = compiled()(log_density)
 
 
-@compiled(2)
-def _draw(size: int, dim: int, density: Any, stream: Array, first: Array) -> Array:
-    return noise(density, rows_from(stream, first, size), dim, float)
+@compiled(3)
+def _draw(size: int, dim: int, own_key: bool, density: Any, stream: Array, first: Array) -> Array:
+    rows = rows_from(stream, first, size)
+    return noise(density, as_sobol(rows, 1) if own_key else rows, dim, float, dimension=DIMENSIONS)
 
 
-def probe_samples(density: Any, n: int, dim: int) -> Floats:
-    """Returns (n, dim) samples. A larger n gives the same rows, and more."""
+def probe_samples(density: Any, n: int, dim: int, *, lasting: bool = False) -> Floats:
+    """Returns (n, dim) independent samples. A larger n gives the same rows, and more.
+
+    Only `lasting` ones stay the same in every release. The others give a user's sampler our own type of key, past
+    its last dimension, since that compiles in a third of the time that JAX's takes.
+    """
     size, stream = runtime.power_of_two(_TILE / dim), named_stream(0, "audit")
+    own_key = not (lasting or family(density)) and takes_sobol(density, dim)
     with runtime.pinned():
-        tiles = [_draw(size, dim, density, stream, np.uint32(first)) for first in range(0, n, size)]
+        tiles = [_draw(size, dim, own_key, density, stream, np.uint32(first)) for first in range(0, n, size)]
         return np.concatenate(tiles)[:n]
 
 
 def probe_by_class(densities: tuple[Any, ...], labels: Integers, dim: int) -> Floats:
-    """Row i is that of `probe_samples` for the density of class labels[i]; one density serves all the classes."""
+    """Row i is that of the lasting `probe_samples` of class labels[i]. One density may serve all the classes."""
     n = len(labels)
     if n * dim <= _MOST_IN_NUMPY and all(map(runs_in_numpy, densities)):
         fields: Any = named_stream(0, "audit"), np.arange(n)
         return noise_in_numpy(densities, Rows(*fields), labels, dim)
     if len(densities) == 1:
-        return probe_samples(densities[0], n, dim)
+        return probe_samples(densities[0], n, dim, lasting=True)
     x = np.empty((n, dim))
     for label in np.unique(labels):
-        x[labels == label] = probe_samples(densities[label], n, dim)[labels == label]
+        x[labels == label] = probe_samples(densities[label], n, dim, lasting=True)[labels == label]
     return x
 
 

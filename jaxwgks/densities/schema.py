@@ -59,7 +59,7 @@ def is_same_density(fields: dict[str, Any], density: Density, dim: int) -> bool:
 
 
 def _probe(density: Density, dim: int) -> Floats:
-    return probe_samples(density, min(2**12, max(_POINTS, 2**18 // dim)), dim)
+    return probe_samples(density, min(2**12, max(_POINTS, 2**18 // dim)), dim, lasting=True)
 
 
 def _log_ratios(density: Density, x: Floats) -> Floats:

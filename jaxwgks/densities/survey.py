@@ -82,7 +82,8 @@ def has_dips(log_f: Any, seen: Any) -> Any:
     """Tells whether a log-density along a line falls and rises again, between points at which it is `seen`."""
     xp = namespace(log_f)
     heights = xp.where(seen, log_f, -np.inf)
-    rim = xp.minimum(running_max(heights), running_max(heights[::-1])[::-1])
+    before, after = running_max(xp.stack([heights, heights[::-1]], 1)).T
+    rim = xp.minimum(before, after[::-1])
     return (log_f < rim - np.finfo(log_f.dtype).eps ** 0.4 * (1 + xp.abs(rim))).any()
 
 
@@ -97,11 +98,14 @@ def halved(height: Callable[[Any], Any], low: Any, high: Any, times: int) -> tup
     return low, high, np.abs(right - left)
 
 
-def _previous(values: Any, counts: Any) -> Any:
-    """Returns for each place the last earlier value that counts, or 0. Repeated points have no slope to give."""
+def _least_beside(values: Any, counts: Any) -> Any:
+    """Returns for each place the lesser of the nearest values to its two sides that count, or 0 if a side has none."""
     xp = namespace(values)
-    last = running_max(xp.where(counts, xp.arange(1, len(values) + 1, dtype=np.int32), 0))
-    return xp.pad(values, (1, 0))[xp.pad(last[:-1], (1, 0))]
+    values, counts = (xp.stack([each, each[::-1]], 1) for each in (values, counts))
+    last = running_max(xp.where(counts, xp.arange(1, len(values) + 1, dtype=np.int32)[:, None], 0))
+    values, last = (xp.pad(each, ((1, 0), (0, 0))) for each in (values, last[:-1]))
+    before, after = xp.take_along_axis(values, last, 0).T
+    return xp.minimum(before, after[::-1])
 
 
 @quiet
@@ -119,7 +123,7 @@ def _surveyed(x: Any, log_f: Any, middle: Any, spread: Any, hunting: Any) -> Sur
 
     # A jump is a change that the slope on neither side accounts for.
     slope = xp.where(width > 0, change / width, 0)
-    beside = xp.minimum(_previous(slope, width > 0), _previous(slope[::-1], width[::-1] > 0)[::-1])
+    beside = _least_beside(slope, width > 0)  # Repeated points have no slope to give.
     jumps = (width > 0) & (change - 2 * width * beside > _LEAST_JUMP)
     steps = xp.minimum(change, 3) + (height > -_DEPTH) * xp.diff(xp.arcsinh(distance))
     steps = steps + _MASS_WEIGHT * mass / mass.sum()

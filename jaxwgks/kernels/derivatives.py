@@ -21,7 +21,9 @@ from jax.flatten_util import ravel_pytree
 
 from jaxwgks.base import plans
 from jaxwgks.base.compiled import compiled
+from jaxwgks.base.loops import map_in_turn
 
+_MOST_AT_ONCE = 4  # values on a GPU, each of which holds a tile of samples or a recursion's matrices
 _LAM = operator.attrgetter("lam")
 
 
@@ -95,6 +97,19 @@ class Kernel(ABC):
         # The leaves go in flat, since Distrax would file a symbolic zero among its static fields.
         leaves, structure = jax.tree.flatten(inputs)
         return _call(self, plans.scoped(), structure, leaves)
+
+
+def for_each(kernel: Kernel, shared: Any, values: Array) -> Array:
+    """Applies a kernel to the pair of `shared` and each of the values."""
+    return _for_each(kernel, shared, values) if values.ndim else kernel((shared, values))[0]
+
+
+@compiled(1)
+def _for_each(kernel: Kernel, shared: Any, values: Array) -> Array:
+    at_once = min(values.size, _MOST_AT_ONCE)
+    return map_in_turn(lambda value: kernel((shared, value))[0], values.ravel(), at_once).reshape(
+        values.shape
+    )
 
 
 @compiled(3)

@@ -11,9 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxwgks.base import checks
-from jaxwgks.base.compiled import compiled
 from jaxwgks.densities.inspection import LINES
-from jaxwgks.kernels.derivatives import Kernel, Varied
+from jaxwgks.kernels.derivatives import Kernel, Varied, for_each
 from jaxwgks.kernels.differences import spread_of
 from jaxwgks.kernels.domain import as_floats, nan_unless
 from jaxwgks.kernels.means import Inputs, Mean, checked_model, has_valid_priors, inspect_inputs, parting
@@ -35,13 +34,7 @@ def edge_length(
 ) -> Array:
     (error,) = as_floats(error)
     lam, model = checked_model("edge_length", jnp.zeros((), error.dtype), k, density, centers, priors)
-    kernel, inputs = _Root(sampling(n_samples, points, model)), Inputs(key, lam, model)
-    return _each(kernel, inputs, error) if error.ndim else kernel((inputs, error))[0]
-
-
-@compiled(1)
-def _each(kernel: Kernel, inputs: Inputs, error: Array) -> Array:
-    return lax.map(lambda target: kernel((inputs, target))[0], error.ravel()).reshape(error.shape)
+    return for_each(_Root(sampling(n_samples, points, model)), Inputs(key, lam, model), error)
 
 
 @dataclass(frozen=True)

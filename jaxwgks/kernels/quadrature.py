@@ -15,9 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxwgks.base import checks
-from jaxwgks.base.compiled import compiled
 from jaxwgks.base.lazy import is_traced
-from jaxwgks.base.loops import map_in_turn
 from jaxwgks.densities.builtin import STANDARD_NORMAL
 from jaxwgks.densities.closures import opened
 from jaxwgks.densities.density import as_density, at_origin
@@ -26,7 +24,7 @@ from jaxwgks.densities.inspection import has_valid_parameters
 from jaxwgks.densities.noise import fixed_samples
 from jaxwgks.densities.precision import repeated
 from jaxwgks.densities.survey import MOST_JUMPS, survey
-from jaxwgks.kernels.derivatives import Kernel, Varied, own_settings
+from jaxwgks.kernels.derivatives import Kernel, Varied, for_each
 from jaxwgks.kernels.differences import differences, displacement
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
 from jaxwgks.models.arrangement import coordinate, first_class
@@ -44,6 +42,7 @@ _AGREEMENT = 0.01  # the finer resolution is then off by a quarter of that at mo
 # A central difference changes the error by this share to each side. That is far above the ripple which a kink
 # between two nodes causes, and small enough for the curve to be all but straight.
 _CHANGE = 0.06
+_ROOT_TOLERANCE = 1e-3  # of the coarser error; a last secant step and a Newton step follow
 _SAMPLES, _POINTS = 2**9, 2**11  # a survey runs at every call, so it is smaller than the checked calls' one
 _MOST_EQUAL = 5  # samples, or 1%. More show a pole or a whole density that lies too far from 0 for its floats
 _CELLS_ON_A_LINE = 16  # for each unit of resolution; a line is one pass, so it can afford more than a step
@@ -63,9 +62,8 @@ class _Cells(NamedTuple):
 
 
 class _Inputs(NamedTuple):
-    lam: Array
     classes: Classes
-    cells: _Cells | None  # None for spherical classes
+    lam: Array
 
 
 def classes_for(name: str, k: Any, density: Any, centers: Any, priors: Any, dtype: Any) -> Classes:
@@ -89,10 +87,11 @@ def classes_for(name: str, k: Any, density: Any, centers: Any, priors: Any, dtyp
     return replace(classes, density=opened(density, 1, dtype))
 
 
-def _surveyed(classes: Classes, dtype: Any) -> _Cells | None:
+def _surveyed(inputs: _Inputs) -> _Cells | None:
+    classes, dtype = inputs.classes, inputs.lam.dtype
     if classes.is_spherical:
         return None
-    whole, count = lax.stop_gradient(classes.density), 2 * _FINE
+    whole, count = classes.density, 2 * _FINE
     if (
         classes.lines
     ):  # Whether the density has one bump is not known until the kernel runs, so it allows for several.
@@ -121,9 +120,9 @@ def _log_white(lam: Array, k: Array, priors: Array | None) -> Array:
     return jnp.vectorize(lambda lam, k: gaussian_error.log_bayes_error(lam, k, priors))(lam, k)
 
 
-def _error(size: int, inputs: _Inputs) -> Array:
+def _error(size: int, inputs: _Inputs, cells: _Cells | None) -> Array:
     """Returns the error at one edge length and one resolution."""
-    lam, classes, cells = inputs
+    classes, lam = inputs
     if classes.priors is not None:
         classes = replace(classes, priors=classes.priors / classes.priors.sum())
     if cells is None:
@@ -144,9 +143,9 @@ def _error(size: int, inputs: _Inputs) -> Array:
     ]
 
 
-def _is_sound(inputs: _Inputs, fine: Array, rough: Array) -> Array:
+def _is_sound(inputs: _Inputs, cells: _Cells | None, fine: Array, rough: Array) -> Array:
     """Tells whether the arguments are valid, and the coarser resolution bears out the finer."""
-    lam, classes, cells = inputs
+    classes, lam = inputs
     valid = (lam >= 0) & (jnp.abs(fine - rough) <= _AGREEMENT * jnp.abs(fine))
     valid &= classes.priors is None or valid_priors(classes.priors)
     valid &= has_valid_parameters(classes.density, lam.dtype)
@@ -155,23 +154,22 @@ def _is_sound(inputs: _Inputs, fine: Array, rough: Array) -> Array:
     return valid
 
 
-def _fine_with_gradient(varied: Varied) -> tuple[Array, Array]:
+def _fine_with_gradient(varied: Varied, cells: _Cells | None) -> tuple[Array, Array]:
     """Returns the finer error and its gradient, as a vector.
 
     JAX's derivative of the recursion would miss a jump that a parameter moves, and follow the ripple of its kinks.
     """
-    (lam, classes, cells), vector = varied.inputs, varied.vector
+    (classes, lam), vector = varied.inputs, varied.vector
     if cells is None:
-        return jax.value_and_grad(lambda vector: _error(_FINE, varied.at(vector)))(vector)
+        return jax.value_and_grad(lambda vector: _error(_FINE, varied.at(vector), None))(vector)
     in_lam, in_priors, in_density = (
         varied.entries(operator.attrgetter(name)) for name in ("lam", "classes.priors", "classes.density")
     )
 
     def evaluate(vector: Array) -> tuple[Array, Array]:
         inputs = varied.at(vector)
-        if in_density.size:
-            inputs = inputs._replace(cells=_surveyed(inputs.classes, lam.dtype))
-        return nan_unless(inputs.cells.is_valid, _error(_FINE, inputs)), inputs.cells.samples
+        own: Any = _surveyed(inputs) if in_density.size else cells
+        return nan_unless(own.is_valid, _error(_FINE, inputs, own)), own.samples
 
     def distance(here: tuple[Array, Array], there: tuple[Array, Array]) -> Array:
         change = jnp.abs(there[0] - here[0]) / (jnp.minimum(here[0], 1 - here[0]) + RAREST)
@@ -179,7 +177,9 @@ def _fine_with_gradient(varied: Varied) -> tuple[Array, Array]:
 
     places = np.arange(len(vector))
     longest = jnp.where(np.isin(places, in_priors), 2 * vector, jnp.inf)
-    longest = _CHANGE * jnp.where(np.isin(places, in_lam), lam + cells.spread / classes.least_shift, longest)
+    longest = _CHANGE * jnp.where(
+        np.isin(places, in_lam), (lam + cells.spread / classes.least_shift) / 2, longest
+    )
     (fine, _), slopes = differences(
         evaluate, distance, lambda _: longest, vector, places, share=_CHANGE, non_negative=in_lam
     )
@@ -188,33 +188,21 @@ def _fine_with_gradient(varied: Varied) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class _Error(Kernel):
-    def value(self, inputs: _Inputs) -> tuple[Array, None]:
-        fine = _error(_FINE, inputs)
-        return nan_unless(_is_sound(inputs, fine, _error(_ROUGH, inputs)), fine), None
+    def value(self, inputs: tuple[Classes, Array]) -> tuple[Array, None]:
+        inputs = _Inputs(*inputs)
+        fine = _error(_FINE, inputs, cells := _surveyed(inputs))
+        return nan_unless(_is_sound(inputs, cells, fine, _error(_ROUGH, inputs, cells)), fine), None
 
     def with_gradient(self, varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
-        fine, gradient = _fine_with_gradient(varied)
-        valid = _is_sound(varied.inputs, fine, _error(_ROUGH, varied.inputs))
+        varied = Varied.of(_Inputs(*varied.inputs), varied.live)
+        fine, gradient = _fine_with_gradient(varied, cells := _surveyed(varied.inputs))
+        valid = _is_sound(varied.inputs, cells, fine, _error(_ROUGH, varied.inputs, cells))
         return (nan_unless(valid, fine), None), varied.parts(nan_unless(valid, gradient))
 
 
-def _over(function: Any, values: Array) -> Array:
-    """Each value holds a recursion's matrices, so few go at once."""
-    if values.size == 1:
-        return function(values.reshape(())).reshape(values.shape)
-    return map_in_turn(function, values.ravel(), min(values.size, 4)).reshape(values.shape)
-
-
-@compiled()
-def _errors(classes: Classes, lam: Array) -> Array:
-    with own_settings():
-        cells = _surveyed(classes, lam.dtype)
-        return _over(lambda lam: _Error()(_Inputs(lam, classes, cells))[0], lam)
-
-
-def _rough_root(inputs: _Inputs, target: Array) -> Array:
+def _rough_root(inputs: _Inputs, target: Array, cells: _Cells | None) -> Array:
     """Returns λ at the first crossing on the coarser resolution, 0 at chance, and NaN for an invalid target."""
-    (_, classes, cells), eps = inputs, float(jnp.finfo(target.dtype).eps)
+    classes, eps = inputs.classes, float(jnp.finfo(target.dtype).eps)
     chance = served.chance(classes, jnp.asarray(classes.k, target.dtype))
     at_chance, most = checks.chance_margins(chance, eps)
     unit = min(map(abs, filter(None, classes.arrangement.steps)))
@@ -223,7 +211,7 @@ def _rough_root(inputs: _Inputs, target: Array) -> Array:
     scale, scanned = (spread / unit).astype(target.dtype), 2.0**_SCANNED_OCTAVES
 
     def gap(lam: Array) -> Array:
-        error = _error(_ROUGH, inputs._replace(lam=lam))
+        error = _error(_ROUGH, inputs._replace(lam=lam), cells)
         return jnp.maximum(jnp.log(jnp.maximum(error, 1e-37)) - jnp.log(target), -30)
 
     def further(lam: Array) -> Array:
@@ -234,7 +222,7 @@ def _rough_root(inputs: _Inputs, target: Array) -> Array:
     lam = first_crossing(
         gap,
         jnp.where(one_bump, scale, scale / scanned),
-        jnp.where((target > 0) & (target < at_chance), max(1e-6, 30 * eps), jnp.inf),
+        jnp.where((target > 0) & (target < at_chance), _ROOT_TOLERANCE * (1 - target / chance), jnp.inf),
         gap_at_zero=jnp.log(chance / target),
         further=further,
         most_steps=_STEPS + 2 * _SCANNED_OCTAVES * POINTS_AN_OCTAVE * (cells is not None),
@@ -249,26 +237,22 @@ class _Root(Kernel):
 
     def with_gradient(self, varied: Varied) -> tuple[tuple[Array, None], dict[int, Array]]:
         """One Newton step refines λ on the finer resolution. The coarser has the target there."""
-        there = varied.at_root(lam := _rough_root(*varied.inputs))
-        (fine, gradient), target = _fine_with_gradient(there), varied.inputs[1]
-        valid = _is_sound(there.inputs, fine, target)
+        inputs, target = varied.inputs
+        cells = _surveyed(inputs)
+        there = varied.at_root(lam := _rough_root(inputs, target, cells))
+        fine, gradient = _fine_with_gradient(there, cells)
+        valid = _is_sound(there.inputs, cells, fine, target)
         slopes = there.of_root(nan_unless(valid, gradient))
         refined = jnp.where(lam > 0, lam + (target - fine) * slopes[len(there.leaves)], lam)
         return (nan_unless(valid, refined), None), slopes
 
 
-@compiled()
-def _edge_lengths(classes: Classes, error: Array) -> Array:
-    with own_settings():
-        inputs = _Inputs(jnp.zeros((), error.dtype), classes, _surveyed(classes, error.dtype))
-        return _over(lambda target: _Root()((inputs, target))[0], error)
-
-
 def bayes_error(lam: Any, k: Any, density: Any, centers: Any, priors: Any) -> Array:
     (lam,) = as_floats(lam)
-    return _errors(classes_for("bayes_error", k, density, centers, priors, lam.dtype), lam)
+    return for_each(_Error(), classes_for("bayes_error", k, density, centers, priors, lam.dtype), lam)
 
 
 def edge_length(error: Any, k: Any, density: Any, centers: Any, priors: Any) -> Array:
     (error,) = as_floats(error)
-    return _edge_lengths(classes_for("edge_length", k, density, centers, priors, error.dtype), error)
+    classes = classes_for("edge_length", k, density, centers, priors, error.dtype)
+    return for_each(_Root(), _Inputs(classes, jnp.zeros((), error.dtype)), error)

@@ -68,11 +68,15 @@ class Quadrature:
         classes: with a density whose fingerprint is that of one coordinate.
         expected: about how many edge lengths the whole call will ask for, which decides between NumPy and XLA.
         memory: of the work done so far, for a call that comes back to it.
+        sizes: the resolutions, in the order in which they are tried.
+        slack: how many times its `rtol` an error may change between two of them.
     """
 
     classes: Classes
     expected: int = 1
     memory: Memory | None = None
+    sizes: tuple[int, ...] = SIZES
+    slack: float = 1.0
 
     @classmethod
     def of(cls, densities: tuple[Density, ...], centers: Any, priors: Any, k: int) -> "Quadrature | None":
@@ -83,6 +87,10 @@ class Quadrature:
         found = cls(replace(classes, density=at_width(classes.density, 1)))
         is_short = all(side <= served.MOST_ON_A_LINE for *_, side in classes.lines)
         return found if is_short or found.one_bump else None
+
+    @property
+    def is_recursion(self) -> bool:
+        return not (self.classes.is_spherical or self.classes.lines)
 
     @property
     def serves_every_k(self) -> bool:
@@ -145,7 +153,7 @@ class Quadrature:
     def at(self, size: int, lam: Floats, k: Floats) -> Floats:
         """Returns the (λ, k) errors at one resolution."""
         classes = self.classes
-        if classes.is_spherical or classes.lines:
+        if not self.is_recursion:
             name = f"{size} {hashlib.sha256(k.tobytes()).hexdigest()[:16]}"
             found = self._recalled(
                 name, lam, partial(self._as_mixture if classes.is_spherical else self._on_lines, size, k)
@@ -187,13 +195,14 @@ class Quadrature:
         classes, name = self.classes, self.classes.arrangement.name
         edges, lam = self._edges(2 * size), lam * classes.arrangement.steps[0]
         # Few of the expected edge lengths ever reach the finer resolutions.
-        work = steps.j.size * (max(self.expected, lam.size) if size <= SIZES[1] else lam.size)
+        work = steps.j.size * (max(self.expected, lam.size) if size <= self.sizes[1] else lam.size)
         if work <= _STEPS_IN_NUMPY and runtime.on_cpu() and not plans.forced():
             one = partial(
                 errors_by_step, name, size, self._log_prob, edges, steps=steps, priors=classes.priors
             )
-            with one_thread():  # Our own threads already fill the cores.
-                return np.array(list(runtime.pipeline(one, lam)))
+            # Our own threads fill the cores, unless the arrays are so small that they would wait for Python's lock.
+            with one_thread():
+                return np.array(list(runtime.pipeline(one, lam, serial=size < SIZES[1])))
         kernel = partial(by_step, name, size, classes.density, edges, steps, classes.priors)
         return runtime.in_slices(kernel, batch_size(size, lam.size), lam)
 
@@ -218,15 +227,18 @@ class Quadrature:
         """
         if self.memory:
             self.memory.precise.update(lam.tolist())
-        error = self.at(SIZES[0], lam, k)
+        error = self.at(self.sizes[0], lam, k)
         change, left = np.zeros(error.shape), np.flatnonzero(lam > 0)
         if self.classes.is_spherical and spherical.is_finite_mixture(self.classes.density):
             return Bounded(error, change)
         least = np.maximum(least, self.rarest)
-        allowed, before = np.broadcast_to(np.where(wanted, rtol, np.inf), error.shape), np.zeros(error.shape)
+        allowed, before = (
+            np.broadcast_to(np.where(wanted, self.slack * rtol, np.inf), error.shape),
+            np.zeros(error.shape),
+        )
         route = "spherical" if self.classes.is_spherical else "line" if self.classes.lines else "recursion"
         floor = _LEAST_CHANGE[route]
-        for size in SIZES[1:]:
+        for size in self.sizes[1:]:
             if not left.size:
                 break
             finer = self.at(size, lam[left], k)

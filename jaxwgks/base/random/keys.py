@@ -7,7 +7,7 @@ row's values are independent and uniform. How the dimensions are dealt out only 
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,11 @@ class SobolKey(NamedTuple):
     first: Any
     stride: Any = 1
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether it is known at once to be past the last dimension, so that no Sobol point need be compiled."""
+        return isinstance(self.first, int) and self.first >= DIMENSIONS
+
 
 def skipping(key: Any, dimensions: Any) -> Any:
     """Returns a key that leaves some dimensions to other draws. Any other kind of key stays as it is."""
@@ -45,6 +50,8 @@ def draw(shaped: Callable[[Words, Any], Array], key: SobolKey, size: int, slot: 
         return sobol.coordinates(Point((seed[0], seed[1]), number), dimension, high), low
 
     index, ordinary = lax.iota(jnp.uint32, size), (key.words[0], key.words[1])
+    if key.is_spent:
+        return flat_draw(independent, shaped, *ordinary, index, slot)
     leading, rest = index[:DIMENSIONS], index[DIMENSIONS:]
     dimension = jnp.uint32(key.first) + leading * jnp.uint32(key.stride)
     values = flat_draw(
@@ -81,7 +88,7 @@ def _fold_in(data: Array, number: Array) -> Array:
     return _child(_unpacked(data), number, _FOLD, np.uint32(DIMENSIONS), np.uint32(1))
 
 
-def _random_bits(data: Array, bit_width: int, shape: tuple[int, ...]) -> Array:
+def _random_bits(is_spent: bool, data: Array, bit_width: int, shape: tuple[int, ...]) -> Array:
     def shaped(words: Words, _: Any) -> Array:
         if bit_width < 64:
             return (words[0] >> np.uint32(32 - bit_width)).astype(f"uint{bit_width}")
@@ -90,7 +97,8 @@ def _random_bits(data: Array, bit_width: int, shape: tuple[int, ...]) -> Array:
     # Draws of different widths from one of JAX's own keys are unrelated, so these must be too.
     key = _unpacked(data)
     point = key.point._replace(seed=sobol.branched(key.point.seed, DIMENSIONS + bit_width))
-    return draw(shaped, key._replace(point=point), math.prod(shape), bit_width).reshape(shape)
+    key = key._replace(point=point, first=DIMENSIONS if is_spent else key.first)
+    return draw(shaped, key, math.prod(shape), bit_width).reshape(shape)
 
 
 def _seeded(seed: Array) -> Array:
@@ -100,17 +108,18 @@ def _seeded(seed: Array) -> Array:
 
 
 @cache
-def _key_type() -> Any:
+def _key_type(is_spent: bool) -> Any:
     from jax.extend.random import define_prng_impl
 
-    functions: Any = {"seed": _seeded, "split": _split, "fold_in": _fold_in, "random_bits": _random_bits}
-    return define_prng_impl(key_shape=(7,), name="sobol", tag="sobol", **functions)
+    name, random_bits = "spent_sobol" if is_spent else "sobol", partial(_random_bits, is_spent)
+    functions: Any = {"seed": _seeded, "split": _split, "fold_in": _fold_in, "random_bits": random_bits}
+    return define_prng_impl(key_shape=(7,), name=name, tag=name, **functions)
 
 
 def as_jax_key(key: SobolKey) -> Array:
-    return jax.random.wrap_key_data(_packed(key), impl=_key_type())
+    return jax.random.wrap_key_data(_packed(key), impl=_key_type(key.is_spent))
 
 
 def example_key() -> Array:
     """Returns a JAX key of our type, with which to trace a sampler."""
-    return jax.random.wrap_key_data(jnp.zeros(7, jnp.uint32), impl=_key_type())
+    return jax.random.wrap_key_data(jnp.zeros(7, jnp.uint32), impl=_key_type(False))

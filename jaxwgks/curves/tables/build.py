@@ -30,6 +30,9 @@ _LEAST_SAMPLES = 10_000  # with fewer, noise could put the crossing outside its 
 _SPACING = 0.25  # of the λ that the rows share; the parabola through three of them is off by under 1e-6
 _CLOSE = 0.01  # in log k; a straight line across this is off by under 1e-6 too
 _FIRST_LOOK = 2**16  # samples, which keep the noise in the standard errors themselves small
+# A standard error from 16 scramblings is itself uncertain. With this factor, two of them cover the true shift at
+# least 95% of the time, also in a run that stopped because they looked small.
+_ALLOWANCE = 1.25
 _FLATTEST = 0.5 / math.sqrt(2 * math.pi)  # |de/dλ| at e = 0.5 is least for k = 2
 
 
@@ -95,6 +98,7 @@ def build_table(
                 bar.total = n
                 tally.extend(n, bar.update)
                 shift, stderr = _shifts(counted, tally.summaries(0)["cells"], saved)
+                stderr *= _ALLOWANCE if points == "sobol" else 1
                 if n == most or stderr.max() <= wanted:
                     break
             n = min(2 * n, most)
