@@ -18,7 +18,7 @@ def stored(value: Any) -> Any:
 
 @Operation
 def unfused(f: Callable[..., Any], witness: Any, *operands: Any) -> Any:
-    """Returns f(*operands), fused with nothing around it. `witness` is any 32-bit integer known only at run time."""
+    """Returns f(*operands), fused with nothing around it. `witness` is any 32-bit integer array of no axes."""
     return f(*operands)
 
 
@@ -32,7 +32,10 @@ def _(f: Callable[..., Any], witness: Array, *operands: Any) -> Any:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(f, *operands))
 
     def branch(*operands: Any) -> Any:
-        return lax.cond(witness * witness != 2, f, never, *operands)
+        hidden = lax.optimization_barrier(
+            witness
+        )  # A caller's `jit` may make it a constant, which XLA would fold.
+        return lax.cond(hidden * hidden != 2, f, never, *operands)
 
     plan = plans.scoped()
     if plan and (plan.wide or not plan.on_cpu):
