@@ -146,7 +146,7 @@ def table_methods() -> list[str]:
 def check_rows(rows: int) -> None:
     if not 1 <= rows <= MAX_ROWS:
         raise ValueError(
-            f"a table has 1 to {MAX_ROWS:,} rows, at about 0.5 GB of memory a million; got {rows:,}. "
+            f"a table has 1 to {MAX_ROWS:,} rows; got {rows:,}. "
             "A few hundred log-spaced k (--points 300) interpolate to 1e-6"
         )
 
