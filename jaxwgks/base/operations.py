@@ -39,7 +39,7 @@ def _(rising: Array, x: Array) -> Array:
         return jnp.where(rising.at[further - 1].get(mode="promise_in_bounds") < x, further, place), None
 
     strides = 2 ** np.arange(len(rising).bit_length(), dtype=np.int32)[::-1]
-    return lax.scan(halve, jnp.zeros(x.shape, np.int32), strides)[0]
+    return lax.scan(halve, jnp.zeros(x.shape, np.int32), jnp.asarray(strides))[0]
 
 
 running_max = Operation(np.maximum.accumulate)

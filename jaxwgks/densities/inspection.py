@@ -72,7 +72,7 @@ def _along_lines(density: Density, x: Array, edges: bool) -> Inspection:
     lengths = 2 * np.geomspace(1, max(dim, 4) ** -0.5, count)
     direction = (jnp.roll(x, 1, 1) - jnp.roll(x, 2, 1)) * lengths.astype(dtype)[None]
 
-    def look(state: tuple[Array, ...], turn: Array) -> tuple[tuple[Array, ...], Array]:
+    def look(state: Any, turn: Array) -> tuple[Any, Array]:
         """The state is where a stretch of each line starts, and the heights at its start, middle and end."""
         start, heights, top = state
         width = 0.5 ** jnp.maximum(turn - 2, 0).astype(dtype)

@@ -24,7 +24,7 @@ Answer = tuple[Array, Any]
 
 class _Trial(NamedTuple):
     place: Array  # among the entries; -1 until the vector itself has been evaluated
-    count: Array  # of evaluations for this entry, two to a step
+    taken: Array  # evaluations for this entry, two to a step
     step: Array
     ceiling: Array  # which no later step may pass
     earlier: Array  # the rise and the distance of the step's first side
@@ -60,7 +60,7 @@ def differences(
     bounded, entries, dtype = np.isin(entries, non_negative), jnp.asarray(entries, jnp.int32), vector.dtype
 
     def trial(now: _Trial) -> _Trial:
-        opening, place, is_second = now.place < 0, jnp.maximum(now.place, 0), now.count % 2 == 1
+        opening, place, is_second = now.place < 0, jnp.maximum(now.place, 0), now.taken % 2 == 1
         here = vector[entries[place]]
         # Next to 0 both sides lie ahead, and give the slope from the right.
         is_ahead = jnp.asarray(bounded)[place] & (here < now.step)
@@ -84,7 +84,7 @@ def differences(
         step = jnp.minimum(
             now.step * jnp.where(is_valid, jnp.minimum(1 / size, _LONGEST_LEAP), 0.25), ceiling
         )
-        is_good = (~too_long & (step < 2 * now.step)) | (now.count > 2 * _MOST_TRIALS)
+        is_good = (~too_long & (step < 2 * now.step)) | (now.taken > 2 * _MOST_TRIALS)
         done = opening | (is_second & is_good) | jnp.isinf(here)
 
         following = entries[jnp.minimum(now.place + 1, len(entries) - 1)]
@@ -92,7 +92,7 @@ def differences(
         first_step = jnp.where(bound < jnp.inf, bound, share * jnp.where(size > 0, size, 1) / 2)
         return _Trial(
             now.place + done,
-            jnp.where(done, 0, now.count + 1),
+            jnp.where(done, 0, now.taken + 1),
             jnp.where(done, first_step, jnp.where(is_second, step, now.step)),
             jnp.where(done, bound, jnp.where(is_second, ceiling, now.ceiling)),
             latest,

@@ -74,7 +74,7 @@ def _root(mean: Mean, inputs: Inputs, target: Array) -> Array:
     def measured(lam: Array, may_glance: Any) -> tuple[Array, Array, Array]:
         """Returns the error, its standard error and some noise. One tile decides if it lies well above the target."""
 
-        def look(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        def look(state: Any) -> Any:
             count = jnp.where(state[0], 1, tiles).astype(jnp.int32)
             found = mean.plain_pass(inputs._replace(lam=lam), count)
             rows = jnp.where(state[0], min(size, n), n).astype(lam.dtype)

@@ -137,7 +137,7 @@ class Mean(Kernel):
                 gradient, found = jax.grad(total, has_aux=True)(vector)
                 return found._replace(gradient=gradient)
 
-            found = _over_tiles(tile, self.tiles(model).count)
+            found = _over_tiles(tile, self.tiles(model).number)
             inspection = inspect_inputs(varied.at(vector), found.noise, may_jump)
             return nan_unless(inspection.is_valid, self._mean(found.totals)), (found, inspection.is_rough)
 
@@ -177,7 +177,7 @@ class Mean(Kernel):
     def plain_pass(self, inputs: Inputs, count: Any = None) -> Pass:
         """Takes the first `count` tiles, or all, with no gradient."""
         return _over_tiles(
-            partial(self._tile, inputs), self.tiles(inputs.model).count if count is None else count
+            partial(self._tile, inputs), self.tiles(inputs.model).number if count is None else count
         )
 
     def _mean(self, totals: Array) -> Array:

@@ -100,8 +100,8 @@ def _surveyed(inputs: _Inputs) -> _Cells | None:
     def one(index: Array) -> _Cells:
         density = coordinate(whole, index)
         samples = fixed_samples(density, _SAMPLES, 1, dtype)[:, 0]
-        hints = [jnp.ravel(leaf).astype(dtype) for leaf in (0.0, *jax.tree.leaves(density))]
-        hints = jnp.nan_to_num(jnp.concatenate(hints), posinf=0, neginf=0)
+        numbers = [jnp.ravel(leaf).astype(dtype) for leaf in (0.0, *jax.tree.leaves(density))]
+        hints = jnp.nan_to_num(jnp.concatenate(numbers), posinf=0, neginf=0)
         found = survey(partial(served.traced_log_prob, density, 0), samples, hints, _POINTS)
         edges, valid = (
             found.edges(count),
@@ -113,7 +113,12 @@ def _surveyed(inputs: _Inputs) -> _Cells | None:
         return _Cells(edges, samples, found.spread, found.width, found.one_bump, valid)
 
     each = lax.map(one, jnp.arange(1 if classes.alike else whole.dim or 1))
-    return _Cells(*each[:2], each.spread.min(), each.width.max(), each.one_bump.all(), each.is_valid.all())
+    return each._replace(
+        spread=each.spread.min(),
+        width=each.width.max(),
+        one_bump=each.one_bump.all(),
+        is_valid=each.is_valid.all(),
+    )
 
 
 def _log_white(lam: Array, k: Array, priors: Array | None) -> Array:

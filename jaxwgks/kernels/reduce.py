@@ -58,11 +58,11 @@ def sampling(n_samples: Any, points: Any, model: ClassModel | None = None) -> Sa
 
 
 class Tiles(NamedTuple):
-    """The first n rows of a key, in `count` tiles of `size` rows."""
+    """The first n rows of a key, in `number` tiles of `size` rows."""
 
     sampling: Sampling
     groups: int  # each of which is a Sobol sequence of its own
-    count: int
+    number: int
     size: int
 
     @classmethod
@@ -88,7 +88,7 @@ class Tiles(NamedTuple):
         """Returns the total of f(rows, live) over the tiles."""
         # Summing the tiles' totals together, not one by one, keeps float32 accurate.
         totals = lax.map(
-            jax.checkpoint(lambda tile: f(*self.rows(key, tile))), lax.iota(jnp.uint32, self.count)
+            jax.checkpoint(lambda tile: f(*self.rows(key, tile))), lax.iota(jnp.uint32, self.number)
         )
         return jax.tree.map(lambda each: each.sum(0, dtype=each.dtype), totals)
 

@@ -48,7 +48,8 @@ def smoothed_error(
         The error, or NaN for invalid values.
     """
     lam, model = checked_model("smoothed_error", lam, k, density, centers, priors)
-    if cost is not None and (cost := jnp.asarray(cost, lam.dtype)).shape != (k, k):
+    cost = None if cost is None else jnp.asarray(cost, lam.dtype)
+    if cost is not None and cost.shape != (k, k):
         raise ValueError(f"cost must have shape ({k}, {k}); got {cost.shape}")
     is_sharp = isinstance(temperature, int | float) and temperature == 0
     if (

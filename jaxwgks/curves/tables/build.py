@@ -107,7 +107,7 @@ def build_table(
     return _table(k, shift, stderr, chosen.name, n, seed)
 
 
-def _middle(k: Floats) -> Floats:
+def _middle(k: Any) -> Floats:
     """The median of the best rival is within 0.06 of the shift, so three grid points around it bracket that."""
     return np.rint(SQRT2 * max_median(k - 1) / _SPACING).clip(1) * _SPACING
 

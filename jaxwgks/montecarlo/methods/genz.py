@@ -69,7 +69,7 @@ def _orthants(model: ClassModel, lam: Floats) -> Orthants:
     columns, expected = [], np.zeros(bounds.shape)
     turn = np.full(bounds.shape, model.k)  # at which each rival was taken
 
-    def at(values: Floats, chosen: Any) -> Floats:
+    def at(values: Floats, chosen: Any) -> Any:
         return np.take_along_axis(values, chosen.reshape(chosen.shape + (1,) * (values.ndim - 2)), 2)
 
     for step in range(min(rest.shape[2:])):
@@ -82,12 +82,12 @@ def _orthants(model: ClassModel, lam: Floats) -> Orthants:
         ).round(6)
         chosen = np.where(turn < step, np.inf, depth).argmin(2)
         np.put_along_axis(turn, chosen[..., None], step, 2)
-        size, depth = at(length, chosen)[..., None], at(depth, chosen)
+        size, bound = at(length, chosen)[..., None], at(depth, chosen)
         axis = np.where(size < _DEPENDENT, 0, at(rest, chosen) / size)
         columns.append((rest * axis).sum(-1))
         rest = rest - columns[-1][..., None] * axis
         expected -= columns[-1] * np.exp(
-            log_pdf(depth) - log_cdf(depth)
+            log_pdf(bound) - log_cdf(bound)
         )  # the mean of a draw inside its bound
     order = np.argsort(turn, 2, kind="stable")
     factors = np.tril(np.take_along_axis(np.stack(columns, -1), order[..., None], 2))
