@@ -33,6 +33,7 @@ _RTOL = 0.005  # the standard error aimed at, relative to the largest derivative
 _LEAST_BATCHES = 64  # for the jackknife's standard errors to be within about a tenth
 # Differences cost more, and a batch must hold enough errors for their steps to be short.
 _LEAST_ROUGH_BATCHES, _LEAST_ROUGH_SAMPLES, _ERRORS_A_BATCH = 16, 2**16, 500
+_BIAS = 0.003  # about the share by which such a difference is off, which no number of batches lowers
 _MOST_ROUGH_WORK = 6e11  # nanoseconds on one core, as for a pass of the search
 _PATIENCE = 0.05  # of an estimate's default work: a few seconds, or half a minute of annealing
 _SHARP = 10  # standard errors by which the slope in λ must differ from 0, to divide by it
@@ -217,7 +218,7 @@ def _sampled(
     request, stream = Request.at(model, lam), named_stream(seed, "gradient")
     middle = facts_of(model.densities[0], model.dim).bulk[0]
     at = np.float64(lam), variables, middle * (model.centers is not None)
-    if any(facts_of(density, model.dim).is_rough for density in model.densities):
+    if is_rough := any(facts_of(density, model.dim).is_rough for density in model.densities):
         method, least = METHODS["posterior"], _LEAST_ROUGH_BATCHES
         size = runtime.power_of_two(max(_LEAST_ROUGH_SAMPLES, _ERRORS_A_BATCH / error))
         # A derivative takes two trials of two sides.
@@ -263,4 +264,4 @@ def _sampled(
             break
     if not sharp:
         raise ValueError(f"the slope of the error at lam = {lam:g} is too small or too noisy to divide by")
-    return np.array([value, stderr])
+    return np.array([value, np.hypot(stderr, is_rough * _BIAS * value)])
