@@ -72,14 +72,15 @@ def test_centres_and_many_classes():
     assert_solves(solution, lambda lam: student_t_error(lam, 10_000, 3, jw.bayes_error))
 
 
+@pytest.mark.parametrize("points", ["sobol", "random"])
 @pytest.mark.slow
-def test_lam_stderr_is_honest():
-    runs = [
-        jw.solve_edge_length(0.1, 2, density=D.laplace(), error_tol=0.01, seed=seed, solver="multisection")
-        for seed in range(60)
-    ]
+def test_lam_stderr_is_honest(points):
+    """Two classes on a line are so easy for Sobol points that the floor of one sample's weight overstates it."""
+    options = {"density": D.laplace(), "error_tol": 0.01, "solver": "multisection", "points": points}
+    runs = [jw.solve_edge_length(0.1, 2, seed=seed, **options) for seed in range(60)]
     z = np.array([(run.lam + 2 * np.log(0.2)) / run.lam_stderr for run in runs])
-    assert abs(z.mean()) < 5 / 60**0.5 and z.std() == pytest.approx(1, abs=5 / 120**0.5)
+    assert abs(z.mean()) < 5 / 60**0.5 and z.std() < 1 + 5 / 120**0.5
+    assert points == "sobol" or z.std() > 1 - 5 / 120**0.5
 
 
 @pytest.mark.parametrize("solver", ["auto", "multisection"])

@@ -80,15 +80,18 @@ class _Step:
     def _log_weight(self, grid: Grid, j: Any) -> Any:
         return jnp.zeros(()) if grid.log_weights is None else grid.log_weights[j]
 
-    def _draw(self, grid: Grid, keys: Any, j: Array) -> Array:
-        """Keys that differ by a count give independent values, as the cipher is designed to."""
+    def _draw(self, grid: Grid, keys: Any, j: Array, is_late: bool = False) -> Array:
+        """Keys that differ by a count give independent values, as the cipher is designed to.
+
+        `is_late` promises that j is past the last dimension of a Sobol point, which then need not be computed.
+        """
         (words, point), feature = keys, j - self.first
         own = words + jnp.array([[0], [1]], jnp.uint32) * j.astype(jnp.uint32)
         if (
             point is not None
         ):  # A sampler may use more dimensions than its own, so each needs its own scrambling.
             point = point._replace(seed=branched(point.seed, j))
-        dimension = jnp.minimum(feature, DIMENSIONS).astype(jnp.uint32)
+        dimension = DIMENSIONS if is_late else jnp.minimum(feature, DIMENSIONS).astype(jnp.uint32)
         return stored(noise_from_keys(coordinate(grid.density, feature), own, 1, float, point, dimension).T)
 
     def _terms(self, grid: Grid, z: Array, j: Array) -> Terms:
@@ -102,11 +105,11 @@ class _Step:
     def _in_turn(self, totals: Array, keys: Any, live: Array, grid: Grid, start: Any) -> Array:
         def add_class(j: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
             state, lost = carried
-            draw = partial(self._draw, grid, j=j)
+            draw = partial(self._draw, grid, keys, j)
             if keys[1] is None:
-                z = unfused(draw, j, keys)
-            else:  # Past the last dimension a Sobol point would only cost time.
-                z = lax.cond(j < DIMENSIONS, lambda: draw(keys), lambda: draw((keys[0], None)))
+                z = unfused(draw, j)
+            else:
+                z = lax.cond(j - self.first < DIMENSIONS, draw, partial(draw, is_late=True))
             terms = self._terms(grid, z, j)
             return jnp.maximum(state + terms.shift, terms.floor), lost + _loss(state, terms)
 
