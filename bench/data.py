@@ -4,6 +4,7 @@ import importlib
 import itertools
 import subprocess
 import sys
+from functools import partial
 
 from bench.floors import floor
 from bench.harness import measure, target
@@ -76,18 +77,37 @@ def streaming(n):
     return lambda: sum(len(y) for _, y in Problem(CLASSES, bayes_error=0.1).batches(n, 10**5, seed=0))
 
 
-def warped_batches(n, count):
+def warped_batches(n, count, posteriors=False):
     """With an `n` of None the stream is endless and runs in JAX; 128,000 rows are few enough for NumPy."""
     from jaxwgks import Problem, transforms
 
     problem = Problem(17, lam=3, transforms=[transforms.Warp()])
-    return lambda: sum(1 for _ in itertools.islice(problem.batches(n, 256, seed=0), count))
+    stream = partial(problem.batches, n, 256, seed=0, posteriors=posteriors)
+    return lambda: sum(1 for _ in itertools.islice(stream(), count))
+
+
+def warped_scan(count, posteriors):
+    import jax
+
+    from jaxwgks import Problem, transforms
+
+    problem = Problem(17, lam=3, transforms=[transforms.Warp()])
+
+    def step(total, key):
+        return total + sum(part.sum() for part in problem.draw(key, 256)[: 2 + posteriors]), None
+
+    run, keys = jax.jit(partial(jax.lax.scan, step, 0.0)), jax.random.split(jax.random.key(0), count)
+    return lambda: run(keys)[0].item()
 
 
 def loader():
     for label, n, count in (("an endless stream", None, 4000), ("128,000 rows, in NumPy", 128_000, 500)):
         timing = measure(f"warped batches of {label}", warped_batches, n, count, repeats=3)
         target("ms for a warped batch of 256 × 16", 1e3 * timing.warm / count, at_most=0.5)
+    for label, posteriors in (("rows and labels", False), ("with posteriors", True)):
+        stream = measure(f"2,000 warped batches, {label}", warped_batches, None, 2000, posteriors, repeats=3)
+        scan = measure("the same by draw in a scan", warped_scan, 2000, posteriors, repeats=3)
+        target("the scan against batches", stream.warm / scan.warm, at_least=3)
 
 
 def many_classes(k):

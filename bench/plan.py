@@ -18,7 +18,7 @@ _MOST_KERNELS = {"orthant": 25, "extreme": 25}  # of which six belong to the loo
 def _misses():
     from bench import h100  # noqa: I001
 
-    from bench.programs import OTHERS, SWEEPS, drawn
+    from bench.programs import OTHERS, SEARCHING, SWEEPS, drawn
     from jaxwgks.base import runtime
 
     print(f"  {'':<58}{'tile':>10}{'kernels':>9}{'waits':>7}{'atomics':>9}{'MB':>7}{'compile, s':>12}")
@@ -32,8 +32,9 @@ def _misses():
         with runtime.pinned():
             function, *arguments = make()
             found = h100.counts(function, *arguments)
-        # A sweep's loop over its tiles is the one that may wait.
-        limits = h100.Counts(_MOST_KERNELS.get(name, found.kernels), int(name not in OTHERS), 0, 2000, 15)
+        # A sweep's loop over its tiles is the one that may wait, and a search may after each pass.
+        waits = found.waits if name in SEARCHING else int(name not in OTHERS)
+        limits = h100.Counts(_MOST_KERNELS.get(name, found.kernels), waits, 0, 2000, 15)
         over = [
             field for field, value, most in zip(found._fields, found, limits, strict=True) if value > most
         ]

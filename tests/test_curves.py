@@ -129,7 +129,7 @@ def test_the_logistic_against_fresh_estimates():
 def test_rare_errors_of_a_correlated_gaussian():
     density = D.gaussian([[1.0, 0.5], [0.5, 2.0]])
     curves = jw.build_curves(3, density=density, errors=[1e-9, 0.1], rtol=0.02)
-    assert curves.method == "halfspace+posterior"
+    assert curves.method == "genz+halfspace"
 
     def fresh(lam):
         return jw.estimate_error(lam, 3, density=density, method="halfspace", rtol=0.002, seed=1).error
@@ -138,12 +138,14 @@ def test_rare_errors_of_a_correlated_gaussian():
 
 
 @pytest.mark.slow
-def test_standard_errors_are_honest():
-    tables = [
-        jw.build_curves(**SMALL | {"errors": [0.3, 0.1], "rtol": 0.05}, seed=seed) for seed in range(40)
-    ]
+@pytest.mark.parametrize("points", ["sobol", "random"])
+def test_standard_errors_are_honest(points):
+    """Two classes on a line are so easy for Sobol points that the floor of one sample's weight overstates it."""
+    options = SMALL | {"errors": [0.3, 0.1], "rtol": 0.05, "points": points}
+    tables = [jw.build_curves(**options, seed=seed) for seed in range(40)]
     z = [(t.edge_length(0.1, 2) - 2 * np.log(5)) / t.edge_length_stderr(0.1, 2) for t in tables]
-    assert abs(np.mean(z)) < SIGMAS / 40**0.5 and abs(np.std(z) - 1) < SIGMAS / 80**0.5
+    assert abs(np.mean(z)) < SIGMAS / 40**0.5 and np.std(z) < 1 + SIGMAS / 80**0.5
+    assert points == "sobol" or np.std(z) > 1 - SIGMAS / 80**0.5
 
 
 @pytest.mark.slow

@@ -121,9 +121,12 @@ def test_like_grids_share_a_program_under_the_gpu_plan(monkeypatch, compilations
 
 
 def _waits_and_scatters(jaxpr):
-    """A `while` is a loop whose length is not known, as JAX makes every other one a `scan`."""
-    names = re.findall(r"= (while|cond|scatter[\w-]*)\[", str(jaxpr))
-    return names.count("while") + names.count("cond"), sum(name.startswith("scatter") for name in names)
+    """A `while` is a loop whose length is not known, as JAX makes every other one a `scan`.
+
+    A scatter counts only if it may write one place twice, which takes atomic operations.
+    """
+    patterns = r"= (while|cond)\[", r"= scatter[\w-]*\[[^\]]*unique_indices=False"
+    return tuple(len(re.findall(pattern, str(jaxpr))) for pattern in patterns)
 
 
 QUICK = ("orthant", "extreme", "extreme, 1e4 values of λ", "posterior, Laplace, k = 10", "halfspace")
@@ -136,7 +139,7 @@ def test_only_the_outermost_loop_waits_for_the_host(name):
     with runtime.pinned():
         function, *arguments = SWEEPS[name]()
         waits, scatters = _waits_and_scatters(jax.make_jaxpr(function)(*arguments))
-    assert waits == 1 and (scatters == 0 or "covariances" in name)  # those write distinct places
+    assert waits == 1 and scatters == 0
 
 
 @pytest.mark.parametrize("name", OTHERS)

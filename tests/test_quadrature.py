@@ -346,12 +346,12 @@ def test_the_kernel_and_its_gradients_in_float32():
 
 
 @slow
-def test_a_gradient_at_a_jump_is_right_or_nan():
+def test_a_gradient_at_a_jump():
     in_lam, in_width = jax.grad(
         lambda lam, w: K.bayes_error(lam, 5, density=D.uniform(-w, w), centers="axes"), (0, 1)
     )(1.0, 1.0)
     close(in_lam, slope(lambda lam: box_on_axes(lam, 5), 1.0), 0.01)
-    assert np.isnan(in_width)
+    close(in_width, slope(lambda w: box_on_axes(1 / w, 5), 1.0), 0.01)
 
 
 @slow
