@@ -223,3 +223,49 @@ def test_the_quadratures_kernels_follow_a_jump_that_a_traced_value_moves():
     gradient = jax.jit(jax.grad(error))
     for x in np.array([[1, 1.5], [0, 1.5]]):
         np.testing.assert_allclose(gradient(x), slopes(truth, x), atol=1e-3)
+
+
+@slow
+def test_one_centre_among_many_has_its_own_slope():
+    """Neighbours in exponential noise are confused with a chance of exp(-gap), however small a part of the whole."""
+    noise = jw.Density(jax.random.exponential, lambda x: jnp.where(x >= 0, -x, -jnp.inf).sum(-1))
+    levels = np.arange(16) + np.random.default_rng(0).uniform(-0.25, 0.25, 16)
+    gradient = over_keys(lambda x, key: K.smoothed_error(key, 1.0, 16, noise, N, centers=x[:, None]))
+    assert_gradient(gradient, levels, slopes(lambda x: np.exp(-np.diff(x)).sum() / 16, levels))
+
+
+@slow
+def test_a_light_component_has_its_own_slope():
+    def error(x, key):
+        density = D.mixture([D.gaussian(), D.uniform(x[0] - 0.5, x[0] + 0.5)], [0.97, 0.03])
+        return K.smoothed_error(key, 1.0, 2, density, 2**15, centers=[[0], [1]])
+
+    def truth(x):
+        return two_classes(lambda t: 0.97 * stats.norm.pdf(t) + 0.03 * (abs(t - x[0]) < 0.5), 1, 0.5)
+
+    assert_gradient(over_keys(error), [0.5], slopes(truth, np.array([0.5]), 1e-2))
+
+
+@slow
+def test_a_density_that_is_far_finer_than_its_spread():
+    line, scales, weights = [[0], [1]], np.array([1e-4, 1]), np.array([0.2, 0.8])
+    spike = D.mixture([D.gaussian(scale=scale) for scale in scales], weights)
+    value, slope = jax.value_and_grad(lambda lam: K.smoothed_error(KEY, lam, 2, spike, N, centers=line))(2e-4)
+    assert value == pytest.approx(weights @ stats.norm.sf(1e-4 / scales), rel=0.01)
+    assert slope == pytest.approx(-weights @ stats.norm.pdf(1e-4, scale=scales) / 2, rel=0.05)
+    comb = D.mixture([D.gaussian(loc=float(place), scale=0.1) for place in range(16)])
+    found = K.edge_length(0.1, 2, density=comb, centers=line, key=KEY, n_samples=N)
+    assert found == pytest.approx(0.2 * stats.norm.isf(0.1), rel=0.03)
+
+
+@slow
+def test_a_closure_that_indexes_its_weights_keeps_sobol_points():
+    def error(weights, key):
+        def sample(key, shape):
+            return weights[0] * jax.random.normal(key, shape)
+
+        density = jw.Density(sample, lambda x: -((x / weights[0]) ** 2).sum(-1) / 2)
+        return K.smoothed_error(key, 2.0, 2, density, N, centers=[[0], [1]])
+
+    # Independent samples would scatter by 1.6e-3.
+    assert jax.jit(jax.vmap(error, (None, 0)))(jnp.ones(1), KEYS).std() < 1e-4

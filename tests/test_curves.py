@@ -158,7 +158,7 @@ def test_a_curve_that_rises_again_is_served_only_before_it_does():
 
 
 def test_an_interrupted_build_resumes_to_the_same_table(laplace, tmp_path, monkeypatch):
-    drawn, stop, start = [0], [1e5], Passes.__init__
+    drawn, stop, start = [0], [3e4], Passes.__init__
 
     def report(size):
         drawn[0] += size

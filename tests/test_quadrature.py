@@ -229,7 +229,7 @@ TAILS = [
 class UnevenGrid:
     """Stands in for the quadrature with a closed form, whose curve bends where each axis stops mattering."""
 
-    one_bump, memory = True, None
+    one_bump, memory, sizes = True, None, (None,)
 
     def __init__(self, tail, sides, steps):
         self.tail, self.sides, self.steps = tail, sides, steps

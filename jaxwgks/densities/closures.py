@@ -24,7 +24,10 @@ class _Replay:
 
     def __call__(self, argument: Array, shape: Any = None, *, held: list[Array]) -> Array:
         jaxpr, constants = self.traces[argument.dtype if shape else argument.shape[-1]]
-        values = [held[each.number] if isinstance(each, _Held) else each for each in constants]
+        values = [
+            held[each.number].astype(variable.aval.dtype) if isinstance(each, _Held) else each
+            for each, variable in zip(constants, jaxpr.constvars, strict=True)
+        ]
         if shape is None:
             argument = argument.astype(jaxpr.invars[0].aval.dtype)
         return jax.core.eval_jaxpr(jaxpr, values, argument)[0]

@@ -131,10 +131,11 @@ def _is_header(place: str, first: list[str], body: list[list[str]]) -> bool:
         )
         is_header = words > numbers or over_decimals
         in_doubt = not is_header and bool(words or (counting and len(names) > 2))
-    else:  # A category recurs, and a name does not.
+    else:  # A category recurs, and a name does not, unless its whole header does.
+        others = list(zip(*(row for row in body if row != first), strict=True))
         recurring = [
             cell.strip() in values
-            for cell, column in zip(first, columns, strict=False)
+            for cell, column in zip(first, others or columns, strict=False)
             if len(values := set(map(str.strip, column))) < len(column)
         ]
         is_header, in_doubt = not any(recurring), 0 < 2 * sum(recurring) <= len(recurring)

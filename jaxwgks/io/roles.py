@@ -21,7 +21,8 @@ _ROW_NUMBER = re.compile(
     r"(.*[ _.])?(index|row|no)|unnamed(: 0|-1)|(?!.*(ac|o|lip|pa|flu|liqu|sol|hum)id$).*id", re.IGNORECASE
 )
 _LABEL = re.compile(
-    r"(class|label|target|outcome|diagnosis|species|category)(es|s)?([ _.-]?(class|label|name|code|id))?",
+    r"(class|label|target|outcome|diagnosis|species|category|survived|churn|fraud)(es|s)?"
+    r"([ _.-]?(class|label|name|code|id))?",
     re.IGNORECASE,
 )
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+")
@@ -103,8 +104,9 @@ def find_roles(
 
 def _name_rank(name: str, names: list[str]) -> int:
     """Returns 2 for a name that means a label, 1 for one that suggests it, and 0 for any other."""
-    is_y = name in ("y", "Y") and not {"x", "X"}.intersection(names)  # Beside an x, a y is a coordinate.
-    return 2 if name.lower() in _SURE_LABELS or is_y else int(bool(_LABEL.fullmatch(name)))
+    if name in ("y", "Y") and {"x", "X"}.intersection(names):  # After an x, a y is a coordinate.
+        return int(not {"x", "X"}.intersection(names[: names.index(name)]))
+    return 2 if name.lower() in (*_SURE_LABELS, "y") else int(bool(_LABEL.fullmatch(name)))
 
 
 def _looks(column: Series, declared: str | None) -> str:

@@ -14,9 +14,10 @@ from jax import Array, lax
 
 _MOST_TRIALS = 16  # which reach units of 1e-15 or 1e25; two are usual
 _LONGEST_LEAP = 64.0  # by which a step grows after one that changed next to nothing
-_MOST_SHORTENED = (
-    4.0  # for a bend. Noise looks like one too, and so does a parameter at which the result is level.
-)
+# A bend shortens a step at most this much. Noise looks like one too, and so does a level result.
+_MOST_SHORTENED = 4.0
+
+_FEWEST_MOVING = 4  # samples, which tell their own spread to a factor of two
 
 # From a vector of inputs to the result, and to whatever else shows how far they have moved.
 Answer = tuple[Array, Any]
@@ -27,14 +28,14 @@ class _Trial(NamedTuple):
     taken: Array  # evaluations for this entry, two to a step
     step: Array
     ceiling: Array  # which no later step may pass
-    earlier: Array  # the rise and the distance of the step's first side
+    earlier: Answer  # for the step's first side
     centre: Answer  # for the vector itself
     slopes: Array
 
 
 def differences(
     evaluate: Callable[[Array], Answer],
-    distance: Callable[[Answer, Answer], Array],
+    distance: Callable[[Answer, Answer, Answer], Array],
     longest: Callable[[Answer], Array],
     vector: Array,
     entries: Any,
@@ -50,7 +51,7 @@ def differences(
 
     Args:
         evaluate: gives a result of NaN for invalid inputs.
-        distance: between two of its answers, as a share of their scale.
+        distance: from its answer at the vector to those on a step's two sides, as a share of their scale.
         longest: gives a bound on the step for each place in the vector, which may be infinite.
         vector, entries: the inputs, and the places in them that are wanted.
         share: the distance that a step aims at.
@@ -68,12 +69,12 @@ def differences(
         is_moved = (jnp.arange(len(vector)) == entries[place]) & ~opening
         answer = evaluate(jnp.where(is_moved, jnp.where(is_second, ends[1], ends[0]), vector))
         centre = jax.tree.map(lambda new, old: jnp.where(opening, new, old), answer, now.centre)
-        latest = jnp.stack([answer[0] - centre[0], distance(centre, answer)]).astype(dtype)
+        rises = (jnp.stack([now.earlier[0], answer[0]]) - centre[0]).astype(dtype)
 
         # The slope and the bend of the parabola through the three points.
-        (a, b), (chord_a, chord_b) = ends - here, jnp.stack([now.earlier[0], latest[0]]) / (ends - here)
+        (a, b), (chord_a, chord_b) = ends - here, rises / (ends - here)
         slope, bend = (b * chord_a - a * chord_b) / (b - a), (chord_b - chord_a) / (b - a)
-        size = jnp.maximum(now.earlier[1], latest[1])
+        size = distance(centre, now.earlier, answer).astype(dtype)
         size = (
             jnp.clip(jnp.nan_to_num(jnp.abs(2 * bend * now.step / slope)), size, _MOST_SHORTENED * size)
             / share
@@ -95,16 +96,14 @@ def differences(
             jnp.where(done, 0, now.taken + 1),
             jnp.where(done, first_step, jnp.where(is_second, step, now.step)),
             jnp.where(done, bound, jnp.where(is_second, ceiling, now.ceiling)),
-            latest,
+            answer,
             centre,
             jnp.where((jnp.arange(len(entries)) == now.place) & jnp.isfinite(here), slope, now.slopes),
         )
 
     evaluate = jax.jit(evaluate)  # traced once, for its shapes and for the loop
-    one, slopes = jnp.ones((), dtype), jnp.zeros(len(entries), dtype)
-    start = _Trial(
-        jnp.int32(-1), jnp.int32(0), one, one, jnp.zeros(2, dtype), blank_like(evaluate, vector), slopes
-    )
+    one, blank = jnp.ones((), dtype), blank_like(evaluate, vector)
+    start = _Trial(jnp.int32(-1), jnp.int32(0), one, one, blank, blank, jnp.zeros(len(entries), dtype))
     end = lax.while_loop(
         lambda now: (now.place < 0) | (needed(now.centre) & (now.place < len(entries))), trial, start
     )
@@ -116,13 +115,28 @@ def blank_like(function: Any, *arguments: Any) -> Any:
     return jax.tree.map(lambda part: jnp.zeros(part.shape, part.dtype), function.eval_shape(*arguments))
 
 
-def spread_of(samples: Array) -> Array:
+def spread_of(samples: Array, among: Array | None = None) -> Array:
     """Returns the usual gap between two of the (d, n) samples, for each feature. Heavy tails do not sway it."""
-    gaps = jnp.abs(samples[:, 1:] - samples[:, :-1])
-    return jnp.exp(jnp.log(jnp.where(gaps > 0, gaps, gaps.max(1, keepdims=True))).mean(1))
+    if among is None:
+        gaps, pairs = jnp.abs(samples[:, 1:] - samples[:, :-1]), jnp.ones(samples.shape[1] - 1, bool)
+    else:  # Each of these samples is paired with the one before it.
+        before = lax.cummax(jnp.where(among, jnp.arange(len(among)), -1))[:-1]
+        gaps, pairs = jnp.abs(samples[:, 1:] - samples[:, before]), among[1:] & (before >= 0)
+    return jnp.exp(jnp.log(jnp.where(gaps > 0, gaps, gaps.max(1, keepdims=True))).mean(1, where=pairs[None]))
 
 
-def displacement(before: Array, after: Array) -> Array:
-    """Returns by how many spreads the (d, n) samples have moved on average, along the feature that moved most."""
-    moves = jnp.abs(after - before) / (spread_of(before)[:, None] + jnp.abs(before - before[:, :1]) / 8)
-    return jnp.minimum(moves, 2).mean(1).max()  # One that jumps to another component counts like any other.
+def displacement(here: Array, *sides: Array) -> Array:
+    """Returns by how many spreads the (d, n) samples have moved on average, along the feature that moved most.
+
+    A parameter may move only the samples of one class or one component, so those are also judged by themselves. They
+    are the ones that move on both sides, unlike a sample that jumps to another component.
+    """
+    moves = jnp.stack([jnp.abs(side - here) for side in sides])
+
+    def among(rows: Array) -> Array:
+        scale = spread_of(here, rows)[:, None] + jnp.abs(here - here[:, rows.argmax(), None]) / 8
+        return jnp.minimum(moves / scale[None], 2).mean(2, where=rows[None, None]).max()
+
+    moving = (moves > 0).any(1).all(0)
+    of_all, of_moving = jax.vmap(among)(jnp.stack([jnp.ones_like(moving), moving]))
+    return jnp.maximum(of_all, jnp.where(moving.sum() >= _FEWEST_MOVING, of_moving, 0))

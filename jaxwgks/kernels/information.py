@@ -45,6 +45,8 @@ def mutual_information(
 
 @dataclass(frozen=True)
 class _Information(Mean):
+    has_ties = False
+
     def values(self, scores: Array, inputs: Inputs) -> Array:
         scores -= scores.max(0, keepdims=True)
         log_priors = jnp.log(jnp.asarray(inputs.model.class_priors, scores.dtype))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxwgks.base import checks
@@ -15,17 +16,25 @@ from jaxwgks.densities.inspection import LINES
 from jaxwgks.kernels.derivatives import Kernel, Varied, for_each
 from jaxwgks.kernels.differences import spread_of
 from jaxwgks.kernels.domain import as_floats, nan_unless
-from jaxwgks.kernels.means import Inputs, Mean, checked_model, has_valid_priors, inspect_inputs, parting
+from jaxwgks.kernels.means import (
+    Inputs,
+    Mean,
+    checked_model,
+    has_valid_priors,
+    inspect_inputs,
+    nearest_gaps,
+    parting,
+)
 from jaxwgks.kernels.reduce import Sampling, sampling
 from jaxwgks.kernels.smoothed import MeanRisk
-from jaxwgks.models import ClassModel
 from jaxwgks.montecarlo.sampling.intervals import standard_error
 from jaxwgks.special.roots import POINTS_AN_OCTAVE, first_crossing
 
 _FEWEST_ERRORS = 20  # among the samples at the target, as in `log_error`
 _GLANCE = 2**10  # rows that are enough to tell that the error at most λ is far above the target
 _SIGMAS = 4.0  # by which it must be above for that
-_MOST_STEPS = 400  # which scan twenty octaves, and leave room for heavy tails beyond them
+_LOWEST_RUNG = -14  # octaves below the noise's spread, from which a scan may start
+_MOST_STEPS = 560  # which scan thirty octaves, and leave room for heavy tails beyond them
 _BEYOND = (1.1, 2.0, 8.0)  # multiples of λ, at one of which the error must be clearly under the target
 
 
@@ -52,19 +61,20 @@ class _Root(Kernel):
         return found, there.of_root(MeanRisk(self.sampling).with_gradient_vector(there)[1])
 
 
-def _scan_range(model: ClassModel, noise: Array) -> tuple[Array, Array]:
-    """Returns a λ at which the classes have barely begun to part, and one past which their bulks no longer meet."""
-    first, spread = parting(model, noise), spread_of(noise)
-    widths = jnp.minimum(jnp.ptp(noise, axis=1), 256 * spread)
+def _scan_range(mean: Mean, inputs: Inputs, noise: Array, fall: Array) -> tuple[Array, Array]:
+    """Returns a λ below which the error cannot have made its fall, and one past which the bulks no longer meet.
+
+    A density may be far finer than its spread, so the first is found by how much the samples' own risks change.
+    """
+    first, model = parting(inputs.model, noise), inputs.model
+    ladder = first * np.append(0, 2.0 ** np.arange(_LOWEST_RUNG, 2)).astype(first.dtype)
+    risks = lax.map(lambda lam: mean.plain_pass(inputs._replace(lam=lam), 1).values, ladder)
+    is_early = jnp.abs(risks[2:] - risks[:1]).mean(1) < fall / 3
+    start = ladder[1 + jnp.cumprod(is_early).sum()]
+    widths = jnp.minimum(jnp.ptp(noise, axis=1), 256 * spread_of(noise))
     if model.centers is None:
-        return first / 4, 2 * widths.max()
-    places = model.centers.reshape(-1, model.dim) / widths[None]
-
-    def nearest(place: Array) -> Array:
-        gaps = jnp.abs(places - place[None]).max(1)
-        return jnp.where(gaps > 0, gaps, jnp.inf).min()
-
-    return first / 4, jnp.clip(2 / lax.map(nearest, places).min(), first, 2**16 * first)
+        return start, 2 * widths.max()
+    return start, jnp.clip(2 / nearest_gaps(model, widths).min(), first, 2**16 * first)
 
 
 def _root(mean: Mean, inputs: Inputs, target: Array) -> Array:
@@ -99,7 +109,7 @@ def _root(mean: Mean, inputs: Inputs, target: Array) -> Array:
     at_top, most = checks.chance_margins(top, eps)
     valid = inspect_inputs(inputs, noise).is_valid & has_valid_priors(model)
     valid &= (target * n >= _FEWEST_ERRORS) & (target <= most)
-    start, clear = _scan_range(model, noise)
+    start, clear = _scan_range(mean, inputs, noise, top - target)
     # A search that is not needed starts at NaN, and so ends at once.
     start, tolerance = nan_unless(valid & (target < at_top), start), max(0.1 / n, 16 * eps)
     options: Any = {"gap_at_zero": jnp.log(top / target), "further": further, "most_steps": _MOST_STEPS}

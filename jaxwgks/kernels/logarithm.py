@@ -13,7 +13,7 @@ from jaxwgks.base.random.bits import Rows
 from jaxwgks.kernels.bayes import log_bayes_error
 from jaxwgks.kernels.derivatives import Kernel, Varied
 from jaxwgks.kernels.domain import nan_unless
-from jaxwgks.kernels.means import Inputs, checked_model, has_valid_priors, inspect_inputs, lift_for
+from jaxwgks.kernels.means import Inputs, checked_model, has_valid_priors, inspect_inputs
 from jaxwgks.kernels.reduce import Sampling, Tiles, mean_and_stderr, sampling
 from jaxwgks.kernels.smoothed import MeanRisk
 from jaxwgks.models.build import Centers
@@ -103,7 +103,9 @@ class _InHalfspaces(Kernel):
     def with_gradient(self, varied: Varied) -> tuple[tuple[Array, Array], dict[int, Array]]:
         (_, lam, model, _), in_lam = varied.inputs, varied.entries(lambda inputs: inputs.lam)
         parting = jnp.nan_to_num(1 / jnp.abs(model.halfspaces().direction).max(), posinf=0).astype(lam.dtype)
-        lift = jnp.where((lam >= 0) & bool(in_lam.size), lift_for(lam, parting), 0)
+        # At λ = 0 all the classes tie, and just above it rounding hides the winner, so the slope is taken further on.
+        least = 4 * float(jnp.finfo(lam.dtype).eps) ** 0.5 * parting
+        lift = jnp.where((lam >= 0) & (lam < least) & bool(in_lam.size), least - lam, 0)
 
         def lifted(vector: Array) -> tuple[Array, Array]:
             inputs = varied.at(vector)

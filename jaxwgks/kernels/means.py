@@ -9,13 +9,14 @@ import operator
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxwgks.densities.density import log_density
 from jaxwgks.densities.inspection import LINES, Inspection, inspected, may_be_rough
 from jaxwgks.densities.noise import stacked
 from jaxwgks.densities.precision import resolves
@@ -31,6 +32,8 @@ from jaxwgks.montecarlo.sampling.method import compensated
 from jaxwgks.montecarlo.sampling.moments import sums
 
 _FEWEST_CHANGED = 20  # samples' worth of the mean that counts as its scale, however rare errors are
+_WATCHED = 2**12  # rows whose moves a difference watches, among which a component of 0.2% shows
+_CLEAR = 128  # roundings, at which under 1% of the samples give the wrong class's slope
 
 
 class Inputs(NamedTuple):
@@ -46,7 +49,7 @@ class Pass(NamedTuple):
     totals: Array  # as `sums` gives them
     gradient: Array  # of the sum of the values
     values: Array
-    noise: Array  # (d, n): that of its first rows
+    noise: Array  # (d, n): that of its first rows, up to `_WATCHED`
     lift: Array  # by how much λ was raised
 
 
@@ -84,9 +87,25 @@ def parting(model: ClassModel, noise: Array) -> Array:
     return jnp.nan_to_num(1 / (extent / spread_of(noise)).max(), posinf=0).astype(noise.dtype)
 
 
-def lift_for(lam: Array, parting: Array) -> Array:
-    """Returns how far to raise λ for its slope. At 0 all classes tie, and just above it rounding hides the winner."""
-    return lax.stop_gradient(jnp.maximum(4 * float(jnp.finfo(lam.dtype).eps) ** 0.5 * parting - lam, 0))
+def nearest_gaps(model: ClassModel, widths: Array) -> Array:
+    """Returns how many widths each centre lies from the nearest that is elsewhere, along the furthest feature."""
+    places = jnp.reshape(model.centers, (-1, model.dim)) / widths[None]
+
+    def nearest(place: Array) -> Array:
+        gaps = jnp.abs(places - place[None]).max(1)
+        return jnp.where(gaps > 0, gaps, jnp.inf).min()
+
+    return lax.map(nearest, places)  # type: ignore[no-any-return]
+
+
+def _least_edge_length(model: ClassModel, noise: Array) -> Array:
+    """Returns the λ below which rounding, of the points or of their log-densities, hides which class is likeliest."""
+    spread, eps = spread_of(noise), float(jnp.finfo(noise.dtype).eps)
+    height = jnp.nan_to_num(jnp.abs(log_density(model.densities[0], noise)), posinf=0).mean()
+    rounding = eps * ((1 + height) * spread + jnp.abs(noise).mean(1))
+    extent = 1 if model.centers is None else jnp.ptp(model.centers, axis=(0, 1))
+    least = 1 / (extent / jnp.minimum(_CLEAR * rounding, 4 * eps**0.5 * spread)).max()
+    return jnp.nan_to_num(least, posinf=0).astype(noise.dtype)
 
 
 @dataclass(frozen=True)
@@ -96,6 +115,7 @@ class Mean(Kernel):
     sampling: Sampling
     groups: int = 1  # as in `Tiles`
     most_rows: int | None = None  # in a tile
+    has_ties: ClassVar[bool] = True  # whether the slope depends on which class wins, which at λ = 0 none does
 
     @abstractmethod
     def values(self, scores: Array, inputs: Inputs) -> Array:
@@ -130,7 +150,10 @@ class Mean(Kernel):
             def tile(i: Array) -> Pass:
                 def total(vector: Array) -> tuple[Array, Pass]:
                     found = self._tile(
-                        varied.at(vector), i, along_samples=True, lifted=lam if in_lam.size else None
+                        varied.at(vector),
+                        i,
+                        along_samples=True,
+                        lifted=lam if in_lam.size and self.has_ties else None,
                     )
                     return found.totals[:, 0].sum(), found
 
@@ -138,23 +161,26 @@ class Mean(Kernel):
                 return found._replace(gradient=gradient)
 
             found = _over_tiles(tile, self.tiles(model).number)
-            inspection = inspect_inputs(varied.at(vector), found.noise, may_jump)
+            inspection = inspect_inputs(varied.at(vector), found.noise[:, :LINES], may_jump)
             return nan_unless(inspection.is_valid, self._mean(found.totals)), (found, inspection.is_rough)
 
-        def distance(here: Answer, there: Answer) -> Array:
-            first, second = here[1][0], there[1][0]
-            change = jnp.maximum(
-                jnp.abs(there[0] - here[0]), jnp.abs(second.values - first.values).mean() / 2
-            )
-            scale = self.room(here[0], model) + _FEWEST_CHANGED / n
-            return jnp.maximum(change / scale, displacement(first.noise, second.noise))
+        def distance(*answers: Answer) -> Array:
+            here, *sides = (answer[1][0] for answer in answers)
+            changes = [jnp.abs(answer[0] - answers[0][0]) for answer in answers[1:]]
+            changes += [jnp.abs(side.values - here.values).mean() / 2 for side in sides]
+            scale = self.room(answers[0][0], model) + _FEWEST_CHANGED / n
+            moved = displacement(here.noise, *(side.noise for side in sides))
+            return jnp.maximum(jnp.stack(changes).max() / scale, moved)
 
         def longest(centre: Answer) -> Array:
-            noise = centre[1][0].noise
+            noise = centre[1][0].noise[:, :LINES]
             steps = _placed(lam + parting(model, noise), in_lam, jnp.full_like(vector, jnp.inf))
             if in_centers.size:
-                reach = spread_of(noise) / jnp.maximum(lam, 1e-10) + jnp.ptp(model.centers, axis=(0, 1))
-                steps = _placed(jnp.tile(reach, model.k * model.m), in_centers, steps)
+                # One centre changes little of the whole result, so its step is held to what happens around it: a
+                # spread of the noise, or more far out in a tail, but never as far as its neighbour.
+                gaps = nearest_gaps(model, spread := spread_of(noise))
+                reach = jnp.clip(1 / jnp.maximum(lam, 1e-10), jnp.nan_to_num(gaps / 8, posinf=0), gaps)
+                steps = _placed(reach[:, None] * spread[None], in_centers, steps)
             return share * steps
 
         if may_jump:
@@ -186,24 +212,23 @@ class Mean(Kernel):
     def _tile(
         self, inputs: Inputs, i: Array, along_samples: bool = False, lifted: Array | None = None
     ) -> Pass:
-        """`along_samples` makes the totals differentiable. λ is raised as an edge length of `lifted` needs."""
+        """`along_samples` makes the totals differentiable. λ is raised as far as the slope at `lifted` needs."""
         key, lam, model, _ = inputs
         rows, live = self.tiles(model).rows(key, i)
-        if any(
-            map(may_be_rough, model.densities)
-        ):  # Differences vary the fields, and not what was made of them.
+        # Differences vary the fields, and not what was made of them.
+        if any(map(may_be_rough, model.densities)):
             model = model.prepared()
         if model.priors is not None:
             model = replace(model, priors=model.priors / model.priors.sum())
         labels = model.labels(rows, lam.dtype)
         # The log weights are 0, but carry the score-function gradient of parameters that do not move the samples.
         offset, log_weight = scored_noise(model.densities, rows, labels, model.dim, lam.dtype)
-        noise = lax.stop_gradient(offset[:, :LINES])
-        lift = (
-            jnp.zeros_like(lam)
-            if lifted is None
-            else lift_for(lifted, parting(lax.stop_gradient(model), noise))
+        noise, lift = (
+            lax.stop_gradient(offset[:, : _WATCHED if along_samples else LINES]),
+            jnp.zeros_like(lam),
         )
+        if lifted is not None:
+            lift = jnp.maximum(_least_edge_length(lax.stop_gradient(model), noise[:, :LINES]) - lifted, 0)
         points = model.points(draw_clusters(rows, labels, model.m, lam.dtype), offset)
         values = self.values(
             model.log_joint(lam + lift, points, guarded=along_samples), inputs._replace(model=model)

@@ -25,7 +25,7 @@ from jaxwgks.densities.noise import fixed_samples
 from jaxwgks.densities.precision import repeated
 from jaxwgks.densities.survey import MOST_JUMPS, survey
 from jaxwgks.kernels.derivatives import Kernel, Varied, for_each
-from jaxwgks.kernels.differences import differences, displacement
+from jaxwgks.kernels.differences import Answer, differences, displacement
 from jaxwgks.kernels.domain import as_floats, nan_unless, valid_priors
 from jaxwgks.models.arrangement import coordinate, first_class
 from jaxwgks.models.build import checked_centers
@@ -176,9 +176,10 @@ def _fine_with_gradient(varied: Varied, cells: _Cells | None) -> tuple[Array, Ar
         own: Any = _surveyed(inputs) if in_density.size else cells
         return nan_unless(own.is_valid, _error(_FINE, inputs, own)), own.samples
 
-    def distance(here: tuple[Array, Array], there: tuple[Array, Array]) -> Array:
-        change = jnp.abs(there[0] - here[0]) / (jnp.minimum(here[0], 1 - here[0]) + RAREST)
-        return jnp.maximum(change, displacement(here[1], there[1]))
+    def distance(here: Answer, first: Answer, second: Answer) -> Array:
+        change = jnp.abs(jnp.stack([first[0], second[0]]) - here[0]).max()
+        room = jnp.minimum(here[0], 1 - here[0]) + RAREST
+        return jnp.maximum(change / room, displacement(here[1], first[1], second[1]))
 
     places = np.arange(len(vector))
     longest = jnp.where(np.isin(places, in_priors), 2 * vector, jnp.inf)

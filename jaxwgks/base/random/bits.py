@@ -159,19 +159,30 @@ def draw_array(shaped: Callable[[Words, Any], Array], key: Array, index: Array, 
 def flat_draw(cipher: Callable[..., Words], shaped: Callable[[Words, Any], Array], *inputs: Any) -> Array:
     """Returns `shaped(cipher(*inputs))` in JAX's default float type, and several times as fast under `vmap`.
 
-    XLA vectorises the last axis, which here is a few features long, and narrows the cipher to the width of
-    any float64 that it is fused with. So this runs flat, and keeps the two apart.
+    XLA narrows the cipher to the width of any float64 that it is fused with, so this keeps the two apart.
+    """
+
+    def drawn(witness: Array, *arrays: Array) -> Any:
+        dtype, words = jax.dtypes.canonicalize_dtype(float), unfused(cipher, witness, *arrays)
+        return unfused(lambda words: shaped(words, dtype), witness, words)
+
+    return flat(drawn, *inputs)
+
+
+def flat(f: Callable[..., Any], *words: Any) -> Any:
+    """Applies f(witness, *words) entry by entry on one long axis, even under `vmap`. The witness is for `unfused`.
+
+    XLA vectorises the last axis, which in a draw is only a few features long.
     """
 
     @jax.custom_batching.custom_vmap
-    def flat(*arrays: Array) -> Array:
-        dtype, first = jax.dtypes.canonicalize_dtype(float), arrays[0].ravel()[0]
-        words = unfused(cipher, first, *(a.ravel() for a in arrays))
-        return unfused(lambda words: shaped(words, dtype), first, words).reshape(arrays[0].shape)
+    def whole(*arrays: Array) -> Any:
+        found = f(arrays[0].ravel()[0], *(a.ravel() for a in arrays))
+        return jax.tree.map(lambda each: each.reshape(arrays[0].shape), found)
 
-    @flat.def_vmap
-    def _(size: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
-        whole = (a if b else lax.broadcast(a, (size,)) for a, b in zip(arrays, batched, strict=True))
-        return flat(*whole), True
+    @whole.def_vmap
+    def _(size: int, batched: list[bool], *arrays: Array) -> tuple[Any, Any]:
+        found = whole(*(a if b else lax.broadcast(a, (size,)) for a, b in zip(arrays, batched, strict=True)))
+        return found, jax.tree.map(lambda _: True, found)
 
-    return flat(*jnp.broadcast_arrays(*(jnp.asarray(each, jnp.uint32) for each in inputs)))
+    return whole(*jnp.broadcast_arrays(*(jnp.asarray(each, jnp.uint32) for each in words)))

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxwgks.base.fusion import unfused
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.base.random import sobol
-from jaxwgks.base.random.bits import Words, flat_draw, threefry
+from jaxwgks.base.random.bits import Words, flat, flat_draw, threefry
 from jaxwgks.base.random.sobol import DIMENSIONS, Point
 
-_SPLIT, _FOLD = 1, 2  # slots of a JAX key's cipher; its draws take the slots 8, 16, 32 and 64, by their width
+_SPLIT, _FOLD = 1, 2  # branches of a JAX key; its draws take 8, 16, 32 and 64, by their width
 
 
 class SobolKey(NamedTuple):
@@ -70,10 +71,18 @@ def _unpacked(data: Array) -> SobolKey:
 
 
 def _child(key: SobolKey, number: Array, slot: int, first: Any, stride: Any) -> Array:
-    words = jnp.stack(threefry(key.words, number, slot))
-    seed = sobol.branched(sobol.branched(key.point.seed, DIMENSIONS + slot), number)
+    """Its words need only differ from every other key's, since each draw encrypts under them. So a hash makes them."""
+
+    def hashed(number: Array, *parent: Array) -> list[sobol.Seed]:
+        return [
+            sobol.branched(sobol.branched(pair, DIMENSIONS + slot), number)
+            for pair in (parent[:2], parent[2:])
+        ]
+
+    # Fused with the packing, the hashes take LLVM a minute to compile.
+    words, seed = flat(partial(unfused, hashed), number, *key.words, *key.point.seed)
     first, stride = (jnp.minimum(each, np.uint32(DIMENSIONS)) for each in (first, stride))
-    return _packed(SobolKey(words, key.point._replace(seed=seed), first, stride))
+    return _packed(SobolKey(jnp.stack(words), key.point._replace(seed=seed), first, stride))
 
 
 def _split(data: Array, shape: tuple[int, ...]) -> Array:
