@@ -124,9 +124,8 @@ def numpy_posterior(centers, log_prob, noise_of, deviation, sobol):
     if sobol:
         return time_to(deviation, run, doubling(2**14), seeds=3)
     variance, n = risks(np.random.default_rng(0).random((2**16, dim + 1))).var(), 2**22
-    return (
-        timed(run, n, 0)[1] * variance / n / deviation**2
-    )  # It would take minutes, in proportion to its samples.
+    # It would take minutes, in proportion to its samples.
+    return timed(run, n, 0)[1] * variance / n / deviation**2
 
 
 def numpy_psk(sobol):

@@ -23,6 +23,7 @@ FAMILIES = {
     "unlike": ("built-in",),
 }
 GEOMETRIES = ("simplex", "axes", "grid", "points", "clusters")
+# and every problem has its own units
 CHANGES = (
     "none",
     "shift",
@@ -30,7 +31,7 @@ CHANGES = (
     "far class",
     "noise feature",
     "plan",
-)  # and every problem has its own units
+)
 SCIPY = {
     "gaussian": stats.norm,
     "laplace": stats.laplace,

@@ -353,3 +353,15 @@ main(["boundary", "measure", "a.csv"])
         [sys.executable, "-c", script], cwd=STORED.parents[1], capture_output=True, text=True
     )
     assert done.stderr.count("\n") == 1 and 'pip install ".[data]"' in done.stderr
+
+
+@pytest.mark.parametrize("first", ["y", "Survived"])
+def test_a_first_column_that_is_named_as_an_answer_puts_the_label_in_doubt(read, first):
+    with pytest.raises(ValueError, match=f"could be '{first}' or the last column, 'z'"):
+        read(pd.DataFrame({first: [0, 1] * 6, "x": HEIGHTS, "z": [0, 1, 2] * 4}).to_csv(index=False))
+
+
+@pytest.mark.parametrize("feature", [HEIGHTS, list("abc") * 4])
+def test_two_files_joined_with_both_headers_are_refused(read, feature):
+    with pytest.raises(ValueError, match="line 14"):
+        read(2 * pd.DataFrame({"feature": feature, "kind": KINDS}).to_csv(index=False))

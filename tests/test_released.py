@@ -45,9 +45,8 @@ def test_stored_problems_open():
     assert_agrees(custom.bayes_error, custom.bayes_error_stderr, jw.bayes_error(2, 3))
     shifted = jw.Problem.from_json((STORED / "priors.problem.json").read_text())
     again = jw.Problem(**PROBLEMS["transforms"]).with_priors([0.6, 0.3, 0.1])
-    again = jw.Problem(
-        dataclasses.replace(again.definition, stream="")
-    )  # Its release drew from its source's stream.
+    # Its release drew from its source's stream.
+    again = jw.Problem(dataclasses.replace(again.definition, stream=""))
     np.testing.assert_allclose(shifted.sample(20, seed=0)[0], again.sample(20, seed=0)[0], rtol=1e-9)
 
 

@@ -38,9 +38,8 @@ def test_the_users_optimiser_descends():
         0.2, 3, density=NORMAL, priors=[0.1, 0.2, 0.7], solver="gradient", optimizer=optax.sgd(0.2)
     )
     descent = [step.lam for step in solution.history if step.stage == "descent"]
-    assert (
-        np.std(descent[-25:]) > 0 and np.ptp(descent) > 0.02 * solution.lam
-    )  # smoothing leads it off and back
+    # smoothing leads it off and back
+    assert np.std(descent[-25:]) > 0 and np.ptp(descent) > 0.02 * solution.lam
     assert np.mean(descent[-25:]) == pytest.approx(solution.lam, rel=0.03)
 
 

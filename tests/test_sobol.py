@@ -135,9 +135,8 @@ def test_a_checkpoint_keeps_its_kind_of_points(tmp_path):
 
 def test_a_table_stops_at_its_standard_error_and_interpolates_close_rows():
     table = jw.build_table(range(2, 20_001), shift_stderr=2e-4)
-    assert (
-        table.n_samples < 2**22 and table.shift_stderr.max() <= 2e-4
-    )  # Independent points would take 1.6e8.
+    # Independent points would take 1.6e8.
+    assert table.n_samples < 2**22 and table.shift_stderr.max() <= 2e-4
     some = np.unique(np.geomspace(1, 19_998, 60).astype(int))
     assert_agrees(table.shift[some], 2e-4, jw.edge_length(0.5, table.k[some]))
 

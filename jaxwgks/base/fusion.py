@@ -32,9 +32,8 @@ def _(f: Callable[..., Any], witness: Array, *operands: Any) -> Any:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(f, *operands))
 
     def branch(*operands: Any) -> Any:
-        hidden = lax.optimization_barrier(
-            witness
-        )  # A caller's `jit` may make it a constant, which XLA would fold.
+        # A caller's `jit` may make it a constant, which XLA would fold.
+        hidden = lax.optimization_barrier(witness)
         return lax.cond(hidden * hidden != 2, f, never, *operands)
 
     plan = plans.scoped()

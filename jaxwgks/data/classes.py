@@ -162,9 +162,8 @@ class ClassSource(Source):
     def on_device(self, labels: Labels, request: Request, integer: Any) -> tuple[Array, Array]:
         self._require_precision(request.dtype)
         n = request.n or 0
-        self.check_rows(
-            n, request.dtype, self.n_features, memory.fits_device
-        )  # Joining the tiles copies them.
+        # Joining the tiles copies them.
+        self.check_rows(n, request.dtype, self.n_features, memory.fits_device)
         if runtime.on_cpu():  # Joining the tiles in JAX would compile for each n.
             return super().on_device(labels, request, integer)
         tiles = self.draw(labels, request).each_tile(

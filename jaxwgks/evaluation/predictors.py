@@ -106,9 +106,8 @@ class Predictor:
         """Returns the output for the rows X, with its shapes checked. Stored predictions are for all the rows."""
         model, n = self._model, len(X)
         result = self._call(getattr(model, "predict", model), X, part)
-        owner = getattr(
-            model, "__self__", model
-        )  # The model may be a method, such as classifier.predict_proba.
+        # The model may be a method, such as classifier.predict_proba.
+        owner = getattr(model, "__self__", model)
         named = getattr(owner, "classes_", None)
         declared, values = None if named is None else np.asarray(named), _array(result)
         if values.shape in ((n,), (n, 1)):

@@ -10,15 +10,15 @@ from jaxwgks.base import checks
 from jaxwgks.io.atomic import PathLike
 from jaxwgks.io.upgrades import upgraded
 
+# The kind and the newest version of a recipe, which the reader of data files opens too.
 RECIPE = (
     "jaxwgks recipe",
     4,
-)  # The kind and the newest version of a recipe, which the reader of data files opens too.
+)
 
 _DEEPEST = 64  # Ours nest about a dozen deep, and Python's recursion gives out at some hundreds.
-_SMALL = (
-    2**25
-)  # Bytes. Parsing this many takes under a second, so only a larger file must name its format early.
+# Bytes. Parsing this many takes under a second, so only a larger file must name its format early.
+_SMALL = 2**25
 _BYTES_A_BYTE = 10  # The text, its values as Python objects, and their copies for the checksum.
 
 

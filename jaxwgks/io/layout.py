@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jaxwgks.io.cells import Cells, Series
+from jaxwgks.io.cells import TEXT, Cells, Series
 from jaxwgks.io.marks import unmarked
 from jaxwgks.io.spellings import is_number, is_text
 
@@ -15,9 +15,8 @@ Row = tuple[int, list[str]]  # A row's line or row number in the file, and its c
 HEADER_REMEDY = "pass header=True if it names the columns, or header=False if it is data"
 SAMPLE_ROWS = 200  # The layout is judged from this many rows, which outnumber any title.
 
-_NO_NAME = re.compile(
-    r"\s*|Unnamed: \d+(\.\d+)?"
-)  # pandas gives the second to the first when it saves again.
+# pandas gives the second to the first when it saves again.
+_NO_NAME = re.compile(r"\s*|Unnamed: \d+(\.\d+)?")
 
 
 class Layout(NamedTuple):
@@ -69,6 +68,13 @@ def named_cells(columns: list[Series], layout: Layout, unit: str) -> Cells:
         unnamed = itertools.takewhile(lambda j: _NO_NAME.fullmatch(pairs[j][0]), range(len(pairs) - 1))
         aside = dict.fromkeys([0] if names[0] == "row names" else unnamed, "the header has no name for it")
     columns = [column for _, column in pairs]
+    # Among numbers, a second header is refused as text. Here it would pass for a row.
+    if layout.names and all(column is not None and column.dtype == TEXT for column in columns):
+        again = columns[0].index
+        for name, column in pairs:
+            again = again[column[again].isin([name])] if len(again) else again
+        if len(again):
+            raise ValueError(f"{unit} {again[0]} repeats the header; delete it")
     return Cells(names, columns, unit, layout.notes, aside=aside, header_in_doubt=layout.header_in_doubt)
 
 

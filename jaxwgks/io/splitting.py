@@ -18,12 +18,10 @@ COMMENT = re.compile(r"\s*#[#\s]")  # Without the space it may be data, such as 
 
 _END = r"\r\n?|\n"
 _QUOTED = r'"(?:[^"]++|"")*+"'
-_BLOCK = (
-    2**20
-)  # Bytes. Arrow is fastest on blocks that fit in the processor's cache, but each must hold a row.
-_BLOCK_A_COLUMN = (
-    2**12
-)  # Bytes. Each column of each block has a fixed cost, so wide tables get larger blocks.
+# Bytes. Arrow is fastest on blocks that fit in the processor's cache, but each must hold a row.
+_BLOCK = 2**20
+# Bytes. Each column of each block has a fixed cost, so wide tables get larger blocks.
+_BLOCK_A_COLUMN = 2**12
 
 
 class Quoted(str):

@@ -124,9 +124,8 @@ def _log_change(union: halfspace.Union, found: halfspace.Draws, m: int) -> Array
     """
     means, weights = lax.stop_gradient((union.means, union.log_weights))
     moves, reweighting = (union.means - means)[:, :, None], (union.log_weights - weights)[:, None]
-    gaps = (means.T[None, :, found.cluster] - means[:, :, None]) + found.noise[
-        None
-    ]  # (K, d, n), to the points
+    # (K, d, n), to the points
+    gaps = (means.T[None, :, found.cluster] - means[:, :, None]) + found.noise[None]
     squares = (gaps * gaps).sum(1)
     # A misclassified point lies about √(-2·log e) from its centre. Averaging the centres' moves over that distance
     # keeps the flow smooth, and so the gradient's variance small.

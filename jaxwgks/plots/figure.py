@@ -7,9 +7,8 @@ from jaxwgks.base.extras import import_extra
 from jaxwgks.io.atomic import PathLike, check_writable, checked_suffix, replacing
 
 _FORMATS = (".png", ".pdf", ".svg")
-_CONTROLS = re.compile(
-    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
-)  # A line feed starts a new line.
+# A line feed starts a new line.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def new_figure(width: float, height: float) -> Any:

@@ -135,9 +135,8 @@ def _read(t: Array, at: Array) -> Stencil:
 class _Grids(NamedTuple):
     t: Array
     shifts: Array  # nodes for log(f_a/f_0)
-    shifted: Callable[
-        [Array], Array
-    ]  # from (t, shifts) masses to the matrix that reads the spline at t - shift
+    # from (t, shifts) masses to the matrix that reads the spline at t - shift
+    shifted: Callable[[Array], Array]
     values: Array  # (t, t): from the spline's coefficients to its values at the nodes
 
 

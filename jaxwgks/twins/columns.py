@@ -29,9 +29,8 @@ _KINDS = {
 _LARGEST_WHOLE = 2**53  # float64 tells whole numbers apart up to here.
 _FEW_ROWS = 20  # In fewer rows than this, honest categories may well be nearly unique.
 _POOL = "(other)"
-_ARROW_DECIMAL = re.compile(
-    r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]"
-)  # It gives the digits and the decimals.
+# It gives the digits and the decimals.
+_ARROW_DECIMAL = re.compile(r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]")
 
 
 def _pandas() -> Any:

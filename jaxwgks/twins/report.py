@@ -70,9 +70,8 @@ def share_of(hits: Any) -> Measurement:
 
 def row_keys(cells: Floats) -> Any:
     """Returns one value for each of some (columns, rows), which is equal only for equal rows."""
-    rows = np.ascontiguousarray(
-        np.where(np.isnan(cells), np.inf, cells + 0).T
-    )  # Adding 0 turns -0.0 into 0.0.
+    # Adding 0 turns -0.0 into 0.0.
+    rows = np.ascontiguousarray(np.where(np.isnan(cells), np.inf, cells + 0).T)
     return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
 
 

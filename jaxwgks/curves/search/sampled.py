@@ -106,9 +106,8 @@ class SampledCurve:
         """Returns about the wanted number of samples, in whole replicas and within the cap."""
         unit, wanted = self.chosen.replica, min(wanted, self.cap)
         if self.chosen.draws_sobol(self.passes.points, self.example.model):
-            unit = max(
-                SCRAMBLINGS, runtime.power_of_two(wanted) // 4
-            )  # Sobol points balance in powers of two.
+            # Sobol points balance in powers of two.
+            unit = max(SCRAMBLINGS, runtime.power_of_two(wanted) // 4)
         return max(2, min(math.ceil(wanted / unit) * unit, self.cap))
 
     def samples_for(self, error: float, precision: float) -> float:

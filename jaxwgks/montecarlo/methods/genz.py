@@ -86,9 +86,8 @@ def _orthants(model: ClassModel, lam: Floats) -> Orthants:
         axis = np.where(size < _DEPENDENT, 0, at(rest, chosen) / size)
         columns.append((rest * axis).sum(-1))
         rest = rest - columns[-1][..., None] * axis
-        expected -= columns[-1] * np.exp(
-            log_pdf(bound) - log_cdf(bound)
-        )  # the mean of a draw inside its bound
+        # the mean of a draw inside its bound
+        expected -= columns[-1] * np.exp(log_pdf(bound) - log_cdf(bound))
     order = np.argsort(turn, 2, kind="stable")
     factors = np.tril(np.take_along_axis(np.stack(columns, -1), order[..., None], 2))
     return Orthants(

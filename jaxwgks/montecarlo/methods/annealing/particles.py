@@ -16,10 +16,11 @@ from jaxwgks.models.model import log_total
 from jaxwgks.models.running import chosen
 from jaxwgks.montecarlo.methods.annealing.moves import MOVES, Scales, picked, proposal
 
+# the first random slot of level 0, clear of the noise's, and the slots of each level
 _FIRST_SLOT, _SLOTS = (
     2**30,
     32,
-)  # the first random slot of level 0, clear of the noise's, and the slots of each level
+)
 
 
 class Particles(NamedTuple):
