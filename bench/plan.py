@@ -12,7 +12,11 @@ from bench.harness import in_fresh_process
 
 _INSTALL = "pip install jax==0.11.2 jax-cuda13-plugin==0.11.2 jax-cuda13-pjrt==0.11.2 nvidia-cuda-nvcc"
 _SHAPES = 45  # programs drawn at random, five for each kind of model; their names start with ?
-_MOST_KERNELS = {"orthant": 25, "extreme": 25}  # of which six belong to the loop over k
+# Six of these belong to the loop over k, and three make the Sobol points.
+_MOST_KERNELS = {"orthant": 28, "extreme": 28}
+# The limit on compiling is to catch one kernel that was unrolled. Sound ones take about 0.13 s each, and a gradient
+# or a recursion has hundreds of them.
+_MOST_SECONDS, _SECONDS_A_KERNEL = 15, 0.2
 
 
 def _misses():
@@ -34,7 +38,8 @@ def _misses():
             found = h100.counts(function, *arguments)
         # A sweep's loop over its tiles is the one that may wait, and a search may after each pass.
         waits = found.waits if name in SEARCHING else int(name not in OTHERS)
-        limits = h100.Counts(_MOST_KERNELS.get(name, found.kernels), waits, 0, 2000, 15)
+        seconds = max(_MOST_SECONDS, _SECONDS_A_KERNEL * found.kernels)
+        limits = h100.Counts(_MOST_KERNELS.get(name, found.kernels), waits, 0, 2000, seconds)
         over = [
             field for field, value, most in zip(found._fields, found, limits, strict=True) if value > most
         ]

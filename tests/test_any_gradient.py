@@ -269,3 +269,13 @@ def test_a_closure_that_indexes_its_weights_keeps_sobol_points():
 
     # Independent samples would scatter by 1.6e-3.
     assert jax.jit(jax.vmap(error, (None, 0)))(jnp.ones(1), KEYS).std() < 1e-4
+
+
+@pytest.mark.parametrize("density", [None, pytest.param(D.laplace(2), marks=slow)])
+def test_a_density_serves_a_kernel_in_float32_and_then_the_engine(density):
+    """JAX remembers the float type of an array that a live program holds."""
+    line = np.float32([[0], [1]])
+    gradient = jax.jit(jax.grad(lambda centers: K.smoothed_error(KEY, 2.0, 2, density, 256, centers=centers)))
+    assert gradient(line)[1] < 0
+    found = jw.estimate_error(2, 2, density=density, centers=line, method="posterior", n_samples=N)
+    assert_agrees(found.error, found.stderr, np.exp(-0.5) / 2 if density else stats.norm.sf(1))

@@ -33,6 +33,14 @@ def room_for(programs: int) -> Iterator[None]:
         _reserved.remove(programs)
 
 
+def unseen(tree: Any) -> Any:
+    """Returns new NumPy objects that view the same data.
+
+    JAX remembers one float type for each such object that a program holds, and a caller's type may not be ours.
+    """
+    return jax.tree.map(lambda leaf: leaf.view() if type(leaf) is np.ndarray else leaf, tree)
+
+
 def compiled(n_static: int = 0) -> Callable[[Callable[..., Any]], Any]:
     """Compiles a function of positional arguments, the first `n_static` of which are static."""
 
@@ -40,16 +48,14 @@ def compiled(n_static: int = 0) -> Callable[[Callable[..., Any]], Any]:
         @wraps(function)
         def call(*arguments: Any) -> Any:
             forks.require_jax()
-            static, operands = arguments[:n_static], arguments[n_static:]
+            static, operands = arguments[:n_static], unseen(arguments[n_static:])
 
             def under(plan: plans.Plan, *operands: Any) -> Any:
                 return _program(function, static, plan, operands)(*operands)
 
             if plans.scoped() or not is_traced(operands):
                 return under(plans.current(), *operands)
-            # JAX remembers one float type for each NumPy array object that a program holds. The caller's trace may use
-            # another type than ours, so it gets new objects that view the same data.
-            operands = jax.tree.map(lambda leaf: leaf.view() if type(leaf) is np.ndarray else leaf, operands)
+
             # Inside a caller's trace, the device is not known until the whole program is lowered.
             here = plans.for_device()
             cpu = partial(under, plans.for_platform("cpu"))

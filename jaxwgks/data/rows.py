@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxwgks.base import checks, forks, plans, runtime
 from jaxwgks.base.checks import Floats, Integers
-from jaxwgks.base.compiled import compiled
+from jaxwgks.base.compiled import compiled, unseen
 from jaxwgks.base.lazy import jax, namespace
 from jaxwgks.base.random.shuffle import Deck, class_counts, new_deck
 from jaxwgks.base.random.streams import named_stream
@@ -65,7 +65,7 @@ def prefers_numpy() -> bool:
 def on_device(tree: Any) -> Any:
     """Copies arrays to the device without committing them to it, so that a caller's `jit` may move the results."""
     with runtime.pinned(), jax.default_device(runtime.device()):
-        return jax.device_put(tree)
+        return jax.device_put(unseen(tree))
 
 
 def tile_rows(n: float, width: int) -> int:

@@ -20,7 +20,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
 
 from jaxwgks.base import plans
-from jaxwgks.base.compiled import compiled
+from jaxwgks.base.compiled import compiled, unseen
 from jaxwgks.base.loops import map_in_turn
 
 _MOST_AT_ONCE = 4  # values on a GPU, each of which holds a tile of samples or a recursion's matrices
@@ -95,7 +95,7 @@ class Kernel(ABC):
 
     def __call__(self, inputs: Any) -> tuple[Array, Any]:
         # The leaves go in flat, since Distrax would file a symbolic zero among its static fields.
-        leaves, structure = jax.tree.flatten(inputs)
+        leaves, structure = jax.tree.flatten(unseen(inputs))
         return _call(self, plans.scoped(), structure, leaves)
 
 

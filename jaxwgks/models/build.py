@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats
+from jaxwgks.base.compiled import unseen
 from jaxwgks.base.lazy import is_traced, jax, jnp, namespace
 from jaxwgks.densities.audit import is_sum_at
 from jaxwgks.densities.builtin import STANDARD_NORMAL
@@ -34,7 +35,7 @@ def traceable_model(k: int, density: Any, centers: Centers, priors: Any, dtype: 
 
     No kernel depends on the origin, so the classes move to it before float32 rounds their places.
     """
-    densities = _densities(density, k)
+    densities = unseen(_densities(density, k))
     densities = densities if len(densities) > 1 else (at_origin(densities[0]),)
     centers = _centers(centers, k, densities, jnp.asarray if is_traced(centers) else np.asarray)
     if isinstance(centers, np.ndarray):

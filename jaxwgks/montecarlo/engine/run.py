@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxwgks.base import hosts, plans, runtime
-from jaxwgks.base.compiled import compiled
+from jaxwgks.base.compiled import compiled, unseen
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.base.random.bits import Rows, as_sobol, block_key
 from jaxwgks.base.random.streams import Stream
@@ -72,7 +72,7 @@ class Run:
         if self._mesh is not None:
             hosts.require_same(self._layout, self._plan, stream, sampler.grid, stride, start)
         with runtime.pinned():
-            self._stream, self._grid = jax.tree.map(self._placed, (stream, sampler.grid))
+            self._stream, self._grid = jax.tree.map(self._placed, unseen((stream, sampler.grid)))
 
     @property
     def n(self) -> int:
