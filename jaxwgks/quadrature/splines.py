@@ -10,6 +10,8 @@ from jaxwgks.base.spellings import Operation
 
 SURE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
+_MOST_COMPARED = 256  # nodes, which is more than the usual resolution has
+
 
 class Stencil(NamedTuple):
     """A value is the sum of four neighbouring coefficients, from `first` on, each times its weight."""
@@ -35,7 +37,9 @@ def count_below(grid: Any, x: Any) -> Any:
 
 @count_below.in_jax
 def _(grid: Array, x: Array) -> Array:
-    """A bisection is less work, but takes seconds to compile."""
+    """A bisection is less work, but takes seconds to compile. On a GPU, so do all the comparisons with a long grid."""
+    if len(grid) > _MOST_COMPARED:
+        return jnp.searchsorted(grid, x, "right", method="scan")
     return (grid.reshape(-1, *[1] * x.ndim) <= x[None]).sum(0, dtype=np.int32)
 
 
