@@ -95,11 +95,13 @@ def same_algorithm(method):
     return lambda: {"orthant": words_sweep, "extreme": maximum_sweep}[method](np, N)
 
 
-def sweep(method, n=N, ks=KS, shift=0):
+def sweep(method, n=N, ks=KS, shift=0, points="random"):
+    """Its peers draw independent samples, so it does too. The suite `accuracy` has what Sobol points gain."""
     from jaxwgks import estimate_error
 
     warnings.filterwarnings("ignore", ".*do not resolve")  # the rarest cells, as expected
-    return lambda: estimate_error(LAMS + shift, ks[:, None], method=method, n_samples=n, progress=False).error
+    options = {"method": method, "n_samples": n, "points": points, "progress": False}
+    return lambda: estimate_error(LAMS + shift, ks[:, None], **options).error
 
 
 def jax_bits():

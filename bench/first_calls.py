@@ -39,6 +39,20 @@ def search():
     return lambda: jw.solve_edge_length(0.1, 10, density=density, progress=False).lam
 
 
+def splitting_sampler():
+    """A sampler that splits its key has more for the compiler to do."""
+    import jax
+
+    import jaxwgks as jw
+
+    def sample(key, shape):
+        first, second = jax.random.split(key)
+        return jax.random.exponential(first, shape) - jax.random.exponential(second, shape)
+
+    density = jw.Density(sample, lambda x: -abs(x).sum(-1))
+    return lambda: jw.estimate_error(3, 8, density=density, centers="circle", progress=False).error
+
+
 def smooth_gradient(hidden, n):
     """A coupling flow on four features, with four parameters for each hidden unit."""
     import jax
@@ -84,6 +98,7 @@ def main():
         ("gradient of kernels.edge_length, logistic, k = 10", 3, quadrature, True),
         ("kernels.bayes_error on the same", 2, quadrature, False),
         ("search for a bent Gaussian, k = 10", 2, search),
+        ("an estimate from a sampler that splits its key", 0.85, splitting_sampler),
     ):
         ours, other = both(label, *case, repeats=0 if case[0] is curves else 2)
         target("the first call against the baseline's", other.first / ours.first, at_least=least)

@@ -66,7 +66,7 @@ def sweep(method, ks):
     import jaxwgks as jw
 
     warnings.filterwarnings("ignore", ".*do not resolve")
-    options = {"density": _laplace(), "method": method, "n_samples": N, "progress": False}
+    options = {"density": _laplace(), "method": method, "n_samples": N, "points": "random", "progress": False}
     return lambda: jw.estimate_error(LAMS, np.array(ks)[:, None], **options).error
 
 

@@ -93,7 +93,8 @@ def search(name, k, tolerance):
 def method_b(n):
     import jaxwgks as jw
 
-    return lambda: jw.estimate_error(6, K, density=jw.densities.laplace(), n_samples=n, progress=False).error
+    options = {"density": jw.densities.laplace(), "n_samples": n, "points": "random", "progress": False}
+    return lambda: jw.estimate_error(6, K, **options).error
 
 
 def numpy_scores(k, n, block):
@@ -118,9 +119,8 @@ def numpy_scores(k, n, block):
 def linear_scores(k, n):
     import jaxwgks as jw
 
-    return lambda: (
-        jw.estimate_error(LAM, k, density=jw.densities.laplace(), n_samples=n, method="posterior").error
-    )
+    options = {"density": jw.densities.laplace(), "n_samples": n, "method": "posterior", "points": "random"}
+    return lambda: jw.estimate_error(LAM, k, **options).error
 
 
 def priors(k):
