@@ -59,7 +59,7 @@ def test_tiles_count_the_whitened_copies():
 @slow
 @pytest.mark.parametrize(
     "options",
-    [{"lam": 30, "density": D.laplace(), "method": "annealing", "rtol": 0.015}, {"lam": 3, "rtol": 0.02}],
+    [{"lam": 30, "density": D.laplace(), "method": "annealing", "rtol": 0.015}, {"lam": 3, "rtol": 0.001}],
     ids=["annealing", "extreme"],
 )
 def test_looks_compute_under_twice_their_samples(options, monkeypatch):
@@ -100,5 +100,5 @@ assert jax.jit(lambda X, w: X @ w)(X, weights).shape == y.shape
 def test_a_sweep_over_more_k_than_the_cache_holds_compiles_each_once(monkeypatch, compilations):
     monkeypatch.setattr(compiled, "KEPT", 2)
     with compilations() as seen:
-        found = jw.estimate_error(3, [2, 3, 4, 5], density=D.uniform(-4, 4), method="confusion", rtol=0.02)
+        found = jw.estimate_error(3, [2, 3, 4, 5], density=D.uniform(-4, 4), method="confusion", rtol=0.003)
     assert found.n_samples > 2**13 and len(seen) <= 4

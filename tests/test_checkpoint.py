@@ -25,7 +25,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*do not resolve")
 
 
 def saved_samples(path):
-    return read_archive(path.read_bytes(), checkpoint.FORMAT, 2)[0]["n_samples"] if path.exists() else [0]
+    return (
+        read_archive(path.read_bytes(), checkpoint.FORMAT, checkpoint.VERSION)[0]["n_samples"]
+        if path.exists()
+        else [0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,9 +129,13 @@ def test_real_kills_and_a_change_of_devices(tmp_path):
         before, deadline = saved_samples(path), time.monotonic() + 120
         env = {**os.environ, "JAX_NUM_CPU_DEVICES": str(devices)}
         with subprocess.Popen([*command, "1e11"], cwd=ROOT, env=env) as process:
-            while saved_samples(path) == before and process.poll() is None and time.monotonic() < deadline:
-                time.sleep(0.02)
-            process.send_signal(stop)
+            try:
+                while (
+                    saved_samples(path) == before and process.poll() is None and time.monotonic() < deadline
+                ):
+                    time.sleep(0.02)
+            finally:
+                process.send_signal(stop)
         assert process.returncode == status and saved_samples(path) > before
 
     n = saved_samples(path)[0] + 12_345

@@ -142,7 +142,8 @@ def test_the_cap_is_reported_cell_by_cell():
     assert est.n_samples == 50_000 and est.error[1] == 0 < est.high[1]
 
 
-def test_counts_stay_right_past_two_to_the_32():
+def test_counts_stay_right_past_two_to_the_32(monkeypatch):
+    monkeypatch.setenv("JAXWGKS_PLAN", "cpu")  # whose totals this sets by hand
     model, stream = as_model(2, None, None, None), named_stream(0, "test")
     sampler = METHODS["extreme"].sampler(Request(model, np.array([0.0, 50.0]), np.array([1e15, 1e15])))
     run = engine.Run(sampler, stream, 2**33, False)

@@ -96,6 +96,8 @@ assert "jax" not in sys.modules
 
 @pytest.mark.slow
 def test_a_new_number_of_rows_compiles_nothing(compilations):
+    if jax.default_backend() != "cpu":
+        pytest.skip("an accelerator sizes its tiles to the request, and joins them in JAX")
     problem = jw.Problem(3, lam=2, density=D.laplace())
     problem.posterior(problem.sample(100, seed=0)[0]), problem.sample_jax(100, seed=0)
     with compilations() as seen:

@@ -7,6 +7,8 @@ from jaxwgks.base import plans
 from jaxwgks.base.lazy import Array, jax, jnp, lax
 from jaxwgks.base.spellings import Operation
 
+_RUN = 32  # flags that one thread counts; at 128 compiling takes four times as long
+
 
 def stored(value: Any) -> Any:
     """Has the GPU plan compute the value once and keep it.
@@ -14,6 +16,15 @@ def stored(value: Any) -> Any:
     Fused into a broadcast, a cipher takes minutes to compile.
     """
     return lax.optimization_barrier(value) if plans.current().wide else value
+
+
+def count_true(flags: Array) -> Array:
+    """Counts along the last axis. Left to itself, XLA gives a GPU's thread thousands, and compiles for a minute."""
+    if not plans.current().wide:
+        return flags.sum(-1, dtype=jnp.int32)
+    flags = jnp.pad(flags, [(0, 0)] * (flags.ndim - 1) + [(0, -flags.shape[-1] % _RUN)])
+    runs = stored(flags.reshape(*flags.shape[:-1], -1, _RUN).sum(-1, dtype=jnp.uint8))
+    return runs.sum(-1, dtype=jnp.int32)  # type: ignore[no-any-return]
 
 
 @Operation

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxwgks.base import checks, plans
+from jaxwgks.base.fusion import count_true
 from jaxwgks.base.random.bits import Rows, as_sobol, block_key, stream_of
 from jaxwgks.kernels.derivatives import slope_only
 from jaxwgks.kernels.domain import nan_unless
@@ -80,9 +81,8 @@ class Tiles(NamedTuple):
             + lax.iota(jnp.uint32, self.size).reshape(-1, self.groups).T
         )
         rows = Rows(block_key(stream_of(key), 0), index.ravel())
-        return as_sobol(rows, self.groups) if self.sampling.sobol else rows, index < np.uint32(
-            self.sampling.n
-        )
+        live = index < np.uint32(self.sampling.n)
+        return as_sobol(rows, self.groups) if self.sampling.sobol else rows, live
 
     def total(self, f: Callable[[Rows, Array], Any], key: Array) -> Any:
         """Returns the total of f(rows, live) over the tiles."""
@@ -119,7 +119,7 @@ def count_errors(
     def totals(rows: Rows, live: Array) -> tuple[Array, Array]:
         own, margin = (part.reshape(live.shape) for part in lax.stop_gradient(draw(rows)))
         chance = lax.erfc(((lam - margin) / SQRT2 - own) / SQRT2) / 2
-        return ((margin > lam) & live).sum(1, dtype=jnp.int32), jnp.where(live, chance, 0).sum()
+        return count_true((margin > lam) & live), jnp.where(live, chance, 0).sum()
 
     counts, smooth = Tiles.of(sampling, sampling.groups, width).total(totals, key)
     stderr = mean_and_stderr(jnp.stack([counts, counts], 1).astype(lam.dtype), sampling.n)[1]

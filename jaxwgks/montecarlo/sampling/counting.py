@@ -5,7 +5,6 @@ group's sorted edges, and keeps a histogram. The GPU plan cuts those edges into 
 grid becomes a rectangle, and counts for each edge. The last total counts statistics that are NaN.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 
 from jaxwgks.base import plans, runtime
 from jaxwgks.base.checks import Floats
-from jaxwgks.base.fusion import stored
+from jaxwgks.base.fusion import count_true, stored
 from jaxwgks.base.lazy import Array, jax, jnp, lax, namespace
 from jaxwgks.base.operations import searchsorted
 from jaxwgks.base.random.bits import Rows
@@ -32,7 +31,7 @@ _MOST_COMPARED = 128  # edges in a line; the GPU plan sorts the samples for more
 # Edges in a line, up to which the GPU plan compares all the lines in one kernel. With more, XLA unrolls that kernel
 # into thousands of comparisons, which NVIDIA's assembler takes minutes over.
 _MOST_TOGETHER = 8
-_RUN = 32  # samples that one thread compares, for the same reason; XLA's own choice took 80 s to compile
+
 _SURE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -112,9 +111,7 @@ class _Count:
                 grid.edges[line],
             )
             if len(edges) <= _MOST_COMPARED:
-                runs = values.reshape(copies, 1, -1, math.gcd(values.shape[1], _RUN))
-                counts = stored((runs > edges[None, :, None, None]).sum(3, dtype=np.uint8))
-                return counts.sum(2, dtype=totals.dtype), lost
+                return count_true(values[:, None] > edges[None, :, None]).astype(totals.dtype), lost
             rising = lax.sort(values, is_stable=False)
             return live.shape[1] - jax.vmap(lambda one: searchsorted(one, edges, "right"))(rising), lost
 
