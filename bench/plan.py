@@ -16,7 +16,7 @@ _SHAPES = 45  # programs drawn at random, five for each kind of model; their nam
 _MOST_KERNELS = {"orthant": 28, "extreme": 28}
 # The limit on compiling is to catch one kernel that was unrolled. Sound ones take about 0.13 s each, and a gradient
 # or a recursion has hundreds of them.
-_MOST_SECONDS, _SECONDS_A_KERNEL = 15, 0.2
+_SECONDS, _SECONDS_A_KERNEL = 10, 0.15
 
 
 def _misses():
@@ -38,7 +38,7 @@ def _misses():
             found = h100.counts(function, *arguments)
         # A sweep's loop over its tiles is the one that may wait, and a search may after each pass.
         waits = found.waits if name in SEARCHING else int(name not in OTHERS)
-        seconds = max(_MOST_SECONDS, _SECONDS_A_KERNEL * found.kernels)
+        seconds = _SECONDS + _SECONDS_A_KERNEL * found.kernels
         limits = h100.Counts(_MOST_KERNELS.get(name, found.kernels), waits, 0, 2000, seconds)
         over = [
             field for field, value, most in zip(found._fields, found, limits, strict=True) if value > most
