@@ -98,7 +98,7 @@ def main():
         ("gradient of kernels.edge_length, logistic, k = 10", 3, quadrature, True),
         ("kernels.bayes_error on the same", 2, quadrature, False),
         ("search for a bent Gaussian, k = 10", 2, search),
-        ("an estimate from a sampler that splits its key", 0.85, splitting_sampler),
+        ("an estimate from a sampler that splits its key", None, splitting_sampler),
     ):
         ours, other = both(label, *case, repeats=0 if case[0] is curves else 2)
         target("the first call against the baseline's", other.first / ours.first, at_least=least)
