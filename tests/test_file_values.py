@@ -365,3 +365,18 @@ def test_a_first_column_that_is_named_as_an_answer_puts_the_label_in_doubt(read,
 def test_two_files_joined_with_both_headers_are_refused(read, feature):
     with pytest.raises(ValueError, match="line 14"):
         read(2 * pd.DataFrame({"feature": feature, "kind": KINDS}).to_csv(index=False))
+
+
+@pytest.mark.parametrize("label", ["Total", None])
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_row_of_totals_is_no_example(read, label, name):
+    table = FRAME.assign(site=["a", "b", "c"] * (N // 3))[["site", *FRAME]]
+    table.loc[N] = ["Summe", round(sum(HEIGHTS) + 0.1, 1), label]
+    with pytest.warns(UserWarning, match=f"skipped (line|row) {N + 2}, as it holds the totals"):
+        data = read(table if name.endswith("xlsx") else table.to_csv(index=False), name)
+    assert data.X[:, 1].tolist() == HEIGHTS and data.y.tolist() == KINDS
+    assert data.categories[0].names == ["a", "b", "c"]
+
+
+def test_an_example_that_equals_the_totals_stays(read):
+    assert len(read(f"{CSV}{sum(HEIGHTS)},{KINDS[0]}\n").y) == N + 1

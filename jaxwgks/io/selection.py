@@ -18,6 +18,8 @@ from jaxwgks.io.roles import Roles, is_id, is_row_number
 from jaxwgks.io.spellings import GAPS, are_amounts, are_plain_numbers
 from jaxwgks.io.values import WHOLE
 
+_ROUNDING = 0.01  # A spreadsheet adds the full values but saves the rounded ones, so a total may be off by this share.
+
 
 def select(
     cells: Cells,
@@ -35,7 +37,11 @@ def select(
         raise ValueError(
             f"no other row has the label {labels.iloc[0]!r} of {cells.unit} {labels.index[0]}; {HEADER_REMEDY}"
         )
-    notes = [] if own else list(_leave_out(features, cells, roles, missing))
+    notes = []
+    if not own and _ends_in_totals(features, labels):
+        notes.append(f"skipped {cells.unit} {labels.index[-1]}, as it holds the totals of the rows above")
+        features, labels = {j: _but_last(column) for j, column in features.items()}, _but_last(labels)
+    notes += [] if own else _leave_out(features, cells, roles, missing)
     if not features:
         raise ValueError(f"no feature is left: {notes[0]}")
     rows = _usable_rows({**features, roles.label: labels}, cells, roles.label, missing, drop_missing, notes)
@@ -70,6 +76,21 @@ def select(
     left_out = [name for j, name in enumerate(names) if j not in chosen and j != roles.label]
     y = _label_values(classes, own and own.restored(label, classes))[codes]
     return Dataset(frame, y, left_out, label, classes, codes, int((~rows).sum()), not keeps_codes), notes
+
+
+def _ends_in_totals(features: dict[int, Series], labels: Series) -> bool:
+    """Whether the last row has no other row's label, and at least half of its numbers are the sums of those above."""
+    if len(labels) <= FEW_ROWS or (labels == labels.iloc[-1]).sum() > 1:
+        return False
+    columns = (c.to_numpy(float, na_value=np.nan) for c in features.values() if c.dtype.kind in "if")
+    # A sum of one term proves nothing.
+    telling = [c for c in columns if np.isfinite(c[-1]) and np.count_nonzero(np.nan_to_num(c[:-1])) > 1]
+    sums = sum(abs(np.nansum(c[:-1]) - c[-1]) < _ROUNDING * abs(c[-1]) for c in telling)
+    return 2 * sums >= len(telling) > 0
+
+
+def _but_last(column: Series) -> Series:
+    return column.iloc[:-1].cat.remove_unused_categories() if column.dtype == "category" else column.iloc[:-1]
 
 
 def _leave_out(features: dict[int, Series], cells: Cells, roles: Roles, missing: str) -> Iterator[str]:
