@@ -300,6 +300,7 @@ def test_libsvm_keeps_its_column_numbers(read):
         dump_svmlight_file(X, y, buffer := io.BytesIO(), zero_based=zero_based, comment="c")
         data = read(buffer.getvalue(), "a.libsvm")
         assert (data.feature_names, data.X.tolist()) == (names, X)
+        assert read(buffer.getvalue().replace(b"\n", b"\r"), "a.libsvm").X.tolist() == X
     with pytest.warns(jw.AccuracyWarning, match="skipped each row's qid"):
         assert read("1 qid:7 0:4 2:5\n2 qid:7 1:6\n", drop="2").X.tolist() == [[4, 0], [0, 6]]
 

@@ -69,7 +69,7 @@ def read_parquet(file: BinaryIO) -> Cells:
 def read_libsvm(text: bytes) -> Cells:
     load = import_extra("sklearn.datasets", "data").load_svmlight_file
     with refusing_damage("each line of LIBSVM should be one label and then index:value pairs ({})"):
-        X, y, queries = load(io.BytesIO(text), zero_based=True, query_id=True)
+        X, y, queries = load(io.BytesIO(text.replace(b"\r", b"\n")), zero_based=True, query_id=True)
     # Columns count from 1, unless a row has a column 0 or scikit-learn's comment says that there is one.
     first = 0 if 0 in X.indices or b"# Column indices are zero-based" in text else 1
     check_size(len(y), X.shape[1] - first)
