@@ -1,5 +1,6 @@
 """Errors too rare to count, and cells that the samples do not resolve."""
 
+import jax
 import numpy as np
 import pytest
 from examples import BUMPS, D
@@ -8,9 +9,11 @@ from truth import assert_agrees
 
 import jaxwgks as jw
 from bench.rare import FORMS, golay_words, request
+from jaxwgks.curves.curve import Curve
 from jaxwgks.models.gaussians import Gaussians
 from jaxwgks.montecarlo.engine.run import Run
-from jaxwgks.montecarlo.methods.annealing import levels
+from jaxwgks.montecarlo.methods.annealing import levels, moves
+from jaxwgks.montecarlo.methods.annealing.particles import Particles
 
 slow = pytest.mark.slow
 
@@ -229,3 +232,30 @@ def test_a_search_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     assert 0 < sum(drawn) < 0.6 * total
     with pytest.raises(ValueError, match="another error_tol"):
         jw.solve_edge_length(**call, error_tol=1e-8, checkpoint=tmp_path / "run")
+
+
+@pytest.mark.parametrize("centers", [[[0], [1], [2.5], [3.2]], [[0, 0], [0.3, 0.7], [0.9, 2.1], [1, 0]]])
+def test_the_mirror_move_is_its_own_inverse_between_parallel_pairs(centers):
+    """Otherwise the particles leave their distribution, and the error is biased by some tenths of a per cent."""
+    model, rng, n = (
+        Curve.of(np.array(4.0), D.laplace(), centers, None).model_for(4),
+        np.random.default_rng(0),
+        4000,
+    )
+    scales = moves.Scales(np.zeros(model.dim), None, None, None)
+    cluster = rng.integers(4, size=n)
+    start = Particles(
+        cluster, rng.normal(size=(model.dim, n)), (cluster + rng.integers(1, 4, n)) % 4, 0, 0, 0
+    )
+
+    @jax.jit
+    def move(model, now, to, choice):
+        u = jax.numpy.stack([(to + 0.5) / 4, choice, 0 * choice + 0.9])
+        return Particles(*moves._relabelled(model, 1.3, now, scales, u), 0, 0)
+
+    with jax.enable_x64():
+        there = move(model, start, rng.integers(4, size=n), rng.random(n))
+        back = jax.device_get(move(model, there, cluster, rng.random(n)))
+    returned = back.rival == start.rival
+    assert returned.sum() > n / 5
+    np.testing.assert_allclose(back.offset[:, returned], start.offset[:, returned], atol=1e-9)

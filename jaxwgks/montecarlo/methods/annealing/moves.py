@@ -14,6 +14,8 @@ from jaxwgks.models.running import chosen
 Proposal = tuple[Array, Array, Array, Array]
 
 _FAR_ALONG, _FAR_ACROSS = 8.0, 4.0  # logs of how far `_afresh` reaches beyond the bulk
+# Directions that are closer than this need no mirror. Rounding would set one that the reverse move does not share.
+_PARALLEL = 1e-7
 
 
 class Bulk(NamedTuple):
@@ -42,9 +44,10 @@ def _gap(model: ClassModel, cluster: Array, rival: Array) -> Array:
     return other - own
 
 
-def _unit(x: Array) -> Array:
+def _unit(x: Array, least: float = 1e-100) -> Array:
+    """Returns the directions of the columns, and 0 for those no longer than `least`."""
     square = (x * x).sum(0, keepdims=True)
-    return x * jnp.where(square > 1e-200, lax.rsqrt(square), 0)
+    return x * jnp.where(square > least**2, lax.rsqrt(square), 0)
 
 
 def _signed(u: Array) -> Array:
@@ -133,7 +136,8 @@ def _relabelled(model: ClassModel, lam: Array, now: Any, scales: Scales, u: Arra
     chances = _neighbours(model, cluster)
     rival = chosen(chances, u[1])
     here, there = _gap(model, now.cluster, now.rival), _gap(model, cluster, rival)
-    mirror, x = _unit(_unit(here) - _unit(there)), now.offset - scales.middle[:, None] - lam / 2 * here
+    mirror = _unit(_unit(here) - _unit(there), _PARALLEL)
+    x = now.offset - scales.middle[:, None] - lam / 2 * here
     x = x - 2 * mirror * (mirror * x).sum(0, keepdims=True) + scales.middle[:, None] + lam / 2 * there
     log_odds = jnp.log(picked(_neighbours(model, now.cluster), now.rival) / picked(chances, rival))
     return (
