@@ -13,6 +13,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
@@ -381,3 +382,21 @@ def test_a_row_of_totals_is_no_example(read, label, name):
 
 def test_an_example_that_equals_the_totals_stays(read):
     assert len(read(f"{CSV}{sum(HEIGHTS)},{KINDS[0]}\n").y) == N + 1
+
+
+def test_a_merged_cell_holds_its_value_in_every_row(tmp_path):
+    table = FRAME.assign(site=np.repeat(["north", "south"], N // 2), dose=np.repeat([1.5, 3, 1.5], N // 3))
+    table.set_index(["site", "dose", "höhe (€)"]).to_excel(tmp_path / "a.xlsx")
+    found = jw.read_dataset(tmp_path / "a.xlsx").to_frame()
+    assert found.to_dict("list") == table.drop(columns="kind").to_dict("list")
+
+
+def test_a_time_of_24_hours_in_a_sheet_is_a_duration(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["end", "kind"])
+    for i, kind in enumerate(KINDS):
+        book.active.append([(i % 3 + 1) / 2, kind])
+        book.active.cell(i + 2, 1).number_format = "h:mm"
+    book.save(tmp_path / "a.xlsx")
+    found = jw.read_dataset(tmp_path / "a.xlsx").to_frame()["end"]
+    assert (found / pd.Timedelta(hours=1)).tolist() == [12, 24, 36] * (N // 3)

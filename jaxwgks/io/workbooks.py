@@ -1,10 +1,13 @@
 """Reads one sheet of an Excel workbook, and keeps the type of each cell."""
 
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 
 from jaxwgks.base.extras import import_extra
@@ -16,14 +19,18 @@ _LAST_ROW = 2**20  # Excel has no more.
 _BYTES_A_CELL = 100  # The whole sheet is held as Python objects.
 _CELLS_BETWEEN_CHECKS = 2**16  # About a quarter of a second of reading.
 _DAMAGED = "it is damaged, or not an Excel workbook ({}); save it again as .xlsx"
+_SHOWS_DAY = re.compile("(?i)[dy]")  # In a cell's number format.
+_LONGEST_TIME = 60  # Days. A larger number is a date, even if the sheet shows only its time.
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=.([A-Z]+\d+:[A-Z]+\d+)")
 
 
 Rows = dict[int, list[Any]]  # The filled rows by their numbers. An empty cell is "".
+Range = tuple[int, int, int, int]  # The first column and row, and the last ones, from 1.
 
 
 def read_workbook(file: BinaryIO, name: str | None, header: bool | None) -> Cells:
     """Finds the table in the sheet of this name, or else in the first visible one."""
-    rows, notes = _read_sheet(file, name)
+    rows, merged, notes = _read_sheet(file, name)
     width = max(map(len, rows.values()), default=0)
     frame = pd.DataFrame(
         [cells + [""] * (width - len(cells)) for cells in rows.values()], list(rows), dtype=object
@@ -31,7 +38,8 @@ def read_workbook(file: BinaryIO, name: str | None, header: bool | None) -> Cell
     try:
         sample = [(number, [*map(str, cells)]) for number, *cells in frame.iloc[:SAMPLE_ROWS].itertuples()]
         layout = find_layout(sample, header, "row")
-        cells = named_cells([column for _, column in frame.loc[layout.start :].items()], layout, "row")
+        body = _unmerged(frame.loc[layout.start :], [each for each in merged if each[1] >= layout.start])
+        cells = named_cells([column for _, column in body.items()], layout, "row")
     except ValueError as error:  # The cause may be another sheet, or a formula.
         raise ValueError(". Also, ".join([str(error), *notes])) from None
     columns = [column.mask(column == "") for column in cells.columns]
@@ -39,7 +47,17 @@ def read_workbook(file: BinaryIO, name: str | None, header: bool | None) -> Cell
     return cells._replace(columns=columns, types=types, notes=[*notes, *cells.notes])
 
 
-def _read_sheet(file: BinaryIO, name: str | None) -> tuple[Rows, list[str]]:
+def _unmerged(frame: Any, merged: list[Range]) -> Any:
+    """A merged cell is stored once, but its value is that of every row and column that it spans."""
+    values, numbers = frame.to_numpy(copy=True), frame.index.to_numpy()
+    for left, top, right, bottom in merged:
+        first, end = np.searchsorted(numbers, [top, bottom + 1])
+        if (block := values[first:end, left - 1 : right]).size and numbers[first] == top:
+            block[:] = block[0, 0]
+    return pd.DataFrame(values, frame.index, dtype=object)
+
+
+def _read_sheet(file: BinaryIO, name: str | None) -> tuple[Rows, list[Range], list[str]]:
     openpyxl = import_extra("openpyxl", "data")
     with warnings.catch_warnings(action="ignore"):  # They are about styles, which hold no data.
         with refusing_damage(_DAMAGED), zipfile.ZipFile(file) as archive:
@@ -55,6 +73,11 @@ def _read_sheet(file: BinaryIO, name: str | None) -> tuple[Rows, list[str]]:
             raise ValueError(f"it has no sheet {name!r}; give sheet= one of {', '.join(pages)}")
         title = name or min(pages, key=lambda each: pages[each].sheet_state != "visible")
         rows, blanks = _filled_rows(pages[title])
+        # openpyxl lists these only if it may hold every cell as an object.
+        with refusing_damage(_DAMAGED), pages[title]._get_source() as source:
+            merged = [
+                openpyxl.utils.range_boundaries(each.decode()) for each in _MERGED.findall(source.read())
+            ]
         formulas = []
         if blanks:  # Only a second reading tells a formula without a value from a cell with only a style.
             with refusing_damage(_DAMAGED):
@@ -69,7 +92,7 @@ def _read_sheet(file: BinaryIO, name: str | None) -> tuple[Rows, list[str]]:
             f"the formulas in {listed(formulas)} have no saved value, and count as empty cells; open the workbook "
             "in a spreadsheet program and save it"
         )
-    return rows, notes
+    return rows, merged, notes
 
 
 def _all_rows(page: Any) -> Iterator[Any]:
@@ -103,4 +126,10 @@ def _filled_rows(page: Any) -> tuple[Rows, set[tuple[int, int]]]:
 def _value(cell: Any) -> Any:
     if cell.value is None or (cell.data_type == "e" and cell.value == "#N/A"):
         return ""
+    if isinstance(cell.value, datetime) and not _SHOWS_DAY.search(cell.number_format):
+        from openpyxl.utils.datetime import to_excel
+
+        # openpyxl makes a time of 24:00 or more a day in 1900 or 1904.
+        if (days := to_excel(cell.value, cell.parent.parent.epoch)) < _LONGEST_TIME:
+            return timedelta(days=days)
     return tidied(cell.value) if isinstance(cell.value, str) else cell.value
