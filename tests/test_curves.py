@@ -372,3 +372,25 @@ def test_rows_that_all_but_coincide_do_not_spoil_the_slope():
     k = np.arange(60, 251)
     assert (curves.edge_length_stderr(1e-6, k) < 1e-3).all()
     np.testing.assert_allclose(jw.bayes_error(curves.edge_length(1.05e-6, k), k), 1.05e-6, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("density", "overlap", "gaps"),
+    [
+        (D.gaussian(), lambda gap: 2 * stats.norm.sf(gap / 2), [1, 1.5]),
+        (D.gaussian(), lambda gap: 2 * stats.norm.sf(gap / 2), [1, 999]),
+        pytest.param(D.uniform(0, 1), lambda gap: np.maximum(1 - gap, 0), [1, 700], marks=pytest.mark.slow),
+    ],
+)
+def test_look_ups_keep_their_tolerance_and_standard_error_across_plateaus(density, overlap, gaps):
+    """On a line the error is the sum of the neighbours' overlaps, so unequal gaps give it plateaus and corners."""
+    curves = jw.build_curves([3], density=density, centers=np.cumsum([0, *gaps])[:, None])
+    asked = np.linspace(0.002, 0.66, 1000)
+    lam = curves.edge_length(asked, 3)
+
+    def truth(lam):
+        return overlap(np.outer(lam, gaps)).sum(1) / 3
+
+    assert np.abs(truth(lam) / asked - 1).max() < 2 * curves.rtol
+    reach = 2 * curves.edge_length_stderr(asked, 3)
+    assert np.mean((truth(lam + reach) <= asked) & (asked <= truth(lam - reach))) > 0.9

@@ -46,7 +46,7 @@ class Draft:
 
     def add(self, k: int, points: Measurements, methods: Iterable[str]) -> None:
         self.rows[k] = rows_of(
-            k, points, self.span.errors, float(self.span.most(k)), float(self.span.least(k))
+            k, points, self.span.errors, float(self.span.most(k)), float(self.span.least(k)), self.rtol
         )
         self._methods.update(methods)
 

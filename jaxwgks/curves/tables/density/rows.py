@@ -7,10 +7,13 @@ import numpy as np
 from jaxwgks.base import checks
 from jaxwgks.base.checks import Floats, Integers
 from jaxwgks.curves.tables.density.measure import Measurements
-from jaxwgks.curves.tables.density.scale import Line, surplus
+from jaxwgks.curves.tables.density.scale import Line, left_out_misses, surplus
 
 _DIGITS = 8  # of a stored number, so that a spreadsheet keeps them all
 _ROUNDING = 1e-4  # the share of an error by which rounding its λ may move it, which is the tightest rtol
+_MISS_SHARE = (
+    0.5  # of a left-out point's miss; with the point the gaps are half as wide, and so is a miss at a corner
+)
 
 
 def _rounded(values: Floats, digits: Any) -> Floats:
@@ -23,7 +26,17 @@ def _digits(lam: Floats, slope: Floats) -> Integers:
     return np.ceil(needed).clip(_DIGITS, 17).astype(int)
 
 
-def rows_of(k: int, points: Measurements, errors: Floats, most: float, least: float) -> Floats:
+def _stderrs(k: int, points: Measurements, rtol: float) -> Floats:
+    """Returns each point's standard error, or the likely error of interpolation around it if that is larger.
+
+    A miss can vanish by luck, so its neighbours' count too. The points were chosen to hold interpolation to `rtol`.
+    """
+    misses = np.pad(left_out_misses(k, points.error, points.lam), 1)
+    nearby = np.max([misses[:-2], misses[1:-1], misses[2:]], axis=0)
+    return np.maximum(points.stderr, np.minimum(_MISS_SHARE * nearby, rtol / 2) * points.error)
+
+
+def rows_of(k: int, points: Measurements, errors: Floats, most: float, least: float, rtol: float) -> Floats:
     """Returns one k's columns at its ends, at the errors asked for, and at the measured points between those."""
     asked = errors[(errors <= most * (1 + 1e-12)) & (errors >= least * (1 - 1e-12))]
     chosen = asked[asked < (1 - 1e-9) * checks.chance(k, None)]
@@ -37,7 +50,7 @@ def rows_of(k: int, points: Measurements, errors: Floats, most: float, least: fl
     error = np.where(np.isin(error, asked), _rounded(error, 15), _rounded(error + 5e-9 * at_chance, _DIGITS))
     distinct = np.append(True, np.diff(error) != 0)
     error, at_chance = error[distinct], at_chance[distinct]
-    line = Line(k, points.error, points.lam, points.stderr)
+    line = Line(k, points.error, points.lam, _stderrs(k, points, rtol))
     inside = np.where(at_chance, least, error)
     lam, spread = line.lam(inside) * ~at_chance, line.spread(inside) * ~at_chance
     slope = line.slope(inside)

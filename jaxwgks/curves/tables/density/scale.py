@@ -11,6 +11,7 @@ import numpy as np
 from jaxwgks.base.checks import Floats
 
 _LEAST_STEP = 1e-5  # in depth; between two rows that lie closer, the rounding of λ would set the slope
+_APART = 3  # points this far apart can be left out together, as a cubic depends on two to each side
 
 
 def surplus(error: Any, k: Any) -> Any:
@@ -54,3 +55,15 @@ class Line:
     def spread(self, error: Floats) -> Floats:
         """Returns the relative standard error of the error."""
         return np.interp(depth_of(error, self._k), self._depth, self._spread)
+
+
+def left_out_misses(k: float, error: Floats, lam: Floats) -> Floats:
+    """Returns by what share of its error the line through the other points misses each one, and 0 for the two ends."""
+    misses = np.zeros(lam.size)
+    for first in range(1, min(_APART + 1, lam.size - 1)):
+        left_out = np.arange(first, lam.size - 1, _APART)
+        others = np.delete([error, lam, 0 * lam], left_out, axis=1)
+        errors = np.geomspace(error[left_out - 1], error[left_out + 1], 65, axis=1)
+        reached = list(map(np.interp, lam[left_out], Line(k, *others).lam(errors), errors))
+        misses[left_out] = np.abs(reached / error[left_out] - 1)
+    return misses

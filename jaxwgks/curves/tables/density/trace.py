@@ -11,7 +11,7 @@ from jaxwgks.base.checks import Floats
 from jaxwgks.curves.routes import Route
 from jaxwgks.curves.search.scan import Scan
 from jaxwgks.curves.tables.density.measure import Measurements, Measurer
-from jaxwgks.curves.tables.density.scale import Line, depth_of, error_at
+from jaxwgks.curves.tables.density.scale import Line, depth_of, error_at, left_out_misses
 from jaxwgks.models import ClassModel
 from jaxwgks.special.roots import POINTS_AN_OCTAVE
 
@@ -21,8 +21,10 @@ _SCANNED = 0.03  # the search's grid is followed down to this error
 _ROUGH = 0.08  # the relative standard error of the points that only place the others
 _SIGMAS = 5.0  # by which the error must rise to count as rising
 _MOST_ROUNDS = 60  # each halves the coarse gaps, so more would reach rounding
-_BEND = 2.0  # in rtol: a point that its neighbours miss by more gets new ones; with it they miss far less
-_APART = 3  # points this far apart can be left out together, as a cubic depends on two to each side
+# In rtol: a point that its neighbours miss by more gets new ones. Beside a corner they can hit it by luck, and at 2
+# look-ups there were seen to miss by 5 rtol.
+_BEND = 0.5
+_WIDEST = 2.0  # the ratio of λ across a gap; a Gaussian's fall from one plateau to the next spans about 5
 _MOST_QUARTERINGS = 6  # take the widest gap between rungs under the tightest rtol
 
 
@@ -168,14 +170,8 @@ def _wide(model: ClassModel, points: Measurements, step: float, most: float, noi
 
 
 def _bent(k: int, points: Measurements, most: float, rtol: float) -> Gaps:
-    """Marks the gaps beside each point that the line through the others misses."""
+    """Marks the gaps beside each point that the line through the others misses, and those that may hide a plateau."""
     lam, error, stderr = points
-    missed = np.zeros(lam.size, bool)
-    for first in range(1, min(_APART + 1, lam.size - 1)):
-        left_out = np.arange(first, lam.size - 1, _APART)
-        others = points.at(~np.isin(np.arange(lam.size), left_out))
-        errors = np.geomspace(error[left_out - 1], error[left_out + 1], 65, axis=1)
-        along = Line(k, others.error, others.lam, others.stderr).lam(errors)
-        miss = np.abs(np.array(list(map(np.interp, lam[left_out], along, errors))) - error[left_out])
-        missed[left_out] = miss > np.maximum(_BEND * rtol * error, 4 * stderr)[left_out]
-    return (missed[1:] | missed[:-1]) & (error[1:] < np.minimum(most, error[:-1] / (1 + 2 * rtol)))
+    missed = left_out_misses(k, error, lam) > np.maximum(_BEND * rtol, 2 * stderr / error)
+    doubted = missed[1:] | missed[:-1] | (lam[1:] > _WIDEST * lam[:-1])
+    return doubted & (error[1:] < np.minimum(most, error[:-1] / (1 + 2 * rtol)))
