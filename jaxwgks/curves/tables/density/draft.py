@@ -67,7 +67,7 @@ class Tracer:
 
     def add(self, k: Floats) -> None:
         span = self._draft.span
-        found = unsampled_points(self._route, k, span.most(k), span.least(k), self._rtol, self._report)
+        found = unsampled_points(self._route, k, span.most(k), span.least(k), self._draft.rtol, self._report)
         for count, points in zip(k, found, strict=True):
             self._draft.add(int(count), points, [self._route.name])
 

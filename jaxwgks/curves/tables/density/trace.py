@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxwgks.base.checks import Floats
+from jaxwgks.curves.curve import RTOL
 from jaxwgks.curves.routes import Route
 from jaxwgks.curves.search.scan import Scan
 from jaxwgks.curves.tables.density.measure import Measurements, Measurer
 from jaxwgks.curves.tables.density.scale import Line, depth_of, error_at, left_out_misses
-from jaxwgks.models import ClassModel
 from jaxwgks.special.roots import POINTS_AN_OCTAVE
 
 Gaps = NDArray[np.bool_]  # one between each two points
@@ -46,15 +46,14 @@ def unsampled_points(
 ) -> list[Measurements]:
     """Returns the curve of each k, all from one set of edge lengths. A standard error is half an uncertainty."""
     errors = [
-        rungs(int(count), top, end, min(rtol, 0.00125))
-        for count, top, end in zip(k, most, least, strict=True)
+        rungs(int(count), top, end, min(rtol, RTOL)) for count, top, end in zip(k, most, least, strict=True)
     ]
     curves = [_anchored(int(count), Measurements(*np.zeros((3, 0)))) for count in k]
     for rounds in range(_MOST_QUARTERINGS + 1):
         sizes = [each.size for each in errors]
         if not sum(sizes):
             break
-        roots = route.edge_lengths(np.concatenate(errors), np.repeat(k, sizes), rtol, report)
+        roots = route.edge_lengths(np.concatenate(errors), np.repeat(k, sizes), min(rtol, RTOL), report)
         parts = zip(*(np.split(part, np.cumsum(sizes)[:-1]) for part in roots), strict=True)
         for i, (lam, spread, _, rises) in enumerate(parts):
             # A later crossing does no harm, unless the first one jumps to it between two rows.
@@ -75,9 +74,11 @@ def _merged(old: Measurements, new: Measurements) -> Measurements:
 
 
 def _errors_at_bends(k: int, points: Measurements, most: float, rtol: float) -> Floats:
-    """Returns the errors that quarter each gap in which interpolation may be `rtol` off."""
+    """Returns the errors that quarter each gap in which interpolation may miss `rtol`, or `RTOL` at the most."""
     depth = depth_of(points.error, k)
-    gaps = np.flatnonzero(_bent(k, points, most, rtol))
+    gaps = np.flatnonzero(
+        _bent(k, points, min(2 * RTOL, _BEND * rtol)) & _falls(points, most, 2 * min(rtol, RTOL))
+    )
     return error_at(depth[gaps, None] + np.diff(depth)[gaps, None] * np.array([0.25, 0.5, 0.75]), k).ravel()
 
 
@@ -95,7 +96,9 @@ def measured_points(measurer: Measurer, most: float, rtol: float) -> Measurement
     scan.first_crossing(start, start / 10)
     rough = _anchored(model.k, Measurements(scan.lams, scan.errors, scan.stderrs))
     rough = rough.at(slice((rough.error <= start).argmax() + 1))
-    rough = _filled(measurer, rough, _ROUGH, lambda points: _wide(model, points, 1.0, most, 0.1))
+    rough = _filled(
+        measurer, rough, _ROUGH, lambda points: _wide(model.k, points, 1.0) & _falls(points, most, 0.1)
+    )
 
     errors = rungs(model.k, most, least, rtol)
     lam = Line(model.k, rough.error, rough.lam, rough.stderr).lam(np.maximum(errors, rough.error[-1]))
@@ -103,7 +106,8 @@ def measured_points(measurer: Measurer, most: float, rtol: float) -> Measurement
     points = _anchored(model.k, measurer.measure(lam, errors[first], measurer.precision))
 
     def coarse(points: Measurements) -> Gaps:
-        return _wide(model, points, 1.6 * _step(rtol), most, 2 * rtol) | _bent(model.k, points, most, rtol)
+        wide = _wide(model.k, points, 1.6 * _step(rtol)) | (points.lam[1:] > _WIDEST * points.lam[:-1])
+        return (wide | _bent(model.k, points, _BEND * rtol)) & _falls(points, most, 2 * rtol)
 
     return _filled(measurer, points, measurer.precision, coarse)
 
@@ -162,16 +166,18 @@ def _further(seen: Measurements, least: float) -> Floats:
     )
 
 
-def _wide(model: ClassModel, points: Measurements, step: float, most: float, noise: float) -> Gaps:
-    error = points.error
-    return (np.diff(depth_of(error, model.k)) > step) & (
-        error[1:] < np.minimum(most, error[:-1] / (1 + noise))
+def _wide(k: int, points: Measurements, step: float) -> Gaps:
+    return np.diff(depth_of(points.error, k)) > step
+
+
+def _bent(k: int, points: Measurements, allowed: float) -> Gaps:
+    """Marks the gaps beside each point that the line through the others misses by more than this share."""
+    missed = left_out_misses(k, points.error, points.lam) > np.maximum(
+        allowed, 2 * points.stderr / points.error
     )
+    return missed[1:] | missed[:-1]
 
 
-def _bent(k: int, points: Measurements, most: float, rtol: float) -> Gaps:
-    """Marks the gaps beside each point that the line through the others misses, and those that may hide a plateau."""
-    lam, error, stderr = points
-    missed = left_out_misses(k, error, lam) > np.maximum(_BEND * rtol, 2 * stderr / error)
-    doubted = missed[1:] | missed[:-1] | (lam[1:] > _WIDEST * lam[:-1])
-    return doubted & (error[1:] < np.minimum(most, error[:-1] / (1 + 2 * rtol)))
+def _falls(points: Measurements, most: float, noise: float) -> Gaps:
+    """Marks the gaps within the table in which the error falls by more than `noise`. No others need be split."""
+    return points.error[1:] < np.minimum(most, points.error[:-1] / (1 + noise))
