@@ -18,7 +18,8 @@ from jaxwgks.io.roles import Roles, is_id, is_row_number
 from jaxwgks.io.spellings import GAPS, are_amounts, are_plain_numbers
 from jaxwgks.io.values import WHOLE
 
-_ROUNDING = 0.01  # A spreadsheet adds the full values but saves the rounded ones, so a total may be off by this share.
+# A spreadsheet adds the full values but saves the rounded ones, so a total may be off by this share.
+_ROUNDING = 0.01
 
 
 def select(

@@ -38,7 +38,7 @@ def read_workbook(file: BinaryIO, name: str | None, header: bool | None) -> Cell
     try:
         sample = [(number, [*map(str, cells)]) for number, *cells in frame.iloc[:SAMPLE_ROWS].itertuples()]
         layout = find_layout(sample, header, "row")
-        body = _unmerged(frame.loc[layout.start :], [each for each in merged if each[1] >= layout.start])
+        body = _unmerged(frame.loc[layout.start :], merged)
         cells = named_cells([column for _, column in body.items()], layout, "row")
     except ValueError as error:  # The cause may be another sheet, or a formula.
         raise ValueError(". Also, ".join([str(error), *notes])) from None
@@ -48,11 +48,11 @@ def read_workbook(file: BinaryIO, name: str | None, header: bool | None) -> Cell
 
 
 def _unmerged(frame: Any, merged: list[Range]) -> Any:
-    """A merged cell is stored once, but its value is that of every row and column that it spans."""
+    """Gives a merged cell's value to every row that it spans. Across columns it is a remark, and is not repeated."""
     values, numbers = frame.to_numpy(copy=True), frame.index.to_numpy()
-    for left, top, right, bottom in merged:
+    for left, top, _, bottom in merged:
         first, end = np.searchsorted(numbers, [top, bottom + 1])
-        if (block := values[first:end, left - 1 : right]).size and numbers[first] == top:
+        if (block := values[first:end, left - 1 : left]).size and numbers[first] == top:
             block[:] = block[0, 0]
     return pd.DataFrame(values, frame.index, dtype=object)
 

@@ -11,9 +11,8 @@ from jaxwgks.curves.tables.density.scale import Line, left_out_misses, surplus
 
 _DIGITS = 8  # of a stored number, so that a spreadsheet keeps them all
 _ROUNDING = 1e-4  # the share of an error by which rounding its λ may move it, which is the tightest rtol
-_MISS_SHARE = (
-    0.5  # of a left-out point's miss; with the point the gaps are half as wide, and so is a miss at a corner
-)
+# Of a left-out point's miss. With the point the gaps are half as wide, which at a corner halves the miss.
+_MISS_SHARE = 0.5
 
 
 def _rounded(values: Floats, digits: Any) -> Floats:

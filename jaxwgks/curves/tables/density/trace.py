@@ -74,7 +74,7 @@ def _merged(old: Measurements, new: Measurements) -> Measurements:
 
 
 def _errors_at_bends(k: int, points: Measurements, most: float, rtol: float) -> Floats:
-    """Returns the errors that quarter each gap in which interpolation may miss `rtol`, or `RTOL` at the most."""
+    """Returns the errors that quarter each gap in which interpolation may be off by `RTOL`, or a tighter `rtol`."""
     depth = depth_of(points.error, k)
     gaps = np.flatnonzero(
         _bent(k, points, min(2 * RTOL, _BEND * rtol)) & _falls(points, most, 2 * min(rtol, RTOL))
