@@ -127,8 +127,7 @@ def _value(cell: Any) -> Any:
     if cell.value is None or (cell.data_type == "e" and cell.value == "#N/A"):
         return ""
     if isinstance(cell.value, datetime) and not _SHOWS_DAY.search(cell.number_format):
-        from openpyxl.utils.datetime import to_excel
-
+        to_excel = import_extra("openpyxl.utils.datetime", "data").to_excel
         # openpyxl makes a time of 24:00 or more a day in 1900 or 1904.
         if (days := to_excel(cell.value, cell.parent.parent.epoch)) < _LONGEST_TIME:
             return timedelta(days=days)
