@@ -39,10 +39,11 @@ def select(
             f"no other row has the label {labels.iloc[0]!r} of {cells.unit} {labels.index[0]}; {HEADER_REMEDY}"
         )
     notes = []
-    if not own and _ends_in_totals(features, labels):
-        notes.append(f"skipped {cells.unit} {labels.index[-1]}, as it holds the totals of the rows above")
-        features, labels = {j: _but_last(column) for j, column in features.items()}, _but_last(labels)
-    notes += [] if own else _leave_out(features, cells, roles, missing)
+    if not own:
+        if _ends_in_totals(features, labels):
+            notes.append(f"skipped {cells.unit} {labels.index[-1]}, as it holds the totals of the rows above")
+            features, labels = {j: _but_last(column) for j, column in features.items()}, _but_last(labels)
+        notes += _leave_out(features, cells, roles, missing)
     if not features:
         raise ValueError(f"no feature is left: {notes[0]}")
     rows = _usable_rows({**features, roles.label: labels}, cells, roles.label, missing, drop_missing, notes)

@@ -45,15 +45,15 @@ def unsampled_points(
     route: Route, k: Floats, most: Floats, least: Floats, rtol: float, report: Callable[[int], Any]
 ) -> list[Measurements]:
     """Returns the curve of each k, all from one set of edge lengths. A standard error is half an uncertainty."""
-    errors = [
-        rungs(int(count), top, end, min(rtol, RTOL)) for count, top, end in zip(k, most, least, strict=True)
-    ]
+    # The tolerances of the points, and of the line between them.
+    aim, allowed = min(rtol, RTOL), min(2 * RTOL, _BEND * rtol)
+    errors = [rungs(int(count), top, end, aim) for count, top, end in zip(k, most, least, strict=True)]
     curves = [_anchored(int(count), Measurements(*np.zeros((3, 0)))) for count in k]
     for rounds in range(_MOST_QUARTERINGS + 1):
         sizes = [each.size for each in errors]
         if not sum(sizes):
             break
-        roots = route.edge_lengths(np.concatenate(errors), np.repeat(k, sizes), min(rtol, RTOL), report)
+        roots = route.edge_lengths(np.concatenate(errors), np.repeat(k, sizes), aim, report)
         parts = zip(*(np.split(part, np.cumsum(sizes)[:-1]) for part in roots), strict=True)
         for i, (lam, spread, _, rises) in enumerate(parts):
             # A later crossing does no harm, unless the first one jumps to it between two rows.
@@ -62,7 +62,7 @@ def unsampled_points(
                 raise _rises(int(k[i]), errors[i][jumps.argmax()], lam[jumps.argmax()])
             if lam.size:
                 curves[i] = _merged(curves[i], Measurements(lam, errors[i], spread / 2))
-                errors[i] = _errors_at_bends(int(k[i]), curves[i], most[i], rtol)
+                errors[i] = _errors_at_bends(int(k[i]), curves[i], most[i], aim, allowed)
     return curves
 
 
@@ -73,12 +73,10 @@ def _merged(old: Measurements, new: Measurements) -> Measurements:
     return both.at(both.lam > np.maximum.accumulate(np.append(-1, both.lam[:-1])))
 
 
-def _errors_at_bends(k: int, points: Measurements, most: float, rtol: float) -> Floats:
-    """Returns the errors that quarter each gap in which interpolation may be off by `RTOL`, or a tighter `rtol`."""
+def _errors_at_bends(k: int, points: Measurements, most: float, aim: float, allowed: float) -> Floats:
+    """Returns the errors that quarter each gap in which interpolation may miss by more than is `allowed`."""
     depth = depth_of(points.error, k)
-    gaps = np.flatnonzero(
-        _bent(k, points, min(2 * RTOL, _BEND * rtol)) & _falls(points, most, 2 * min(rtol, RTOL))
-    )
+    gaps = np.flatnonzero(_bent(k, points, allowed) & _falls(points, most, 2 * aim))
     return error_at(depth[gaps, None] + np.diff(depth)[gaps, None] * np.array([0.25, 0.5, 0.75]), k).ravel()
 
 
